@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from threadsift.analysis.people import keyed, person_keys
 from threadsift.analysis.targets import NAME
 from threadsift.features.compiled import Array
-from threadsift.schemas import FORGOTTEN
+from threadsift.schemas import FORGOTTEN, with_columns
 
 ANY_SOURCE = "*"
 PERSON, COMMENT = "person", "comment"
@@ -53,14 +53,13 @@ class Erasure:
         to_search = is_naming | np.array(pc.match_substring_regex(texts, "@|[uU]/|/user/").fill_null(False))
         to_search &= np.array(texts.is_valid())
         blanked = self._blanked(rows.filter(to_search), is_naming[to_search])
-        return self._without_profiles(_replaced(rows, "text", pc.replace_with_mask(texts, to_search, blanked)))
+        return self._without_profiles(with_columns(rows, {"text": pc.replace_with_mask(texts, to_search, blanked)}))
 
     def from_scores(self, rows: pa.Table) -> pa.Table:
         rows = self.without_comments(rows)
         is_target = self._listed(PERSON, rows["target_key"])
-        for name in "target_key", "target_by":
-            rows = _replaced(rows, name, pc.if_else(is_target, None, rows[name]))
-        return self._without_profiles(rows)
+        cleared = {name: pc.if_else(is_target, None, rows[name]) for name in ("target_key", "target_by")}
+        return self._without_profiles(with_columns(rows, cleared))
 
     def without_comments(self, rows: pa.Table) -> pa.Table:
         return rows.filter(~self._is_comment(rows))
@@ -80,14 +79,14 @@ class Erasure:
         """A Reddit profile is a community named `u_` and its owner."""
         communities = rows["community"]
         owners = pc.if_else(pc.starts_with(communities, "u_"), pc.utf8_slice_codeunits(communities, 2), None)
-        return _replaced(rows, "community", pc.if_else(self._is_person(rows["source"], owners), None, communities))
+        return with_columns(rows, {"community": pc.if_else(self._is_person(rows["source"], owners), None, communities)})
 
     def _is_person(self, sources: pa.ChunkedArray, names: pa.Array | pa.ChunkedArray) -> Array:
         here, anywhere = (self._listed(PERSON, person_keys(scope, names, self.key)) for scope in (sources, ANY_SOURCE))
         return np.asarray(here | anywhere)
 
     def _is_comment(self, rows: pa.Table) -> Array:
-        anywhere = _replaced(rows, "source", pa.repeat(ANY_SOURCE, len(rows)))
+        anywhere = with_columns(rows, {"source": pa.repeat(ANY_SOURCE, len(rows))})
         return np.asarray(
             self._listed(COMMENT, comment_keys(rows, self.key))
             | self._listed(COMMENT, comment_keys(anywhere, self.key))
@@ -96,7 +95,3 @@ class Erasure:
     def _listed(self, kind: str, keys: pa.Array | pa.ChunkedArray) -> Array:
         listed = self.forgotten.filter(pc.field("kind") == kind)["key"].combine_chunks()
         return np.array(pc.is_in(keys, listed), bool)
-
-
-def _replaced(rows: pa.Table, name: str, column: pa.Array | pa.ChunkedArray) -> pa.Table:
-    return rows.set_column(rows.column_names.index(name), name, column)

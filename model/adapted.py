@@ -17,7 +17,8 @@ from threadsift.features.signals import evidence
 from threadsift.features.tfidf import Terms
 from threadsift.features.threads import Window
 from threadsift.model.recipes import new_detector
-from threadsift.model.scoring import Detector, describe, with_columns
+from threadsift.model.scoring import Detector, describe
+from threadsift.schemas import with_columns
 
 BASE = "base."  # What the names of the base model's arrays start with.
 DECISIVE = 1.5  # Local terms that add this much to the log odds are the evidence.

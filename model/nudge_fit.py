@@ -11,9 +11,8 @@ from threadsift.features.similarity import Vectors
 from threadsift.features.threads import Window
 from threadsift.log import log
 from threadsift.model.nudge import nudge_inputs
-from threadsift.model.scoring import with_columns
 from threadsift.model.training import Training
-from threadsift.schemas import CONTEXT_FEATURES
+from threadsift.schemas import CONTEXT_FEATURES, with_columns
 
 FOLDS = 4
 FEWEST_OF_A_CLASS = 20

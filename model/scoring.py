@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from threadsift.features.compiled import Array
 from threadsift.features.context import Context, thread_context
 from threadsift.features.threads import NONE, Window, sort_by_thread, with_surroundings
-from threadsift.schemas import COMMENTS, CONTEXT_FEATURES, SPANS, VERDICT, conform
+from threadsift.schemas import COMMENTS, CONTEXT_FEATURES, SPANS, VERDICT, conform, with_columns
 
 BATCH_ROWS = 10_000
 
@@ -129,7 +129,3 @@ def _as_column(texts: list[str | None]) -> pa.Array:
 
 def batches_of(rows: pa.Table) -> Iterator[pa.Table]:
     return (rows.slice(start, BATCH_ROWS) for start in range(0, len(rows), BATCH_ROWS))
-
-
-def with_columns(rows: pa.Table, columns: dict[str, Any]) -> pa.Table:
-    return pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)

@@ -13,9 +13,10 @@ from threadsift.features import yin
 from threadsift.features.compiled import Array
 from threadsift.features.context import Context, thread_context
 from threadsift.features.threads import Window
-from threadsift.model.scoring import Model, with_columns
+from threadsift.model.scoring import Model
 from threadsift.model.solvers import fit_svm
 from threadsift.model.training import Training
+from threadsift.schemas import with_columns
 
 CALIBRATION_FOLDS = 5
 

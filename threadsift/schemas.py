@@ -1,5 +1,7 @@
 """The columns of every table. `docs/tables.md` describes them."""
 
+from typing import Any
+
 import pyarrow as pa
 
 DAYS_BACK = 7  # How far back a comment has context, and so how far on a late one can change scores.
@@ -171,3 +173,8 @@ def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     present = set(rows.column_names)
     columns = [rows[f.name].cast(f.type) if f.name in present else pa.nulls(len(rows), f.type) for f in schema]
     return pa.table(columns, schema=schema)
+
+
+def with_columns(rows: pa.Table, columns: dict[str, Any]) -> pa.Table:
+    """`rows` with `columns` added. One whose name is taken replaces that column, in its place."""
+    return pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
