@@ -22,7 +22,7 @@ from threadsift.tables.derived import (
     replace_days,
     score_stamps,
 )
-from threadsift.tables.reading import read_batches
+from threadsift.tables.reading import scan_files
 from threadsift.tables.runs import Run
 from threadsift.tables.turns import writing
 from threadsift.tables.writing import write_files, write_frame
@@ -77,7 +77,7 @@ def _write_days(run: Run, scores: Table, changed: set[Partition]) -> list[tuple[
         return [
             (name, file)
             for number in numbers
-            for name, part in zip(layouts, rates.boil_down(read_batches(places[number], rates.READ)), strict=True)
+            for name, part in zip(layouts, rates.boil_down(scan_files(places[number], rates.READ)), strict=True)
             for file in write_files([part], layouts[name])
         ]
 
@@ -99,7 +99,7 @@ def _write_incidents(
 
     def read(numbers: Iterable[int]) -> Iterator[pa.Table]:
         for place, holds_incidents in (files[number] for number in numbers):
-            for rows in read_batches([place], INCIDENTS if holds_incidents else ATTACKS):
+            for rows in scan_files([place], INCIDENTS if holds_incidents else ATTACKS):
                 yield (
                     settled_attacks(rows, open_from) if holds_incidents else by_people(rows, bot_keys, rules.min_score)
                 )

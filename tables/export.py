@@ -11,7 +11,7 @@ import pyarrow.dataset as ds
 from threadsift import storage
 from threadsift.schemas import SCORES
 from threadsift.settings import Days
-from threadsift.tables.reading import BATCH_ROWS, gathered, read_batches
+from threadsift.tables.reading import BATCH_ROWS, gathered, scan_files
 from threadsift.tables.warehouse import Warehouse
 
 JOIN_ROWS = 500_000  # A day's comments are scanned once for this many of its scores.
@@ -31,7 +31,7 @@ def read_scores(warehouse: Warehouse, days: Days, with_text: bool) -> ScoreRows:
 
     def pieces() -> Iterator[pa.Table]:
         for partition, files in sorted(chosen.items()):
-            rows = read_batches(sorted(scores.places(files)), SCORES)
+            rows = scan_files(sorted(scores.places(files)), SCORES)
             yield from _with_text(rows, comments.places(texts.get(partition, []))) if with_text else rows
 
     schema = SCORES.append(pa.field("text", pa.string())) if with_text else SCORES

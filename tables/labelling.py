@@ -11,7 +11,7 @@ from threadsift.errors import ThreadsiftError
 from threadsift.schemas import COMMENTS, SCORES, conform
 from threadsift.settings import Days
 from threadsift.tables.delta import Table
-from threadsift.tables.reading import only, read_batches
+from threadsift.tables.reading import only, scan_files
 from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
 
@@ -21,7 +21,7 @@ _FOR_SAMPLING = only(SCORES, "source", "comment_id", "thread_id", "community", "
 def read_whole(table: Table) -> pd.DataFrame:
     """For `batches`, `samples` and `labels`, which grow only as fast as people can read."""
     schema = table.layout.schema
-    return pa.concat_tables([schema.empty_table(), *read_batches(table.places(table.files()), schema)]).to_pandas()
+    return pa.concat_tables([schema.empty_table(), *scan_files(table.places(table.files()), schema)]).to_pandas()
 
 
 def read_loop(warehouse: Warehouse) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
@@ -51,7 +51,7 @@ def scan_scores(
         if not (need_text and comments.day_notes(partition).get("text_dropped"))
         for file in files
     ]
-    for rows in read_batches(scores.places(files), _FOR_SAMPLING):
+    for rows in scan_files(scores.places(files), _FOR_SAMPLING):
         wanted = pc.is_valid(rows["score"])
         if community:
             wanted = pc.and_(wanted, pc.equal(pc.utf8_lower(rows["community"]), community.lower()))
@@ -75,6 +75,6 @@ def read_threads(warehouse: Warehouse, chosen: pd.DataFrame, horizon: range) -> 
     for partition, files in comments.partitions().items():
         if partition in needed:
             threads = pa.array(needed[partition], pa.string())
-            batches = read_batches(comments.places(files), COMMENTS)
+            batches = scan_files(comments.places(files), COMMENTS)
             found += (rows.filter(pc.is_in(rows["thread_id"], threads)) for rows in batches)
     return pa.concat_tables(found).combine_chunks()

@@ -13,7 +13,8 @@ from threadsift.schemas import conform
 BATCH_ROWS = 20_000
 
 
-def read_batches(places: Iterable[str], schema: pa.Schema) -> Iterator[pa.Table]:
+def scan_files(places: Iterable[str], schema: pa.Schema) -> Iterator[pa.Table]:
+    """The schema's columns of these files, in this process and a batch at a time."""
     for place in places:
         filesystem, path = storage.locate(place)
         with pq.ParquetFile(path, filesystem=filesystem) as file:
@@ -43,7 +44,7 @@ def read_files(spark: SparkSession, places: list[str], schema: pa.Schema) -> Dat
     # PyArrow reads object stores as it writes them, so Spark needs no JAR and no credentials of its own.
     def read(numbers: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         chosen = (places[number] for batch in numbers for number in batch["id"].to_pylist())
-        return (batch for rows in read_batches(chosen, schema) for batch in rows.to_batches())
+        return (batch for rows in scan_files(chosen, schema) for batch in rows.to_batches())
 
     tasks = min(len(places), 4 * spark.sparkContext.defaultParallelism)
     return spark.range(len(places), numPartitions=tasks).mapInArrow(read, columns)

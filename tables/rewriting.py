@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from threadsift.spark import progress
 from threadsift.tables.delta import DataFile, Table
-from threadsift.tables.reading import read_batches
+from threadsift.tables.reading import scan_files
 from threadsift.tables.runs import Run
 from threadsift.tables.scores import day_state
 from threadsift.tables.writing import write_files
@@ -23,7 +23,7 @@ def map_files(
     """`work` on the rows of each file, in their order. No file is larger than the writer's buffer."""
     schema, tasks = table.layout.schema, max(1, min(len(files), 8 * spark.sparkContext.defaultParallelism))
     places = spark.sparkContext.parallelize(table.places(files), tasks)
-    return places.map(lambda place: work(pa.concat_tables(read_batches([place], schema)))).collect()
+    return places.map(lambda place: work(pa.concat_tables(scan_files([place], schema)))).collect()
 
 
 def rewrite(

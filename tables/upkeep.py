@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from threadsift import storage
 from threadsift.log import log
 from threadsift.tables.delta import Table
-from threadsift.tables.reading import read_batches
+from threadsift.tables.reading import scan_files
 from threadsift.tables.runs import past_runs, record_killed, started_at
 from threadsift.tables.warehouse import TABLES, Warehouse
 from threadsift.tables.writing import write_files
@@ -68,4 +68,4 @@ def _sweep(warehouse: Warehouse, name: str, keep_replaced_hours: int, abandoned_
 
 def _compact(table: Table) -> None:
     if len(files := table.files()) > MOST_SMALL_FILES:
-        table.swap(write_files(read_batches(table.places(files), table.layout.schema), table.layout), files)
+        table.swap(write_files(scan_files(table.places(files), table.layout.schema), table.layout), files)
