@@ -8,7 +8,6 @@ import pandas as pd
 from threadsift.analysis.sampling import KEY
 from threadsift.features.compiled import Array
 
-YES, NO, UNSURE = "yes", "no", "unsure"
 _VOTE = ["item", "rater"]
 
 
@@ -37,7 +36,7 @@ def add_votes(stored: pd.DataFrame, given: pd.DataFrame) -> tuple[pd.DataFrame, 
 def tally(labels: pd.DataFrame) -> pd.DataFrame:
     """The `yes` and `no` votes of each comment. A rater who met it in two batches counts once, with the newer vote."""
     votes = labels.sort_values("voted_at", kind="stable").drop_duplicates([*KEY, "rater"], keep="last")
-    return votes.assign(yes=votes.verdict == YES, no=votes.verdict == NO).groupby(KEY)[[YES, NO]].sum()
+    return votes.assign(yes=votes.verdict == "yes", no=votes.verdict == "no").groupby(KEY)[["yes", "no"]].sum()
 
 
 def merged(labels: pd.DataFrame, vote_share: float) -> pd.DataFrame:

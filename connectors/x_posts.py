@@ -110,10 +110,8 @@ def parse_reply(record: dict[str, Any]) -> Reply:
 
 def _is_deletion(problem: dict[str, Any]) -> bool:
     """A protected or suspended post is refused with another type."""
-    return str(problem.get("type")).endswith("/resource-not-found") and problem.get("resource_type") in (
-        "tweet",
-        "post",
-    )
+    is_post = problem.get("resource_type") in ("tweet", "post")
+    return is_post and str(problem.get("type")).endswith("/resource-not-found")
 
 
 def _from_v1(status: dict[str, Any]) -> dict[str, Any]:

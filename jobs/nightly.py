@@ -37,10 +37,8 @@ def nightly(
 ) -> None:
     """Bring the warehouse up to date, catching up on any missed nights. Exits 1 if any source or step failed."""
     settings, days = load_settings(conf, warehouse=warehouse, model=model), opt.days(day, first, last)
-    sources, classifier = (
-        choose_sources(settings, None, {}),
-        load_model(settings.model, settings.threshold, settings.gate),
-    )
+    sources = choose_sources(settings, None, {})
+    classifier = load_model(settings.model, settings.threshold, settings.gate)
     destination = choose_destination(settings) if settings.export else None
     with writing("nightly", settings, create=True) as run:
         failures: dict[str, str] = {}

@@ -12,6 +12,7 @@ from threadsift.connectors.corpora import read_corpus
 from threadsift.jobs import options as opt
 from threadsift.jobs.launch import launch
 from threadsift.model.recipes import fitter
+from threadsift.schemas import with_columns
 
 # The 2017 corpus was 59% tweets, 28% Reddit and 13% news comments. These stand in for them.
 MIX = [("olid", "twitter", 0.59), ("cad", "reddit", 0.28), ("impermium", "news", 0.13)]
@@ -37,7 +38,7 @@ def papers(
     rng, parts = np.random.default_rng(0), []
     for name, source, share in MIX:
         drawn = sets[name].take(rng.permutation(len(sets[name]))[: round(share * forest_rows)])
-        parts.append(drawn.set_column(0, "source", pa.repeat(source, len(drawn))))
+        parts.append(with_columns(drawn, {"source": pa.repeat(source, len(drawn))}))
     mixed = pa.concat_tables(parts)
     print(f"Kennedy et al. 2017 on OLID, CAD and Impermium, {_size(mixed)}:\n\n{kennedy_table(mixed, folds)}")
 

@@ -13,6 +13,7 @@ from threadsift.log import log
 from threadsift.model.metrics import Ranking, bootstrap
 from threadsift.model.scoring import Model
 from threadsift.model.training import deal_folds, thread_numbers
+from threadsift.schemas import with_columns
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,14 @@ def assign_folds(rows: pa.Table, count: int, by_thread: bool, seed: int = 0) -> 
 
 def cross_validate(rows: pa.Table, fit: Callable[[pa.Table], Model], folds: Array) -> pa.Table:
     """The rows in their order, each scored by a model that saw it only as unlabelled context. Fold -1 only trains."""
-    scored, place, threads = [], rows.schema.get_field_index("label"), thread_numbers(rows)
+    scored, threads = [], thread_numbers(rows)
     for fold in range(folds.max() + 1):
         log.info("Fold %d of %d", fold + 1, folds.max() + 1)
         hidden = pa.array(
             np.array(rows["label"].fill_null(False)), mask=(folds == fold) | np.array(rows["label"].is_null())
         )
         # A thread that lies wholly in the fold is kept from the document frequencies too.
-        model = fit(rows.set_column(place, "label", hidden).filter(np.isin(threads, threads[folds != fold])))
+        model = fit(with_columns(rows, {"label": hidden}).filter(np.isin(threads, threads[folds != fold])))
         needed = np.isin(threads, threads[folds == fold])
         scored.append(model.score_table(rows.filter(needed)).filter(folds[needed] == fold))
     tested = np.concatenate([np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)])

@@ -7,6 +7,7 @@ from typing import TypeVar
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
+from threadsift.schemas import with_columns
 from threadsift.spark import progress
 from threadsift.tables.delta import DataFile, Table
 from threadsift.tables.reading import scan_files
@@ -56,7 +57,7 @@ def drop_text(run: Run, before: date) -> None:
         return
 
     def without_text(rows: pa.Table) -> pa.Table:
-        return rows.set_column(rows.column_names.index("text"), "text", pa.nulls(len(rows), pa.string()))
+        return with_columns(rows, {"text": pa.nulls(len(rows), pa.string())})
 
     with run.timed("drop_text"), progress(run.spark, f"Dropping the text of {len(due):,} day(s)"):
         swap = rewrite(run.spark, comments, [file for files in due.values() for file in files], without_text)

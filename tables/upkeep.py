@@ -53,7 +53,7 @@ def _sweep(warehouse: Warehouse, name: str, keep_replaced_hours: int, abandoned_
         set(table.delta.vacuum(hours, dry_run=True, enforce_retention_duration=False))
         for hours in (0, keep_replaced_hours)
     )
-    # A reader takes in the notes as it opens the table, so these need only moments.
+    # A reader takes in the notes as it opens the table, so they stay a minute for each hour that a file does.
     notes_before = min(abandoned_before, datetime.now(UTC) - timedelta(minutes=keep_replaced_hours))
     for path, info in spare:
         if path.startswith("_notes/"):
