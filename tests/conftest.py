@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 from hypothesis import HealthCheck, settings
+from raters import Analyst
 
 from threadsift.jobs.cli import main
 from threadsift.model import load_model
@@ -43,8 +44,8 @@ class Outcome:
 
 
 @pytest.fixture
-def cli(spark, capsys, monkeypatch):
-    """Runs `threadsift ARGS` in this process, on the shared Spark session, and checks its exit code."""
+def command(capsys, monkeypatch):
+    """Runs `threadsift ARGS` in this process, and checks its exit code."""
 
     def run(*args, code=0):
         monkeypatch.setattr(sys, "argv", ["threadsift", *map(str, args)])
@@ -58,11 +59,39 @@ def cli(spark, capsys, monkeypatch):
 
 
 @pytest.fixture
+def cli(spark, command):
+    """`command` on the shared Spark session."""
+    return command
+
+
+@pytest.fixture
+def cli_without_spark(command, monkeypatch):
+    """`command` for a job that must not ask for Spark, though another test may have left a session running."""
+
+    def run(*args, code=0):
+        with monkeypatch.context() as patch:
+            for user in "tables.runs", "jobs.train":
+                patch.setattr(f"threadsift.{user}.session", lambda *_: pytest.fail(f"{args[0]} asked for Spark"))
+            return command(*args, code=code)
+
+    return run
+
+
+@pytest.fixture
 def warehouse(tmp_path):
     return tmp_path / "ware house [1]"
 
 
 @pytest.fixture
-def query(cli, warehouse):
+def query(cli_without_spark, warehouse):
     """The rows of a query, as dictionaries."""
-    return lambda text, on=warehouse: json.loads(cli("sql", text, "--warehouse", on, "--format", "json").out)
+
+    def rows(text, on=warehouse):
+        return json.loads(cli_without_spark("sql", text, "--warehouse", on, "--format", "json").out)
+
+    return rows
+
+
+@pytest.fixture
+def analyst(cli_without_spark, warehouse, tmp_path):
+    return Analyst(cli_without_spark, warehouse, tmp_path)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from samples import ROOT
+from samples import ROOT, comment
+from scored import scored_warehouse
 
 from threadsift.jobs.cli import JOBS
 from threadsift.tables.warehouse import open_warehouse
@@ -22,9 +23,9 @@ def program(*args, **environment):
 
 
 @pytest.fixture
-def sql(cli, warehouse):
+def sql(cli_without_spark, warehouse):
     open_warehouse(str(warehouse), create=True)
-    return lambda *args, code=0: cli("sql", *args, "--warehouse", warehouse, code=code)
+    return lambda *args, code=0: cli_without_spark("sql", *args, "--warehouse", warehouse, code=code)
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -79,6 +80,26 @@ def test_missing_or_old_java_gets_one_line_that_says_what_to_install(tmp_path, s
     assert (job.returncode, len(job.stderr.splitlines())) == (1, 1)
     assert "install Java 17" in job.stderr
     assert "Install Java 17" in program(shutil.which("make"), "-C", ROOT, "java", PATH=str(tmp_path)).stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "says", "calls_java"),
+    [
+        (["--help"], "import-labels", False),
+        (["status", "--model", "fast"], "1 day(s) await scoring", False),
+        (["sql", "SELECT text FROM scored_comments"], "Sounds fine.", False),
+        (["score"], "", True),
+    ],
+)
+def test_help_status_and_sql_start_no_jvm_where_score_does(tmp_path, warehouse, args, says, calls_java):
+    scored_warehouse(warehouse, [comment("a")], [0.25])
+    (java := tmp_path / "bin/java").parent.mkdir()
+    java.write_text('#!/bin/sh\n: > "$0.called"')
+    java.chmod(0o755)
+    only_java = {"JAVA_HOME": str(tmp_path), "PATH": f"{java.parent}:{os.environ['PATH']}"}
+    done = program(BIN / "threadsift", *args, THREADSIFT_WAREHOUSE=str(warehouse), **only_java)
+    assert says in done.stdout, done.stderr
+    assert java.with_suffix(".called").exists() == calls_java
 
 
 def test_a_job_runs_under_spark_submit_with_its_settings(warehouse, query, tmp_path):

@@ -20,9 +20,9 @@ COMMENTS = [
 
 
 @pytest.fixture
-def export(cli, warehouse):
-    scored_warehouse(warehouse, COMMENTS, 0.25)
-    return lambda *args, code=0: cli("export", *args, "--warehouse", warehouse, code=code)
+def export(cli_without_spark, warehouse):
+    scored_warehouse(warehouse, COMMENTS, [0.25] * len(COMMENTS))
+    return lambda *args, code=0: cli_without_spark("export", *args, "--warehouse", warehouse, code=code)
 
 
 def test_an_export_holds_no_text_name_or_key_and_is_recorded(export, warehouse, query, tmp_path):

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from raters import analyst, read_sheet, warehouse_of, write_sheet  # noqa: F401
+from raters import read_sheet, write_sheet
 from samples import DAY, comment, post
+from scored import scored_warehouse
 
 # Each score has so many comments, all harassment or none. So any fair sample gives the exact prevalence.
 GROUPS = [(0.01, 800, "calm"), (0.3, 150, "tense"), (0.45, 30, "rude"), (0.9, 20, "rude")]
@@ -16,16 +17,16 @@ def is_rude(text):
 
 
 @pytest.fixture
-def ready(analyst):  # noqa: F811
+def ready(analyst):
     rows = [(score, word) for score, count, word in GROUPS for _ in range(count)]
     comments = [comment(f"c{n}", f"{word} {n}", at=n % 2 * DAY, thread=f"t{n}") for n, (_, word) in enumerate(rows)]
-    warehouse_of(analyst.warehouse, comments, [score for score, _ in rows])
+    scored_warehouse(analyst.warehouse, comments, [score for score, _ in rows])
     return analyst
 
 
-def test_a_batch_records_each_chance_and_comes_in_no_order_of_score(ready):
+def test_a_batch_records_each_chance_and_comes_in_no_order_of_score(ready, query):
     sheet = read_sheet(ready.draw("--size", 100))
-    drawn = {row["item"]: row for row in ready.query("FROM samples")}
+    drawn = {row["item"]: row for row in query("FROM samples")}
     scores = [drawn[row["item"]]["score"] for row in sheet]
     assert len(sheet) == 100
     assert len(set(scores[:25])) == len(set(scores[-25:])) == 4
@@ -34,14 +35,14 @@ def test_a_batch_records_each_chance_and_comes_in_no_order_of_score(ready):
         assert chances == [len(chances) / count] * len(chances)
 
 
-def test_raters_see_the_thread_but_no_score_id_or_name(analyst):  # noqa: F811
+def test_raters_see_the_thread_but_no_score_id_or_name(analyst):
     comments = [
         replace(post("Ask u/Far\\_Away7 or @Jo Bloggs."), author="the"),
         replace(comment("t1_parent", "=1+1, said the Alice", "p", at=1), author="Jo Bloggs"),
         replace(comment("t1_reply", "jo bloggs, far off: x.com/Other SLY_FOX", "t1_parent", at=2), author="Alice"),
         replace(comment("t1_aside", "Elsewhere.", "p", at=3), author="sly_fox"),
     ]
-    warehouse_of(analyst.warehouse, comments, [None, 0.123456, 0.654321, None])
+    scored_warehouse(analyst.warehouse, comments, [None, 0.123456, 0.654321, None])
     path = Path(analyst.draw())
     parent, reply = sorted(read_sheet(path), key=lambda row: row["text"])
     assert parent["text"] == "'=1+1, said the [Person 4]"
@@ -78,14 +79,14 @@ def test_batches_from_other_days_get_an_estimate_of_their_own(ready):
     ]
 
 
-def test_uncertainty_draws_new_texts_nearest_the_threshold_and_gives_no_estimate(analyst):  # noqa: F811
+def test_uncertainty_draws_new_texts_nearest_the_threshold_and_gives_no_estimate(analyst, query):
     texts = {"bot": 0.5, "bot ": 0.5, "near": 0.52, "next": 0.45, "far": 0.1}
-    warehouse_of(analyst.warehouse, [comment(text, text.strip()) for text in texts], texts.values())
+    scored_warehouse(analyst.warehouse, [comment(text, text.strip()) for text in texts], texts.values())
     sheet = analyst.draw("--size", 3, "--method", "uncertainty")
     assert {row["text"] for row in read_sheet(sheet)} == {"bot", "near", "next"}
     assert analyst.label(sheet, bool)["populations"] == []
     assert "gives no estimate" in analyst.run("import-labels")
-    assert analyst.query("SELECT DISTINCT chance FROM labels") == [{"chance": None}]
+    assert query("SELECT DISTINCT chance FROM labels") == [{"chance": None}]
     assert "near" not in {row["text"] for row in read_sheet(analyst.draw("--method", "uncertainty"))}
 
 
@@ -124,7 +125,7 @@ def test_two_raters_in_five_make_harassment_and_the_unsure_abstain(ready, desk):
     assert ready.report("--vote-share", 0.5)["labels"]["harassment"] == 1
 
 
-def test_importing_again_changes_nothing_and_a_newer_vote_replaces_an_older(ready, desk):
+def test_importing_again_changes_nothing_and_a_newer_vote_replaces_an_older(ready, desk, query):
     old, new = desk.votes("ann", "yn", modified=1e9), desk.votes("Ann (1)", "nny", modified=1.1e9)
     ready.report(old)
     commits = sorted((ready.warehouse / "labels/_delta_log").iterdir())
@@ -133,16 +134,16 @@ def test_importing_again_changes_nothing_and_a_newer_vote_replaces_an_older(read
     assert "1 new, 1 changed, 1 unchanged" in ready.run("import-labels", new, old)
     assert "1 unchanged, 1 outdated" in ready.run("import-labels", old)
     assert "1 outdated" in ready.run("import-labels", desk.votes("x", "y", rater="ann", voted_at="2001-01-01T00:00Z"))
-    assert [row["verdict"] for row in ready.query("FROM labels ORDER BY item")] == ["no", "no", "yes"]
+    assert [row["verdict"] for row in query("FROM labels ORDER BY item")] == ["no", "no", "yes"]
 
 
-def test_votes_are_read_as_a_spreadsheet_saves_them(ready, desk):
+def test_votes_are_read_as_a_spreadsheet_saves_them(ready, desk, query):
     a, b, c, d = desk.items
     text = f'Batch one;;\r\n\r\nRater; Item ;Verdict\r\nZoë;{a};YES \r\n;{b.upper()};0\r\n;"{c}";?\r\n;{d};\r\n;;\r\n'
     (path := ready.folder / "saved.csv").write_bytes(text.encode("cp1252"))
     assert "--encoding" in ready.run("import-labels", path, code=1)
     assert ready.report(path, "--encoding", "windows-1252")["raters"] == {"zoë": 3}
-    assert [row["verdict"] for row in ready.query("FROM labels ORDER BY item")] == ["yes", "no", "unsure"]
+    assert [row["verdict"] for row in query("FROM labels ORDER BY item")] == ["yes", "no", "unsure"]
 
 
 @pytest.mark.parametrize(
@@ -171,12 +172,12 @@ def test_sample_says_when_there_is_nothing_to_draw(ready):
     assert "in an earlier batch" in ready.run("sample", "--out", ready.folder, code=1)
 
 
-def test_a_forgotten_persons_comments_leave_the_labels_and_cannot_be_imported_again(ready, cli):
+def test_a_forgotten_persons_comments_leave_the_labels_and_cannot_be_imported_again(ready, cli, query):
     ready.label(ready.draw("--size", 20), is_rude)
-    gone = ready.query("FROM labels LIMIT 1")[0]["comment_id"]
+    gone = query("FROM labels LIMIT 1")[0]["comment_id"]
     cli("forget", "--author", f"writer_{gone}", "--warehouse", ready.warehouse)
     assert "19 unchanged, 1 forgotten" in ready.run("import-labels", ready.folder / "ann.csv")
     for table in "labels", "samples":
         assert len(list((ready.warehouse / table).glob("*.parquet"))) == 1
-        assert ready.query(f"SELECT count(*) AS n FROM {table} WHERE comment_id != '{gone}'") == [{"n": 19}]
-        assert len(ready.query(f"FROM {table}")) == 19
+        assert query(f"SELECT count(*) AS n FROM {table} WHERE comment_id != '{gone}'") == [{"n": 19}]
+        assert len(query(f"FROM {table}")) == 19

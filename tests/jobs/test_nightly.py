@@ -29,9 +29,9 @@ def nightly(cli, warehouse, inbox, tmp_path):
 
 
 @pytest.fixture
-def status(cli, warehouse):
+def status(cli_without_spark, warehouse):
     return lambda *args, code=0: json.loads(
-        cli("status", "--warehouse", warehouse, "--format", "json", *args, code=code).out
+        cli_without_spark("status", "--warehouse", warehouse, "--format", "json", *args, code=code).out
     )
 
 

@@ -6,17 +6,14 @@ from samples import DAY, INSULT, reddit_comment, write_dump
 
 from threadsift.analysis.conversations import MOST_CHARACTERS, Speakers
 from threadsift.analysis.report import MOST_BARS, over_time
-from threadsift.tables import runs
 from threadsift.tables.warehouse import open_warehouse
 
 
 def test_a_report_names_its_model_hides_people_and_says_when_it_is_behind(
-    cli, query, warehouse, tmp_path, model, monkeypatch
+    cli, cli_without_spark, query, warehouse, tmp_path, model
 ):
     def report(*args):
-        with monkeypatch.context() as without_spark:
-            without_spark.setattr(runs, "session", None)
-            cli("report", "--warehouse", warehouse, "--out", tmp_path / "new/report.html", *args)
+        cli_without_spark("report", "--warehouse", warehouse, "--out", tmp_path / "new/report.html", *args)
         return (tmp_path / "new/report.html").read_text()
 
     open_warehouse(str(warehouse), create=True)

@@ -16,6 +16,7 @@ from samples import (
     reddit_post,
     write_dump,
 )
+from scored import SCORES_BUT_KEYS
 
 from threadsift.jobs import score
 from threadsift.model import yin2009
@@ -24,7 +25,6 @@ from threadsift.model.training import Training
 from threadsift.schemas import SCORES
 
 COMMENTS = "FROM comments ORDER BY comment_id"
-SCORES_BUT_KEYS = "SELECT * EXCLUDE (run_id, author_key, target_key) FROM scores ORDER BY comment_id"
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from raters import analyst, warehouse_of  # noqa: F401
 from samples import DAY, INSULT, comment, labelled, labelled_texts, post
+from scored import scored_warehouse
 
 from threadsift.jobs.labelled_rows import labelled_rows
 from threadsift.model import adapted_fit, load_model
@@ -25,18 +25,18 @@ def adapted(model):
     return adapted_fit.fit(Training(rows_of(*labelled_texts(200))), model)
 
 
-def test_train_from_a_model_learns_local_slang_and_keeps_what_it_knew(analyst, model, tmp_path):  # noqa: F811
+def test_train_from_a_model_learns_local_slang_and_keeps_what_it_knew(cli_without_spark, model, tmp_path):
     texts, labels = labelled_texts(200)
     rows = pd.DataFrame({"text": [*texts, *["Shut up, moron."] * 10], "label": labels + [True] * 10})
     rows.to_csv(tmp_path / "labels.csv", index=False)
     train = "train", tmp_path / "labels.csv", "--out", tmp_path / "ours", "--from"
-    assert json.loads(analyst.run(*train, "fast", on_warehouse=False))["adapted_from"]["model_id"] == model.model_id
+    assert json.loads(cli_without_spark(*train, "fast").out)["adapted_from"]["model_id"] == model.model_id
     ours = load_model(tmp_path / "ours")
     assert list(ours.score_texts([SLANG, INSULT, KIND, "Thanks."]) >= ours.threshold) == [True, True, False, False]
     assert np.isnan(ours.score_texts([None, " "])).all()
-    assert "already adapted" in analyst.run(*train, tmp_path / "ours", code=2, on_warehouse=False)
-    assert "either --from" in analyst.run(*train, "fast", "--recipe", "yin2009", code=2, on_warehouse=False)
-    assert "either labelled files" in analyst.run(*train, "fast", code=2)
+    assert "already adapted" in cli_without_spark(*train, tmp_path / "ours", code=2).err
+    assert "either --from" in cli_without_spark(*train, "fast", "--recipe", "yin2009", code=2).err
+    assert "either labelled files" in cli_without_spark(*train, "fast", "--warehouse", tmp_path, code=2).err
 
 
 def test_the_evidence_for_a_local_insult_is_the_local_word(adapted):
@@ -65,18 +65,18 @@ def test_scores_are_calibrated_for_the_comments_that_a_sample_stands_for(model):
     assert adapted_fit.fit(Training(weighted, base_rate=0.3), model).score_texts([KIND]) == pytest.approx(0.3, abs=0.01)
 
 
-def test_evaluate_weighs_each_row_by_what_it_stands_for(analyst, tmp_path):  # noqa: F811
+def test_evaluate_weighs_each_row_by_what_it_stands_for(cli_without_spark, tmp_path):
     rows = pd.DataFrame({"text": [INSULT, "Thanks.", "Thanks."], "label": [1, 1, 0], "weight": [1, 3, None]})
     rows.to_csv(tmp_path / "labels.csv", index=False)
-    assert "Attacks: recall           0.250" in analyst.run("evaluate", tmp_path / "labels.csv", on_warehouse=False)
+    assert "Attacks: recall           0.250" in cli_without_spark("evaluate", tmp_path / "labels.csv").out
 
 
-def test_a_warehouses_labels_come_with_their_threads_and_show_the_gain_before_anyone_switches(analyst, tmp_path):  # noqa: F811
+def test_a_warehouses_labels_come_with_their_threads_and_show_the_gain_before_anyone_switches(analyst, tmp_path):
     texts, _ = labelled_texts(300)
     replies = [comment(f"c{n}", text, f"p{n}", DAY, f"p{n}") for n, text in enumerate(texts)]
     around = [post(thread=f"p{n}") for n in range(300)]
     around += [comment(f"later{n}", at=DAY + 1, thread=f"p{n}") for n in range(300)]
-    warehouse_of(analyst.warehouse, replies + around, [0.01] * 260 + [0.5] * 40 + [None] * 600)
+    scored_warehouse(analyst.warehouse, replies + around, [0.01] * 260 + [0.5] * 40 + [None] * 600)
     for method, size in ("stratified", 100), ("uncertainty", 20):
         analyst.label(analyst.draw("--size", size, "--method", method), lambda text: "snorf" in text or "blath" in text)
 
@@ -92,5 +92,6 @@ def test_a_warehouses_labels_come_with_their_threads_and_show_the_gain_before_an
     assert new["metrics"]["gain_over_first"]["low"] > 0
 
     assert json.loads(analyst.run("train", "--from", "fast", "--out", tmp_path / "ours"))["trained_on"]["rows"] == 120
-    assert "gain over the first" in analyst.run("evaluate", "--model", "fast", "--model", tmp_path / "ours")
-    assert "looks better here than it is" in analyst.err
+    both = analyst.cli("evaluate", "--model", "fast", "--model", tmp_path / "ours", "--warehouse", analyst.warehouse)
+    assert "gain over the first" in both.out
+    assert "looks better here than it is" in both.err

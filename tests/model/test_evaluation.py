@@ -52,10 +52,10 @@ def test_no_row_is_scored_by_a_model_that_saw_its_label(model, by_thread):
         assert set(tested.thread_id).isdisjoint(part.thread_id) == by_thread
 
 
-def test_evaluate_reports_a_model_and_draws_it(cli, tmp_path):
+def test_evaluate_reports_a_model_and_draws_it(cli_without_spark, tmp_path):
     rows = [(INSULT, 1)] * 3 + [(INSULT, 0), ("Thanks.", 1), ("Unlabelled.", None), ("", 1)] + [("Thanks.", 0)] * 5
     pd.DataFrame(rows, columns=["text", "label"]).to_csv(tmp_path / "labels.csv", index=False)
-    shown = cli("evaluate", tmp_path / "labels.csv", "--out", tmp_path / "report").out
+    shown = cli_without_spark("evaluate", tmp_path / "labels.csv", "--out", tmp_path / "report").out
     assert "10 rows, 4 attacks" in shown
     assert "Attacks: precision        0.750" in shown
     report = json.loads((tmp_path / "report/report.json").read_text())["fast"]
@@ -63,10 +63,10 @@ def test_evaluate_reports_a_model_and_draws_it(cli, tmp_path):
     assert [plot.read_bytes()[:4] for plot in (tmp_path / "report").glob("*.png")] == [b"\x89PNG"] * 2
 
 
-def test_evaluate_cross_validates_a_recipe_by_thread_unless_told_otherwise(cli, tmp_path):
+def test_evaluate_cross_validates_a_recipe_by_thread_unless_told_otherwise(cli_without_spark, tmp_path):
     texts, labels = labelled_texts(120)
     pd.DataFrame({"text": texts, "label": labels, "thread": "one"}).to_csv(tmp_path / "labels.csv", index=False)
     args = "evaluate", tmp_path / "labels.csv", "--recipe", "yin2009", "--format", "json"
-    assert "Try --fold-by random" in cli(*args, code=1).err
-    (report,) = json.loads(cli(*args, "--fold-by", "random").out).values()
+    assert "Try --fold-by random" in cli_without_spark(*args, code=1).err
+    (report,) = json.loads(cli_without_spark(*args, "--fold-by", "random").out).values()
     assert report["metrics"]["roc_auc"]["value"] > 0.9

@@ -1,8 +1,8 @@
-"""Headless Chromium for the pages that threadsift writes. Take it with `from services.browser import page`."""
+"""Headless Chromium for the pages that threadsift writes."""
 
 import shutil
+from contextlib import contextmanager
 
-import pytest
 from playwright.sync_api import sync_playwright
 
 # Without these, Chromium calls its maker's hosts at every start.
@@ -17,8 +17,8 @@ QUIET = [
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 740}
 
 
-@pytest.fixture
-def page():
+@contextmanager
+def watched_tab():
     """A tab at laptop width. The test fails if its page asks for an address, opens a dialog or throws an error."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "There is no chromium on PATH. Install it: apt install chromium"

@@ -1,19 +1,17 @@
-"""The BigQuery emulator, which `make test-services` installs."""
+"""The BigQuery emulator, which `make test-services` installs, and a browser."""
 
 import io
 import os
-import socket
-import subprocess
-import time
 import uuid
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from browser import watched_tab
 from google.auth.credentials import AnonymousCredentials
 from google.cloud.bigquery import Client, LoadJobConfig, Table
-from processes import is_listening
+from processes import free_ports, is_listening, started, wait_until
 from samples import ROOT
 
 VENV = ROOT / ".venv-bigquery"
@@ -59,35 +57,18 @@ class Emulator:
         return [dict(row) for row in self.client.query(sql, timeout=60).result(timeout=60)]
 
 
-def free_ports():
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        return one.getsockname()[1], other.getsockname()[1]
-
-
 @pytest.fixture(scope="session")
 def bigquery(tmp_path_factory):
     assert (VENV / "installed").exists(), "The BigQuery emulator is not installed. Run: make test-services"
-    folder, (rest, storage) = tmp_path_factory.mktemp("bigquery"), free_ports()
-    options = ["--host", "127.0.0.1", "--port", str(rest), "--grpc-port", str(storage), "--data-dir", folder / "data"]
-    with (folder / "log").open("w") as log:
-        server = subprocess.Popen(
-            [VENV / "bin/python", "-c", START_OFFLINE, *options, "--project", PROJECT],
-            cwd=folder,
-            env={"PATH": os.environ["PATH"], "HOME": str(VENV / "home"), "NO_GCE_CHECK": "true"},
-            stdout=log,
-            stderr=log,
-        )
-    try:
-        deadline = time.monotonic() + 120
-        while not is_listening(rest):
-            assert server.poll() is None, (folder / "log").read_text()
-            assert time.monotonic() < deadline, (folder / "log").read_text()
-            time.sleep(0.1)
+    folder, (rest, storage) = tmp_path_factory.mktemp("bigquery"), free_ports(2)
+    options = ["--host", "127.0.0.1", "--port", rest, "--grpc-port", storage, "--data-dir", folder / "data"]
+    command, log = [VENV / "bin/python", "-c", START_OFFLINE, *options, "--project", PROJECT], folder / "log"
+    environment = {"PATH": os.environ["PATH"], "HOME": str(VENV / "home"), "NO_GCE_CHECK": "true"}
+    with started(*command, log=log, env=environment, cwd=folder) as server:
+        wait_until(lambda: is_listening(rest) or server.poll() is not None, log, seconds=120)
+        assert server.poll() is None, log.read_text()
         client = Client(PROJECT, AnonymousCredentials(), client_options={"api_endpoint": f"http://127.0.0.1:{rest}"})
         yield Emulator(f"127.0.0.1:{rest}", f"127.0.0.1:{storage}", client)
-    finally:
-        server.kill()
-        server.wait()
 
 
 @pytest.fixture
@@ -96,3 +77,9 @@ def dataset(bigquery):
     name = f"{PROJECT}.test_{uuid.uuid4().hex[:8]}"
     bigquery.client.create_dataset(name, timeout=60)
     return name
+
+
+@pytest.fixture
+def page():
+    with watched_tab() as tab:
+        yield tab

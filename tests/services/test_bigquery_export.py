@@ -16,14 +16,15 @@ def table(dataset):
 
 
 @pytest.fixture
-def export(bigquery, table, cli, tmp_path):
+def export(bigquery, table, cli_without_spark, tmp_path):
     """Exports a warehouse that holds just these comments, all with one score."""
     conf = tmp_path / "settings.toml"
     conf.write_text(f'[export]\ndestination = "bq://{table}"\n{bigquery.toml}')
 
     def run(comments, score, *args, code=0):
-        warehouse = scored_warehouse(tmp_path / f"warehouse {len(list(tmp_path.iterdir()))}", comments, score)
-        return cli("export", "--conf", conf, "--warehouse", warehouse, *args, code=code)
+        folder = tmp_path / f"warehouse {len(list(tmp_path.iterdir()))}"
+        warehouse = scored_warehouse(folder, comments, [score] * len(comments))
+        return cli_without_spark("export", "--conf", conf, "--warehouse", warehouse, *args, code=code)
 
     return run
 

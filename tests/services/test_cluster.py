@@ -3,18 +3,18 @@ import signal
 from contextlib import ExitStack
 
 import pytest
-from processes import BIN, child_running, free_port, started, wait_until
+from processes import BIN, child_running, free_ports, started, wait_until
 from samples import ROOT, random_dump, write_dump
+from scored import SCORES_BUT_KEYS
 
 PACKED = ROOT / "build/threadsift.pex"
-SCORES = "SELECT * EXCLUDE (run_id, author_key, target_key) FROM scores ORDER BY comment_id"
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """A standalone master and two workers, whose Python has neither threadsift nor its libraries."""
     assert PACKED.exists(), "The packed environment is missing. Run: make test-services"
-    folder, port = tmp_path_factory.mktemp("cluster"), free_port()
+    folder, (port,) = tmp_path_factory.mktemp("cluster"), free_ports(1)
     bare = folder / "bin"
     bare.mkdir()
     python = (BIN / "python").resolve()
@@ -65,8 +65,8 @@ def test_a_cluster_that_loses_an_executor_scores_like_local_mode(cluster, submit
         assert driver.wait(600) == 0, log.read_text()[-3000:]
     assert "Lost executor" in log.read_text()
     cli("nightly", "--conf", tmp_path / "night.toml", "--warehouse", tmp_path / "local")
-    assert query(SCORES) == query(SCORES, on=tmp_path / "local")
-    assert len(query(SCORES)) == 3040
+    assert query(SCORES_BUT_KEYS) == query(SCORES_BUT_KEYS, on=tmp_path / "local")
+    assert len(query(SCORES_BUT_KEYS)) == 3040
 
 
 def test_executors_with_another_version_are_named_as_the_cause(submit, tmp_path):

@@ -9,16 +9,14 @@ import time
 import pytest
 from processes import BIN, started, wait_until
 from samples import random_dump, write_dump
+from scored import SCORES_BUT_KEYS
 
 from threadsift.tables.delta import Table
 from threadsift.tables.warehouse import TABLES, open_warehouse
 
 KILLS = int(os.environ.get("KILLS", 2))
 ROWS = random_dump(6, comments=2000, threads=20, days=5)
-TABLE_QUERIES = [
-    "FROM comments ORDER BY comment_id",
-    "SELECT * EXCLUDE (run_id, author_key, target_key) FROM scores ORDER BY comment_id",
-]
+TABLE_QUERIES = ["FROM comments ORDER BY comment_id", SCORES_BUT_KEYS]
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 from pathlib import Path
 
 import pytest
+from browser import LAPTOP, PHONE
 from msgspec.structs import replace
-from raters import analyst, read_sheet, warehouse_of  # noqa: F401
+from raters import read_sheet
 from samples import comment, post
-from services.browser import LAPTOP, PHONE, page  # noqa: F401
+from scored import scored_warehouse
 
 HOSTILE = [
     "</script><script>alert(1)</script>",
@@ -15,9 +16,9 @@ RATER = 'Zoë "<b>Z</b>", jr'
 
 
 @pytest.fixture
-def sheet(analyst):  # noqa: F811
+def sheet(analyst):
     replies = [replace(comment(str(n), text, "p", n + 1), author=HOSTILE[0] + str(n)) for n, text in enumerate(HOSTILE)]
-    warehouse_of(analyst.warehouse, [post(HOSTILE[1] + "\nMore." * 100), *replies], [None, 0.1, 0.5, 0.9])
+    scored_warehouse(analyst.warehouse, [post(HOSTILE[1] + "\nMore." * 100), *replies], [None, 0.1, 0.5, 0.9])
     return Path(analyst.draw())
 
 
@@ -34,7 +35,7 @@ def saved(tab, folder):
     return folder / "votes.csv"
 
 
-def test_votes_by_key_survive_a_reload_and_are_imported(page, sheet, analyst):  # noqa: F811
+def test_votes_by_key_survive_a_reload_and_are_imported(page, sheet, analyst, query):
     begin(page, sheet)
     assert "abuse aimed at a person" in page.inner_text("#definition")
     for key in "ArrowRight", "Control+y", "y", "n":
@@ -47,7 +48,7 @@ def test_votes_by_key_survive_a_reload_and_are_imported(page, sheet, analyst):  
         page.keyboard.press(key)
     assert "All 3 are labelled" in page.inner_text("#done")
     assert analyst.report(saved(page, analyst.folder))["raters"] == {RATER.casefold(): 3}
-    assert [row["verdict"] for row in analyst.query("FROM labels ORDER BY item")] == ["yes", "unsure", "no"]
+    assert [row["verdict"] for row in query("FROM labels ORDER BY item")] == ["yes", "unsure", "no"]
 
     page.get_by_role("button", name="Change rater").click()
     begin(page, sheet, "Bo")
@@ -55,7 +56,7 @@ def test_votes_by_key_survive_a_reload_and_are_imported(page, sheet, analyst):  
 
 
 @pytest.mark.parametrize("size", [LAPTOP, PHONE])
-def test_markup_is_shown_as_text_within_the_screen(page, sheet, size):  # noqa: F811
+def test_markup_is_shown_as_text_within_the_screen(page, sheet, size):
     page.set_viewport_size(size)
     begin(page, sheet)
     for row in read_sheet(sheet):
@@ -68,7 +69,7 @@ def test_markup_is_shown_as_text_within_the_screen(page, sheet, size):  # noqa: 
         page.get_by_role("button", name="Harassment").click()
 
 
-def test_a_browser_without_storage_warns_and_still_saves(page, sheet, tmp_path):  # noqa: F811
+def test_a_browser_without_storage_warns_and_still_saves(page, sheet, tmp_path):
     page.add_init_script("Object.defineProperty(window, 'localStorage', { get() { throw new Error('refused') } })")
     begin(page, sheet)
     page.keyboard.type("yn")

@@ -2,16 +2,15 @@ import os
 import subprocess
 import urllib.request
 
-from processes import BIN, free_port, is_listening, started, wait_until
+from processes import BIN, free_ports, is_listening, started, wait_until
 from samples import json_lines, random_dump
+from scored import SCORES_BUT_KEYS
 
 from threadsift.connectors.streams import zstd
 
-SCORES = "SELECT * EXCLUDE (run_id, author_key, target_key) FROM scores ORDER BY comment_id"
-
 
 def test_dumps_and_the_warehouse_may_be_on_s3(cli, warehouse, tmp_path):
-    port, log = free_port(), tmp_path / "log"
+    (port,), log = free_ports(1), tmp_path / "log"
     endpoint, rows = f"http://127.0.0.1:{port}", random_dump(4, days=4)
     environment = os.environ | {
         "AWS_ENDPOINT_URL": endpoint,
@@ -40,7 +39,7 @@ def test_dumps_and_the_warehouse_may_be_on_s3(cli, warehouse, tmp_path):
         (tmp_path / "dump").write_bytes(json_lines(rows))
         cli("run", tmp_path / "dump", "--warehouse", warehouse)
         assert (
-            threadsift("sql", SCORES, "--format", "csv").splitlines()
-            == cli("sql", SCORES, "--format", "csv", "--warehouse", warehouse).out.splitlines()
+            threadsift("sql", SCORES_BUT_KEYS, "--format", "csv").splitlines()
+            == cli("sql", SCORES_BUT_KEYS, "--format", "csv", "--warehouse", warehouse).out.splitlines()
         )
         assert "4 complete" in threadsift("status")

@@ -1,6 +1,6 @@
+from browser import LAPTOP, PHONE
 from hostile import AUTHORS, LINKS, MARKUP, NAMES, hostile_table
 from samples import ROOT
-from services.browser import LAPTOP, PHONE, page  # noqa: F401
 
 
 def fits_every_screen(tab):
@@ -9,7 +9,7 @@ def fits_every_screen(tab):
         assert tab.evaluate("document.documentElement.scrollWidth") <= screen["width"]
 
 
-def test_hostile_comments_and_names_show_as_text(page, cli, warehouse, tmp_path):  # noqa: F811
+def test_hostile_comments_and_names_show_as_text(page, cli, warehouse, tmp_path):
     cli("run", hostile_table(tmp_path / "forum.csv"), "--warehouse", warehouse)
     for name, options in ("hidden", []), ("named", ["--show-names"]):
         cli("report", "--warehouse", warehouse, "--out", tmp_path / f"{name}.html", *options)
@@ -27,7 +27,7 @@ def test_hostile_comments_and_names_show_as_text(page, cli, warehouse, tmp_path)
         fits_every_screen(page)
 
 
-def test_the_demo_shows_charts_an_incident_of_each_kind_and_a_queue(page, cli, warehouse, tmp_path):  # noqa: F811
+def test_the_demo_shows_charts_an_incident_of_each_kind_and_a_queue(page, cli, warehouse, tmp_path):
     cli("run", ROOT / "docs/sample", "--warehouse", warehouse)
     cli("report", "--warehouse", warehouse, "--out", tmp_path / "report.html", "--top", 4)
     page.goto((tmp_path / "report.html").as_uri())
