@@ -93,7 +93,7 @@ class OwnTable:
             cells = {field: row.get(name) for field, name in columns.items()}
             if clock and row.get(clock):
                 cells["created_at"] = f"{cells['created_at']} {row[clock]}"
-            yield line, row if columns["text"] in row else Reject(line, "text is missing"), cells
+            yield line, row if columns.get("text") in row else Reject(line, "text is missing"), cells
 
     def _comment(self, number: int, row: dict[str, Any], cells: dict[str, Any]) -> Comment:
         if reddit.recognises(row) and not self.options.columns and not self.options.source:

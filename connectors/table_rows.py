@@ -49,9 +49,19 @@ def _parquet(file: InputFile) -> Rows:
     try:
         with file.open() as raw:
             batches = pq.ParquetFile(raw, coerce_int96_timestamp_unit="us").iter_batches(5_000)
-            yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+            for number, row in enumerate(chain.from_iterable(map(_as_dictionaries, batches)), 1):
+                yield number, Reject(number, "time is not between 1970 and 2100") if row is None else row
     except (pa.ArrowException, OSError) as error:
         raise ThreadsiftError(f"{file.place} is truncated or damaged ({error}). Copy it again.") from error
+
+
+def _as_dictionaries(batch: pa.RecordBatch) -> list[dict[str, Any] | None]:
+    """None for a row with a time that Python cannot hold, as one in the wrong unit often is."""
+    try:
+        return list(batch.to_pylist())
+    except OverflowError:
+        half = len(batch) // 2
+        return _as_dictionaries(batch[:half]) + _as_dictionaries(batch[half:]) if half else [None]
 
 
 def _delimited(file: InputFile, fields_in: FieldsIn) -> Rows:

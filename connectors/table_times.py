@@ -62,7 +62,7 @@ def _from_words(spelled: str, day_first: Callable[[str], bool]) -> datetime:
                 parser.parse(spelled, dayfirst=order, default=default, tzinfos=_zone)
                 for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
             )
-    except (ValueError, OverflowError, Warning) as error:
+    except (ValueError, ArithmeticError, Warning) as error:
         raise Unusable(str(error) if isinstance(error, Unusable) else _UNREADABLE) from error
     if one != other:
         raise Unusable("time lacks a year, month or day")
@@ -72,4 +72,6 @@ def _from_words(spelled: str, day_first: Callable[[str], bool]) -> datetime:
 def _zone(name: str | None, offset: int | None) -> int:
     if name and offset is None:
         raise Unusable("time has a zone name, which can mean several zones; use an offset such as +01:00")
+    if abs(offset or 0) >= 86_400:
+        raise Unusable(_UNREADABLE)
     return offset or 0

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import read_file, reddit_comment, write_dump
+from samples import DAY, START, read_file, reddit_comment, write_dump
 
 from threadsift.connectors.records import Reject
 from threadsift.errors import ThreadsiftError
@@ -115,6 +115,8 @@ def test_what_cannot_be_told_is_asked_for(read, content, complaint, option):
         ("1,,Hi", "time is missing"),
         ("1,March 5,Hi", "lacks a year"),
         ("1,2024-01-01 10:00 IST,Hi", "zone name"),
+        ("1,5 Mar 2024 10:00 +9900,Hi", "not in a known spelling"),
+        (f"1,{'9' * 40}h,Hi", "not in a known spelling"),
         ("1,2024-01-01,Hi, there", "4 cells under a header of 3"),
     ],
 )
@@ -150,6 +152,22 @@ def test_parquet_ids_keep_every_digit_or_are_refused(read, tmp_path):
     assert isinstance(bad, Reject)
     with pytest.raises(ThreadsiftError, match="truncated or damaged"):
         read((tmp_path / "t").read_bytes()[:-20])
+
+
+@pytest.mark.parametrize(
+    ("kind", "new_year"),
+    [(pa.timestamp("ms"), START * 1000), (pa.timestamp("ms", "UTC"), START * 1000), (pa.date32(), START // DAY)],
+)
+def test_a_parquet_time_in_the_wrong_unit_rejects_its_row_alone(read, tmp_path, kind, new_year):
+    times = pa.array([new_year, new_year * 1000, new_year], kind)
+    pq.write_table(pa.table({"text": list("abc"), "created_at": times}), tmp_path / "t")
+    first, bad, last = read((tmp_path / "t").read_bytes())
+    assert bad == Reject(2, "time is not between 1970 and 2100")
+    assert first.created_at == last.created_at == micros(2024, 1, 1)
+
+
+def test_records_without_any_key_are_rejected(read):
+    assert read("{}\n{}") == [Reject(line, "text is missing") for line in (1, 2)]
 
 
 def test_a_reddit_dump_saved_as_a_table_is_still_reddit(read, tmp_path):
