@@ -23,6 +23,7 @@ from threadsift.log import log
 MOST_ROWS_SHOWN = 1000
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NUMBERS = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal  # DuckDB sums integers as decimals.
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
@@ -42,7 +43,7 @@ def write_table(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
     rows = [[_shown(value) for value in row] for row in islice(_rows(reader), MOST_ROWS_SHOWN + 1)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for place, field in enumerate(reader.schema):
-        is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
+        is_number = any(is_one(field.type) for is_one in _NUMBERS)
         widest = max(map(len, [field.name, *(row[place] for row in rows)]))
         table.add_column(
             Text(field.name), justify="right" if is_number else "left", overflow="fold", min_width=min(widest, 20)

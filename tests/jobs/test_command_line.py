@@ -65,6 +65,10 @@ def test_a_comment_stays_text_in_every_format(sql, tmp_path):
     assert pq.read_table(tmp_path / "result").to_pylist() == [{"text": "=1+1 [red]x[/red]\x1b[2J", "number": -1}]
 
 
+def test_sums_line_up_on_the_right_like_other_numbers(sql):
+    assert sql("SELECT sum(7) AS total, 7 AS plain").out.splitlines()[-1] == "     7       7"
+
+
 def test_a_wrong_query_or_warehouse_is_explained(sql, cli, tmp_path):
     assert "no_such_column" in sql("SELECT no_such_column FROM scores", code=2).err
     assert "No warehouse at" in cli("sql", "SELECT 1", "--warehouse", tmp_path / "typo", code=1).err
