@@ -56,7 +56,7 @@ def nightly(
         try:
             if destination:
                 _export_changes(run, destination)
-        except ThreadsiftError as error:
+        except (ThreadsiftError, OSError) as error:
             failures[""] = f"The export failed: {error}"
         raise_failures(failures)
 
@@ -64,14 +64,15 @@ def nightly(
 def _fetch(run: Run, name: str, source: Source, days: Days) -> dict[str, str]:
     """Ingest one source. Silence that it should not keep counts as a failure."""
     history = past_runs(run.warehouse)
-    brought = [past["started_at"] for past in history if past["details"].get(f"{name}: stored")]
-    if days == Days() and brought:
-        days = source.days_since(brought[-1].date())
+    brought = [past for past in history if past["details"].get(f"{name}: stored")]
+    # A run by hand may have fetched some other year, so it says nothing of how far the nights have come.
+    if days == Days() and (nights := [past for past in brought if past["job"] == "nightly"]):
+        days = source.days_since(nights[-1]["started_at"].date())
     if (failure := ingest_sources(run, {name: source}, days)) or run.counts[f"{name}: stored"]:
         return failure
     # Rows that another job stored first, or a run that was killed before its record, show that the source works.
     has_worked = run.counts[f"{name}: records_in"] or run.counts[f"{name}: inputs_unchanged"]
-    since = brought[-1] if brought else history[0]["started_at"] if history else run.started_at
+    since = brought[-1]["started_at"] if brought else history[0]["started_at"] if history else run.started_at
     if run.counts[f"{name}: inputs_empty"]:
         silence = "Its new files hold no records."
     elif not brought and not has_worked:

@@ -11,7 +11,6 @@ import msgspec
 import pyarrow as pa
 from typer import Exit, Option
 
-from threadsift import storage
 from threadsift.jobs import options as opt
 from threadsift.jobs.launch import launch
 from threadsift.model import load_model
@@ -21,6 +20,7 @@ from threadsift.tables.output import write_table
 from threadsift.tables.runs import past_runs
 from threadsift.tables.scores import Scorer
 from threadsift.tables.turns import is_running
+from threadsift.tables.upkeep import scratch_folders
 from threadsift.tables.warehouse import Warehouse, open_warehouse
 
 DAYS_SHOWN = 14
@@ -55,14 +55,15 @@ def status(
 
 
 def _report(warehouse: Warehouse, scorer: Scorer | None, days: Days, max_age: timedelta) -> dict[str, Any]:
-    runs, running = past_runs(warehouse), is_running(warehouse)
+    # In this order, a run that starts or ends meanwhile is not taken for a killed one.
+    started, running, runs = scratch_folders(warehouse), is_running(warehouse), past_runs(warehouse)
     updates = [run for run in runs if run["job"] in UPDATING_JOBS]
     nights = [run for run in updates if run["job"] == "nightly"]
     # A night that failed stays a problem until another succeeds, whatever is run by hand in between.
     failed = {run["run_id"]: run for run in (*nights[-1:], *updates[-1:]) if run["outcome"] != "done"}
     problems = [f"Run {run_id} {run['outcome']}: {run['error']}" for run_id, run in failed.items()]
     if not running:
-        unrecorded = {name for name, _ in storage.list_below(warehouse.staging())} - {run["run_id"] for run in runs}
+        unrecorded = set(started) - {run["run_id"] for run in runs}
         problems += [f"Run {run_id} was killed." for run_id in sorted(unrecorded)]
     health = [day for day in day_health(warehouse, scorer, bool(problems)) if day.day in days]
     states = Counter(day.state for day in health)

@@ -11,7 +11,7 @@ from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 from threadsift.settings import Settings
 from threadsift.tables.runs import Run, recorded
-from threadsift.tables.upkeep import clear_dead_runs, tidy
+from threadsift.tables.upkeep import clear_dead_runs, scratch_folders, tidy
 from threadsift.tables.warehouse import Warehouse, open_warehouse
 
 
@@ -58,7 +58,7 @@ def _turn(root: str, wait_minutes: float) -> Iterator[None]:
 
 def is_running(warehouse: Warehouse) -> bool:
     if storage.is_remote(warehouse.root):
-        return bool(storage.list_below(warehouse.staging()))
+        return bool(scratch_folders(warehouse))
     if not storage.exists(place := f"{warehouse.root}/lock"):
         return False
     with open(place) as lock:

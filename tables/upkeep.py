@@ -18,9 +18,14 @@ def _abandoned_before(warehouse: Warehouse) -> datetime:
     return datetime.now(UTC) - (LONGEST_RUN if storage.is_remote(warehouse.root) else timedelta(seconds=-1))
 
 
+def scratch_folders(warehouse: Warehouse) -> list[str]:
+    """The ids of the runs that are under way, or that nobody has cleared up after."""
+    return [name for name, info in storage.list_below(warehouse.staging()) if not info.is_file]
+
+
 def clear_dead_runs(warehouse: Warehouse) -> bool:
     """Remove the scratch folders of runs that have ended. Says whether any of them was killed."""
-    folders = [name for name, info in storage.list_below(warehouse.staging()) if not info.is_file]
+    folders = scratch_folders(warehouse)
     known = {run["run_id"] for run in past_runs(warehouse)} if folders else set()
     killed = [name for name in folders if name not in known and started_at(name) < _abandoned_before(warehouse)]
     for run_id in killed:

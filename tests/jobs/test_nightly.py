@@ -1,16 +1,20 @@
 import json
 import os
 import time
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import pyarrow.parquet as pq
 import pytest
 from samples import DAY, INSULT, START, reddit_comment, write_dump
 
-from threadsift.settings import Settings
+from threadsift.connectors.files import Files
+from threadsift.settings import Days, Settings
 from threadsift.tables import runs, upkeep
 from threadsift.tables.turns import writing
 from threadsift.tables.warehouse import open_warehouse
+
+SOURCE = '[sources.dumps]\nkind = "files"\npaths = ["inbox"]\n'
 
 
 @pytest.fixture
@@ -22,7 +26,7 @@ def inbox(tmp_path):
 @pytest.fixture
 def nightly(cli, warehouse, inbox, tmp_path):
     def run(settings="", code=0):
-        (tmp_path / "night.toml").write_text(f'{settings}\n[sources.dumps]\nkind = "files"\npaths = ["inbox"]\n')
+        (tmp_path / "night.toml").write_text(f"{settings}\n{SOURCE}")
         return cli("nightly", "--conf", tmp_path / "night.toml", "--warehouse", warehouse, code=code)
 
     return run
@@ -68,6 +72,23 @@ def test_a_source_that_is_unexpectedly_empty_fails_the_night(nightly, inbox, sta
     assert (
         "nothing new since" in cli("nightly", "--conf", tmp_path / "night.toml", "--warehouse", warehouse, code=1).err
     )
+
+
+def test_days_fetched_by_hand_do_not_move_where_a_night_starts(nightly, inbox, cli, warehouse, tmp_path, monkeypatch):
+    monkeypatch.setattr(Files, "days_since", lambda _, delivered: Days(first=delivered))  # As BigQuery does.
+    write_dump(inbox / "1.jsonl", [reddit_comment("a"), reddit_comment("b", at=DAY)])
+    (conf := tmp_path / "by hand.toml").write_text(SOURCE)
+    cli("ingest", "--conf", conf, "--warehouse", warehouse, "--day", "2024-01-01")
+    assert "2 records: 1 stored" in nightly().out
+    assert "2 were left out as outside the days" in nightly().out
+
+
+def test_an_export_that_cannot_be_written_does_not_hide_a_failed_source(nightly, inbox, tmp_path):
+    write_dump(inbox / "1.jsonl", [reddit_comment("a")])
+    (tmp_path / "taken").touch()
+    said = nightly('[export]\ndestination = "taken/a.csv"\n[sources.lost]\nkind = "files"\npaths = ["no"]', code=1).err
+    assert "Source lost failed" in said
+    assert "The export failed" in said
 
 
 def test_old_text_is_dropped_and_its_scores_stay_for_good(nightly, inbox, query, cli, warehouse):
@@ -137,6 +158,24 @@ def test_a_killed_runs_leftovers_are_reported_and_then_cleared(nightly, inbox, w
     nightly()
     assert not any(path.exists() for path in leftovers)
     assert query("SELECT run_id, job FROM runs WHERE outcome = 'killed'") == [{"run_id": killed, "job": "nightly"}]
+
+
+def test_a_file_managers_own_file_is_no_killed_run(warehouse, status):
+    with writing("score", Settings(warehouse=str(warehouse)), create=True):
+        (warehouse / "staging/.DS_Store").touch()
+    assert status()["problems"] == []
+
+
+def test_a_run_that_starts_while_status_looks_is_not_called_killed(warehouse, status, monkeypatch):
+    with ExitStack() as under_way:
+
+        def idle_until_now(_):
+            under_way.enter_context(writing("score", Settings(warehouse=str(warehouse))))
+            return False
+
+        open_warehouse(str(warehouse), create=True)
+        monkeypatch.setattr("threadsift.jobs.status.is_running", idle_until_now)
+        assert status()["problems"] == []
 
 
 def test_a_second_run_waits_its_turn_for_only_so_long(nightly, warehouse, status):
