@@ -1,13 +1,16 @@
 """Takes forgotten people and comments out of rows, knowing them only by keyed hashes."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.analysis.people import keyed, person_keys
+from threadsift.analysis.pseudonyms import MAY_NAME, NAMED
 from threadsift.analysis.targets import NAME
 from threadsift.features.compiled import Array
 from threadsift.schemas import FORGOTTEN, with_columns
@@ -15,9 +18,10 @@ from threadsift.schemas import FORGOTTEN, with_columns
 ANY_SOURCE = "*"
 PERSON, COMMENT = "person", "comment"
 NAMING = "naming"  # Somebody else's comment that names a forgotten person without an @ or u/.
-_MENTION = re.compile(rf"(?:(?<=@)|(?<=\b[uU]/)|(?<=/user/)){NAME}")
+MOST_WORDS = 4  # In a name such as Marigold Thorn or j.doe.
+_WORD = re.compile(NAME)
 # A bare word is taken for a name only if it could not be an ordinary word or number.
-_MENTION_OR_HANDLE = re.compile(rf"{_MENTION.pattern}|(?<![\w-])(?=[\w\\-]*[^\W\d_])(?=[\w\\-]*[\d_]){NAME}")
+_HANDLE = re.compile(rf"(?<![\w-])(?=[\w\\-]*[^\W\d_])(?=[\w\\-]*[\d_]){NAME}")
 
 
 def comment_keys(rows: pa.Table, key: bytes) -> pa.Array:
@@ -50,7 +54,7 @@ class Erasure:
         rows = rows.filter(~(self._is_person(rows["source"], rows["author"]) | self._is_comment(rows)))
         texts = rows["text"].combine_chunks()
         is_naming = self._listed(NAMING, comment_keys(rows, self.key))
-        to_search = is_naming | np.array(pc.match_substring_regex(texts, "@|[uU]/|/user/").fill_null(False))
+        to_search = is_naming | np.array(pc.match_substring_regex(texts, MAY_NAME).fill_null(False))
         to_search &= np.array(texts.is_valid())
         blanked = self._blanked(rows.filter(to_search), is_naming[to_search])
         return self._without_profiles(with_columns(rows, {"text": pc.replace_with_mask(texts, to_search, blanked)}))
@@ -67,12 +71,11 @@ class Erasure:
     def _blanked(self, rows: pa.Table, is_naming: Array) -> pa.Array:
         """A name gives way to as many underscores, so that evidence offsets hold."""
         texts = rows["text"].to_pylist()
-        patterns = (_MENTION_OR_HANDLE if naming else _MENTION for naming in is_naming)
-        names = [(row, name) for row, pattern in enumerate(patterns) for name in pattern.finditer(texts[row])]
-        sources = rows["source"].take(pa.array([row for row, _ in names], pa.int64()))
-        spelled = pa.array([name[0].replace("\\", "") for _, name in names], pa.string())
-        for row, name in (names[at] for at in np.flatnonzero(self._is_person(sources, spelled))):
-            texts[row] = texts[row][: name.start()] + "_" * len(name[0]) + texts[row][name.end() :]
+        spans = [(row, *span) for row, text in enumerate(texts) for span in _possible_names(text, is_naming[row])]
+        sources = rows["source"].take(pa.array([row for row, _, _ in spans], pa.int64()))
+        spelled = pa.array([texts[row][start:end].replace("\\", "") for row, start, end in spans], pa.string())
+        for row, start, end in (spans[at] for at in np.flatnonzero(self._is_person(sources, spelled))):
+            texts[row] = texts[row][:start] + "_" * (end - start) + texts[row][end:]
         return pa.array(texts, pa.string())
 
     def _without_profiles(self, rows: pa.Table) -> pa.Table:
@@ -95,3 +98,11 @@ class Erasure:
     def _listed(self, kind: str, keys: pa.Array | pa.ChunkedArray) -> Array:
         listed = self.forgotten.filter(pc.field("kind") == kind)["key"].combine_chunks()
         return np.array(pc.is_in(keys, listed), bool)
+
+
+def _possible_names(text: str, with_handles: bool) -> Iterator[tuple[int, int]]:
+    """Starts and ends. A hash doesn't tell how many words a name has, so each length is tried."""
+    for start in (mention.start(1) for mention in NAMED.finditer(text)):
+        yield from ((start, word.end()) for word in islice(_WORD.finditer(text, start), MOST_WORDS))
+    if with_handles:
+        yield from (handle.span() for handle in _HANDLE.finditer(text))

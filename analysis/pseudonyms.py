@@ -11,7 +11,8 @@ from threadsift.analysis.targets import NAME
 
 # What follows one of these is a name: a mention, a Reddit profile, or a link to a profile on Reddit, X or the Guardian.
 _BEFORE_NAME = r"@|\bu/|\buser/(?:id/)?|\br/u\\?_|\b(?:twitter|x)\.com/(?!i/)"
-_NAMED = re.compile(rf"(?i)(?:{_BEFORE_NAME})({NAME})")
+NAMED = re.compile(rf"(?i)(?:{_BEFORE_NAME})(?=({NAME}))")  # A name may begin another's prefix, as in @u/name.
+MAY_NAME = r"(?i)@|u/|user/|r/u|(twitter|x)\.com/"  # In every text that `NAMED` matches, and simple enough for Arrow.
 SHORTEST_BARE_NAME = 3
 
 
@@ -21,7 +22,7 @@ def pseudonym(person_key: str) -> str:
 
 
 def names_in(text: str) -> set[str]:
-    return {name.replace("\\", "") for name in _NAMED.findall(text)}
+    return {name.replace("\\", "") for name in NAMED.findall(text)}
 
 
 def is_handle(name: str) -> bool:
@@ -43,7 +44,7 @@ class Pseudonyms:
 
     def replacements(self, text: str) -> list[tuple[int, int, str]]:
         """The start, end and pseudonym of each name in a text, in order and without overlaps."""
-        spans = [match.span(1) for match in _NAMED.finditer(text)]
+        spans = [match.span(1) for match in NAMED.finditer(text)]
         folded = text.replace("\\", "").lower()
         for name in self.known:
             if len(name) >= SHORTEST_BARE_NAME and name.lower() in folded:
