@@ -1,7 +1,7 @@
 """Turns texts into tokens: the author's own words, with disguises undone.
 
 Quoted lines are left out. Links, mentions, community names and numbers each become one placeholder.
-`tests/features/reference.py` states the same rules as regular expressions.
+`tests/reference.py` states the same rules as regular expressions.
 """
 
 from typing import NamedTuple
@@ -19,20 +19,23 @@ LONGEST_QUOTATION = 120
 _PADDING = 16  # Line breaks around a text, so that looking a little ahead needs no bounds check.
 
 _SPACE, _BREAK, _APOSTROPHE, _QUOTE, _SLASH = (ord(char) for char in " \n'\"/")
-_LETTER, _DIGIT, _JOINS, _SPACES_OUT, _IN_NAME, _ENDS_LINK, _ENDS_SENTENCE, _PUNCTUATION = (1 << n for n in range(8))
-_CLASSES = np.zeros(128, np.uint8)
+_LETTER, _DIGIT, _JOINS, _SPACES_OUT, _ENDS_SENTENCE, _PUNCTUATION = (1 << n for n in range(6))
+_IN_NAME, _MAKES_LINK, _ENDS_LINK = (1 << n for n in range(6, 9))
+_CLASSES = np.zeros(128, np.uint16)
 for _class, _members in {
     _LETTER: b"abcdefghijklmnopqrstuvwxyz",
     _DIGIT: b"0123456789$",
     _JOINS: b"@*!'",
     _SPACES_OUT: b" .-_*",
     _IN_NAME: b"abcdefghijklmnopqrstuvwxyz0123456789_-",
+    _MAKES_LINK: b":/",
     _ENDS_LINK: b" \n)]",
     _ENDS_SENTENCE: b".?!\n",
     _PUNCTUATION: b"?!,",
 }.items():
     _CLASSES[list(_members)] |= _class
 _UNLEET = np.frombuffer(bytes(range(128)).translate(bytes.maketrans(b"013457@$!", b"oieastasi")), np.uint8)
+_FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _HTTP, _HTTPS, _WWW, _ESCAPED_QUOTE = (np.array(list(word)) for word in (b"http://", b"https://", b"www.", b"&gt;"))
 
 
@@ -50,7 +53,15 @@ class Tokens(NamedTuple):
 
 
 def tokenise(texts: pa.Array | pa.ChunkedArray, folding: Array) -> Tokens:
-    return Tokens(*_tokenise(*utf8_buffers(texts), folding))
+    content, starts = utf8_buffers(texts)
+    # Sized for the worst case of one token a byte. Pages that are never written cost no memory.
+    most, kinds = starts[-1] - starts[0] + 1, (np.int32, np.int32, np.int32, np.uint8, np.uint64, np.int64, np.int32)
+    room = Tokens(np.empty(len(starts), np.int64), *(np.empty(most, kind) for kind in kinds))
+    room.text_starts[0] = room.word_starts[0] = 0
+    words = _tokenise(content, starts, np.diff(starts).max(initial=0) + _PADDING, folding, room)
+    of_tokens = (column[: room.text_starts[-1]] for column in (room.word, room.start, room.end, room.flags))
+    of_words = room.word_hash[:words], room.word_starts[: words + 1], room.letters[: room.word_starts[words]]
+    return Tokens(room.text_starts, *of_tokens, *of_words)
 
 
 @kernel
@@ -65,7 +76,7 @@ def _fold(content: Array, folding: Array, chars: Array, places: Array) -> int:
     """Decode UTF-8 into folded `chars`, with the place of each in the original. Returns how many."""
     count = at = place = 0
     while at < len(content):
-        code = np.int64(content[at])
+        code = np.int64(content[np.uint64(at)])
         at += 1
         if code >= 0xC0:
             more = 1 if code < 0xE0 else 2 if code < 0xF0 else 3
@@ -73,10 +84,9 @@ def _fold(content: Array, folding: Array, chars: Array, places: Array) -> int:
             for _ in range(min(more, len(content) - at)):
                 code = code << 6 | content[at] & 0x3F
                 at += 1
-        char = folding[min(int(code), len(folding) - 1)]
+        char = folding[np.uint64(min(int(code), len(folding) - 1))]
         if char != INVISIBLE:
-            chars[count] = char
-            places[count] = place
+            chars[np.uint64(count)], places[np.uint64(count)] = char, place
             count += 1
         place += 1
     for spare in range(count, count + _PADDING):
@@ -171,6 +181,23 @@ def _spell(chars: Array, start: int, end: int, step: int, spelling: Array) -> in
 
 
 @kernel
+def _plain_word(chars: Array, at: int, spelling: Array) -> tuple[int, np.uint64]:
+    """A short cut for most words, which are spelled as they stand: the length and hash, or else a length of 0."""
+    length, value, is_drawn_out = np.uint32(0), _FNV_START, False
+    rest = chars[at:]
+    char, previous, before = rest[0], -1, -1
+    while ord("a") <= char <= ord("z"):
+        is_drawn_out |= (char == previous) & (char == before)
+        spelling[length], value = char, (value ^ np.uint64(char)) * _FNV_PRIME
+        length, previous, before = np.uint32(length + 1), char, previous
+        char = rest[length]
+    may_be_spaced_out = (length == 1) & (rest[3] == char)
+    if is_drawn_out | may_be_spaced_out | (length > LONGEST_WORD) | _has(char, _LETTER | _DIGIT | _JOINS | _MAKES_LINK):
+        return 0, value
+    return int(length), value
+
+
+@kernel
 def _closing_quote(chars: Array, at: int) -> int:
     """Where the short quotation that opens here closes, or -1."""
     if chars[at + 1] == _SPACE:
@@ -186,65 +213,68 @@ def _closing_quote(chars: Array, at: int) -> int:
 @kernel
 def _hash(spelling: Array, length: int) -> np.uint64:
     """FNV-1a over the characters."""
-    value = np.uint64(0xCBF29CE484222325)
+    value = _FNV_START
     for at in range(length):
-        value = (value ^ np.uint64(spelling[at])) * np.uint64(0x100000001B3)
+        value = (value ^ np.uint64(spelling[at])) * _FNV_PRIME
     return value
 
 
 @kernel
-def _scan(chars: Array, size: int, spelling: Array, found: Array, hashes: Array, letters: Array) -> int:
+def _token(chars: Array, at: int, spelling: Array) -> tuple[int, int]:
+    """Spells the token that starts here. Returns where it ends and the length of its spelling, 0 for no token."""
+    char = chars[at]
+    spelling[0], end = _placeholder(chars, at)
+    if spelling[0]:
+        return end, 1
+    if _has(char, _LETTER | _DIGIT):
+        end, step = _word_end(chars, at)
+        return end, _spell(chars, at, end, step, spelling)
+    spelling[0] = char
+    return at + 1, int(char >= SYMBOL or _has(char, _PUNCTUATION))
+
+
+@kernel
+def _scan(chars: Array, size: int, found: Array, hashes: Array, letters: Array) -> int:
     """Write a row of (start, end, flags, end of spelling) and a hash for each token. Returns how many."""
     count = used = 0
     opens, quote_end = OPENS_SENTENCE, -1
     at = _skip_quoted_line(chars, 0)
     while at < size:
-        char, end, length = chars[at], at + 1, 0
-        if char == _SPACE:
-            at += 1
-            continue
-        if char == ord("h") or char == ord("w") or char == ord("@") or chars[end] == _SLASH:
-            spelling[0], placeholder_end = _placeholder(chars, at)
-            if spelling[0]:
-                end, length = placeholder_end, 1
+        char, spelling = chars[at], letters[used:]
+        length, value = _plain_word(chars, at, spelling)
+        end = at + length
+        if not length:
+            end, length = _token(chars, at, spelling)
+            value = _hash(spelling, length)
         if length:
-            pass
-        elif _has(char, _LETTER | _DIGIT):
-            end, step = _word_end(chars, at)
-            length = _spell(chars, at, end, step, spelling)
-        elif char >= SYMBOL or _has(char, _PUNCTUATION):
-            spelling[0], length = char, 1
+            used += length
+            found[count, 0], found[count, 1], found[count, 3] = at, end, used
+            found[count, 2], hashes[count] = opens | (IN_QUOTES if at < quote_end else 0), value
+            count, opens = count + 1, 0
         elif char == _BREAK and end < size:
             end = _skip_quoted_line(chars, end)
         elif (char == _QUOTE or char == _APOSTROPHE) and at > quote_end:
             quote_end = _closing_quote(chars, at)
-        if length:
-            for offset in range(length):
-                letters[used + offset] = spelling[offset]
-            used += length
-            found[count, 0], found[count, 1], found[count, 3] = at, end, used
-            found[count, 2] = opens | (IN_QUOTES if at < quote_end else 0)
-            hashes[count] = _hash(spelling, length)
-            count, opens = count + 1, 0
         if _has(char, _ENDS_SENTENCE):
             opens = OPENS_SENTENCE
-        at = end
+        at = end + (chars[end] == _SPACE)
     return count
 
 
 @kernel
-def _slot(slots: Array, word_hash: Array, value: np.uint64) -> int:
+def _slot(slots: Array, word_hash: Array, value: np.uint64) -> np.uint64:
     """The slot of an open-addressed table that holds the word with this hash, or the free one where it belongs."""
-    slot = np.int64(value * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & len(slots) - 1
-    while slots[slot] >= 0 and word_hash[slots[slot]] != value:
-        slot = slot + 1 & len(slots) - 1
-    return int(slot)
+    mask = np.uint64(len(slots) - 1)
+    slot = value * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32) & mask
+    while slots[slot] >= 0 and word_hash[np.uint32(slots[slot])] != value:
+        slot = slot + np.uint64(1) & mask
+    return slot
 
 
 @allocating_kernel
 def _word_table(word_hash: Array, words: int, room: int) -> Array:
     size = 1024
-    while size < 4 * room:
+    while size < 8 * room:
         size *= 2
     slots = np.full(size, -1, np.int32)
     for word in range(words):
@@ -252,51 +282,45 @@ def _word_table(word_hash: Array, words: int, room: int) -> Array:
     return slots
 
 
-@allocating_kernel
-def _tokenise(content: Array, starts: Array, folding: Array) -> tuple[Array, ...]:
-    # Sized for the worst case of one token a byte. Pages that are never written cost no memory.
-    most, longest = starts[-1] - starts[0] + 1, _PADDING
-    for text in range(len(starts) - 1):
-        longest = max(longest, starts[text + 1] - starts[text] + _PADDING)
-    chars, places = np.empty(longest, np.int32), np.empty(longest, np.int32)
-    spelling, spelled = np.empty(longest, np.int32), np.empty(longest, np.int32)
-    found, hashes = np.empty((longest, 4), np.int32), np.empty(longest, np.uint64)
-    text_starts = np.zeros(len(starts), np.int64)
-    word, start, end = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.int32)
-    flags, letters = np.empty(most, np.uint8), np.empty(most, np.int32)
-    word_hash, word_starts = np.empty(most, np.uint64), np.zeros(most + 1, np.int64)
-    slots, tokens, words = _word_table(word_hash, 0, 0), 0, 0
+@kernel
+def _enter_words(hashes: Array, ends: Array, spelled: Array, slots: Array, words: int, into: Tokens, first: int) -> int:
+    """Note the word of each token from `first` on, and list those that are new. Returns how many are listed."""
+    for token in range(len(hashes)):
+        slot = _slot(slots, into.word_hash, hashes[token])
+        if slots[slot] < 0:
+            spelling = spelled[ends[token - 1] if token else 0 : ends[token]]
+            slots[slot], into.word_hash[words] = words, hashes[token]
+            for offset in range(len(spelling)):
+                into.letters[into.word_starts[words] + offset] = spelling[offset]
+            into.word_starts[words + 1] = into.word_starts[words] + len(spelling)
+            words += 1
+        into.word[np.uint64(first + token)] = slots[slot]
+    return words
 
+
+@kernel
+def _enter_places(found: Array, places: Array, start: Array, end: Array, flags: Array) -> None:
+    # Quotation marks around a whole comment leave it the author's own words.
+    kept_flags = OPENS_SENTENCE
+    for token in range(len(found)):
+        kept_flags |= ~found[token, 2] & IN_QUOTES
+    for token in range(len(found)):
+        start[token], end[token] = places[np.uint32(found[token, 0])], places[np.uint32(found[token, 1] - 1)] + 1
+        flags[token] = found[token, 2] & kept_flags
+
+
+@allocating_kernel
+def _tokenise(content: Array, starts: Array, longest: int, folding: Array, into: Tokens) -> int:
+    """Returns the number of distinct words."""
+    chars, places, spelled = np.empty(longest, np.int32), np.empty(longest, np.int32), np.empty(longest, np.int32)
+    found, hashes = np.empty((longest, 4), np.int32), np.empty(longest, np.uint64)
+    slots, words = _word_table(into.word_hash, 0, 0), 0
     for text in range(len(starts) - 1):
         size = _fold(content[starts[text] : starts[text + 1]], folding, chars, places)
-        count = _scan(chars, size, spelling, found, hashes, spelled)
-        if 2 * (words + count) > len(slots):
-            slots = _word_table(word_hash, words, words + count)
-        # Quotation marks around a whole comment leave it the author's own words.
-        kept_flags = OPENS_SENTENCE
-        for token in range(count):
-            if not found[token, 2] & IN_QUOTES:
-                kept_flags |= IN_QUOTES
-        for token in range(count):
-            slot = _slot(slots, word_hash, hashes[token])
-            if slots[slot] < 0:
-                first, last = found[token - 1, 3] if token else 0, found[token, 3]
-                slots[slot], word_hash[words] = words, hashes[token]
-                word_starts[words + 1] = word_starts[words] + last - first
-                for offset in range(last - first):
-                    letters[word_starts[words] + offset] = spelled[first + offset]
-                words += 1
-            word[tokens], flags[tokens] = slots[slot], found[token, 2] & kept_flags
-            start[tokens], end[tokens] = places[found[token, 0]], places[found[token, 1] - 1] + 1
-            tokens += 1
-        text_starts[text + 1] = tokens
-    return (
-        text_starts,
-        word[:tokens],
-        start[:tokens],
-        end[:tokens],
-        flags[:tokens],
-        word_hash[:words],
-        word_starts[: words + 1],
-        letters[: word_starts[words]],
-    )
+        first, count = into.text_starts[text], _scan(chars, size, found, hashes, spelled)
+        if 4 * (words + count) > len(slots):
+            slots = _word_table(into.word_hash, words, words + count)
+        words = _enter_words(hashes[:count], found[:, 3], spelled, slots, words, into, first)
+        _enter_places(found[:count], places, into.start[first:], into.end[first:], into.flags[first:])
+        into.text_starts[text + 1] = first + count
+    return words

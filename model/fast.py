@@ -18,7 +18,7 @@ from threadsift.features.threads import Window
 from threadsift.model.nudge import nudge
 
 WEIGHT_STEP = 1 / 64  # Term weights are stored as whole multiples of this, which compress well.
-TREE_DEPTH = 3
+TREE_DEPTH = 3  # As `_add_tree` spells out.
 CHANCE_AT_CUT = 0.5
 
 
@@ -88,21 +88,23 @@ def floor(signals: Array, cut: Array) -> Array:
 
 def second_stage(arrays: dict[str, Array], signals: Array) -> Array:
     """Log odds: a linear model plus boosted trees. No BLAS, whose rounding depends on a row's place in its batch."""
-    odds = np.empty(len(signals))
-    _second_stage(signals, arrays["linear"], arrays["tree_signals"], arrays["tree_cuts"], arrays["tree_leaves"], odds)
+    by_signal, odds = np.ascontiguousarray(signals.T), np.full(len(signals), arrays["linear"][-1])
+    for slope, signal in zip(arrays["linear"], by_signal, strict=False):
+        odds += slope * signal
+    trees = (arrays[name].tolist() for name in ("tree_signals", "tree_cuts", "tree_leaves"))
+    for columns, cuts, leaves in zip(*trees, strict=True):
+        _add_tree(tuple(by_signal[column] for column in columns), tuple(cuts), tuple(leaves), odds)
     return odds
 
 
 @kernel
-def _second_stage(signals: Array, linear: Array, columns: Array, cuts: Array, leaves: Array, odds: Array) -> None:
-    """Each tree is complete, with node n's children at 2n + 1 and 2n + 2."""
-    for row in range(len(signals)):
-        total = linear[-1]
-        for column in range(signals.shape[1]):
-            total += linear[column] * signals[row, column]
-        for tree in range(len(leaves)):
-            node = 0
-            for _ in range(TREE_DEPTH):
-                node = 2 * node + 1 + (signals[row, columns[tree, node]] > cuts[tree, node])
-            total += leaves[tree, node - cuts.shape[1]]
-        odds[row] = total
+def _add_tree(signals: tuple[Array, ...], cuts: tuple[float, ...], leaves: tuple[float, ...], odds: Array) -> None:
+    """Node n's children are 2n + 1 and 2n + 2. Working out every branch lets the processor take many rows at once."""
+    for row in range(len(odds)):
+        third = leaves[1] if signals[3][row] > cuts[3] else leaves[0]
+        fourth = leaves[3] if signals[4][row] > cuts[4] else leaves[2]
+        fifth = leaves[5] if signals[5][row] > cuts[5] else leaves[4]
+        sixth = leaves[7] if signals[6][row] > cuts[6] else leaves[6]
+        first = fourth if signals[1][row] > cuts[1] else third
+        second = sixth if signals[2][row] > cuts[2] else fifth
+        odds[row] += second if signals[0][row] > cuts[0] else first
