@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS ?= bigquery careful papers
 DEMO := build/demo
 
-.PHONY: setup demo test test-services lint model pex bench java
+.PHONY: setup demo test test-services lint model pex bench bench-scale java
 
 setup: .venv/installed
 
@@ -65,9 +65,16 @@ pex: setup
 		--inherit-path=fallback --no-compress --output-file build/threadsift.pex
 
 # Times the jobs beside their rivals. DUMP is any Reddit dump, or a folder of them.
-bench: java setup
-	$(BIN)/pip install --quiet --constraint constraints.txt alt-profanity-check
+bench: java setup .venv/peers
 	$(BIN)/python benchmarks/speed.py "$(DUMP)" $(BENCH_OPTIONS)
+
+# Times whole commands, from 1,000 comments to a day of Reddit.
+bench-scale: java setup .venv/peers
+	$(BIN)/python benchmarks/scale.py "$(DUMP)" $(BENCH_OPTIONS)
+
+.venv/peers: .venv/training
+	$(BIN)/pip install --quiet --constraint constraints.txt alt-profanity-check psutil
+	@touch $@
 
 # Rebuilds the bundled model. DATA is the folder of public sets that docs/training.md describes.
 model: java setup

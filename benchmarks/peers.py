@@ -5,6 +5,7 @@ Needs `pip install torch transformers alt-profanity-check`. toxic-bert takes abo
 
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ TOXIC_BERT = "unitary/toxic-bert"
 BATCH = 16
 
 
+@cache
 def toxic_bert() -> Callable[[list[str]], np.ndarray]:
     """Its `insult` head, which is its best at attacks on a person, on the first 256 tokens."""
     tokenizer = AutoTokenizer.from_pretrained(TOXIC_BERT)
@@ -27,7 +29,7 @@ def toxic_bert() -> Callable[[list[str]], np.ndarray]:
     @torch.inference_mode()
     def score(texts: list[str]) -> np.ndarray:
         encoded, scores = tokenizer(texts, truncation=True, max_length=256)["input_ids"], np.empty(len(texts))
-        for batch in np.array_split(np.argsort([len(ids) for ids in encoded]), len(texts) // BATCH):
+        for batch in np.array_split(np.argsort([len(ids) for ids in encoded]), -(-len(texts) // BATCH)):
             padded = tokenizer.pad({"input_ids": [encoded[row] for row in batch]}, return_tensors="pt")
             scores[batch] = network(**padded).logits[:, network.config.label2id["insult"]].sigmoid().numpy()
         return scores
@@ -35,10 +37,10 @@ def toxic_bert() -> Callable[[list[str]], np.ndarray]:
     return score
 
 
-def main(data: Path, cache: Path) -> None:
-    cache.mkdir(parents=True, exist_ok=True)
+def main(data: Path, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     for name in SETS:
-        if not (path := cache / f"{name}.parquet").exists():
+        if not (path := folder / f"{name}.parquet").exists():
             rows = reported_rows(data, name)
             texts = rows["text"].to_pylist()
             scores = {"toxic-bert": toxic_bert()(texts), "alt-profanity-check": predict_prob(texts)}

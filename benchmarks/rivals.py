@@ -1,6 +1,8 @@
 """What the score job is timed beside. Each takes the day's rows and writes Parquet, with its model already fitted."""
 
+import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import pandas as pd
 from pyspark.ml import Pipeline
@@ -52,6 +54,19 @@ def alt_profanity_check() -> Rival:
         from profanity_check import predict_prob
 
         return predict_prob(texts)
+
+    return _in_pandas(score)
+
+
+def toxic_bert() -> Rival:
+    """Each worker loads it once."""
+    folder = str(Path(__file__).parent)
+
+    def score(texts: pd.Series) -> object:
+        sys.path.append(folder)
+        from peers import toxic_bert
+
+        return toxic_bert()(list(texts))
 
     return _in_pandas(score)
 

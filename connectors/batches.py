@@ -3,26 +3,26 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import astuple
 
 from threadsift.connectors.records import Comment, Reject, Unit
 from threadsift.errors import ThreadsiftError
 from threadsift.schemas import COMMENTS, conform
 
-BATCH_ROWS, BATCH_CHARACTERS = 20_000, 2**24
+BATCH_ROWS, BATCH_CHARACTERS = 5_000, 2**24
 Screens = dict[str, Callable[[pa.Table], pa.Table]]  # Each leaves out the rows that are unwanted for its reason.
 HANDFUL = 5
 HOPELESS_REJECTS = 10_000
 
 
 def to_table(comments: Sequence[Comment]) -> pa.Table:
-    columns = {
-        name: pa.array(list(map(attrgetter(name), comments)), COMMENTS.field(name).type)
-        for name in Comment.__struct_fields__
-    }
+    names = Comment.__struct_fields__
+    values = list(chain.from_iterable(map(astuple, comments)))
+    columns = {name: pa.array(values[at :: len(names)], COMMENTS.field(name).type) for at, name in enumerate(names)}
     created_at, status = columns["created_at"], columns["status"]
     observed_at = pc.coalesce(columns["observed_at"], pc.if_else(pc.equal(status, "visible"), created_at, None))
     columns |= {
@@ -35,7 +35,7 @@ def to_table(comments: Sequence[Comment]) -> pa.Table:
 
 @dataclass
 class Tally:
-    """What reading one unit came to."""
+    """What reading one unit, or one share of it, came to."""
 
     origin: str
     rows: int = 0
@@ -65,10 +65,6 @@ def read_batches(unit: Unit, screens: Screens, tally: Tally, most_rejected: floa
             if tally.reasons.total() > HOPELESS_REJECTS:
                 check_rejects([tally], max(most_rejected, 0.5))
     yield from _counted(comments, rejects, screens, tally)
-    # A file of nothing but rejects is the wrong file. A page or a stream can be so small by chance.
-    check_rejects(
-        [tally], most_rejected, HANDFUL if unit.version is None or tally.records > tally.reasons.total() else 0
-    )
 
 
 def _counted(
@@ -86,11 +82,18 @@ def _counted(
         yield rejects
 
 
+def check_unit(unit: Unit, tallies: Sequence[Tally], most_rejected: float) -> None:
+    """A file of nothing but rejects is the wrong file. A page or a stream can be so small by chance."""
+    has_rows = any(tally.records > tally.reasons.total() for tally in tallies)
+    check_rejects(tallies, most_rejected, HANDFUL if unit.version is None or has_rows else 0)
+
+
 def check_rejects(tallies: Sequence[Tally], most_rejected: float, handful: int = HANDFUL) -> None:
     """Refuse input with more than a handful of rejects that are above the set share."""
     rejected, records = sum(tally.reasons.total() for tally in tallies), sum(tally.records for tally in tallies)
     if rejected > most_rejected * records and rejected > handful:
-        origin, first = next((tally.origin, tally.first_reject) for tally in tallies if tally.first_reject)
+        firsts = [(tally.origin, tally.first_reject) for tally in tallies if tally.first_reject]
+        origin, first = min(firsts, key=lambda found: (found[0] != firsts[0][0], found[1].line))
         raise ThreadsiftError(
             f"{rejected:,} of {records:,} records are unusable, above the {100 * most_rejected:g}% that "
             f"--max-reject-share allows. The first is {origin}, line {first.line}: {first.reason}."

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from threadsift.connectors.records import Reject
-from threadsift.connectors.streams import LONGEST_LINE, InputFile
+from threadsift.connectors.streams import LONGEST_LINE, WHOLE, InputFile, Share
 from threadsift.errors import ThreadsiftError
 
 # An array of records, or a record that is laid out over several lines.
@@ -17,16 +17,18 @@ _DOCUMENT = re.compile(rb"\s*(\[\s*(\{|$)|\{\s*$)")
 
 
 def json_records(
-    file: InputFile, shape: Any = dict[str, Any], may_be_cut: bool = False
+    file: InputFile, shape: Any = dict[str, Any], may_be_cut: bool = False, share: Share = WHOLE
 ) -> Generator[tuple[int, Any], None, None]:
     """Each record as `shape`, or a Reject, with its line or its place in the array. Blank lines are no records.
 
     A last line that is cut off fails the file, unless it `may_be_cut`: then it is one Reject.
     """
     decode = msgspec.json.Decoder(shape).decode
-    number, line, started = 0, b"", False
-    lines = chain.from_iterable(file.lines())
+    number, line, started = 0, b"", share.number > 0
+    lines = chain.from_iterable(file.lines(share))
     for number, line in enumerate(lines, 1):
+        if not line:
+            continue
         if not started and line.strip():
             started = True
             if _DOCUMENT.match(line):

@@ -11,7 +11,7 @@ import numpy as np
 
 from threadsift.connectors.json_records import json_records
 from threadsift.connectors.records import LAST_TIME, MICROS, Comment, Reject, Unusable
-from threadsift.connectors.streams import InputFile
+from threadsift.connectors.streams import WHOLE, InputFile, Share
 
 Status = Literal["visible", "deleted", "removed"]
 _PLACEHOLDERS: dict[str | None, Status] = {
@@ -57,8 +57,8 @@ def recognises(record: dict[str, Any]) -> bool:
     return "created_utc" in record and "id" in record and (is_comment or is_post)
 
 
-def read_dump(file: InputFile) -> Iterator[Comment | Reject]:
-    for line, item in json_records(file, Item):
+def read_dump(file: InputFile, share: Share = WHOLE) -> Iterator[Comment | Reject]:
+    for line, item in json_records(file, Item, share=share):
         try:
             yield to_comment(item) if type(item) is Item else item
         except Unusable as error:

@@ -40,6 +40,21 @@ _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[IO[bytes]], Any]] = {
 
 
 @dataclass(frozen=True)
+class Share:
+    """One of several readers of a file. Each must decompress it all, but that is a tenth of the work of parsing."""
+
+    number: int = 0
+    readers: int = 1
+    stripe: int = 1  # Readers take turns at so many blocks.
+
+    def holds(self, block: int) -> bool:
+        return block // self.stripe % self.readers == self.number
+
+
+WHOLE = Share()
+
+
+@dataclass(frozen=True)
 class InputFile:
     place: str
     size: int
@@ -70,18 +85,22 @@ class InputFile:
         except (OSError, zstd.ZstdError, lzma.LZMAError, zlib.error) as error:
             raise ThreadsiftError(f"{self.place} is damaged ({error}). Download or copy it again.") from error
 
-    def lines(self) -> Iterator[list[bytes]]:
-        """Batches of UTF-8 lines, cut at line feeds alone. The last is what follows the final one, often nothing."""
+    def lines(self, share: Share = WHOLE) -> Iterator[list[bytes]]:
+        """Batches of UTF-8 lines, cut at line feeds alone. The last is what follows the final one, often nothing.
+
+        A line that ends in another reader's block is left empty.
+        """
         pieces: list[bytes] = []
-        for block in self._utf8_blocks():
-            lines = block.split(b"\n")
+        for number, block in enumerate(self._utf8_blocks()):
+            is_own = share.holds(number)
+            lines = block.split(b"\n") if is_own else [b""] * block.count(b"\n") + [block[block.rfind(b"\n") + 1 :]]
             pieces.append(lines[0])
             if sum(map(len, pieces)) > LONGEST_LINE:
                 raise ThreadsiftError(f"{self.place} has a line longer than {LONGEST_LINE >> 20} MiB, the limit.")
             if len(lines) > 1:
-                lines[0], pieces = b"".join(pieces), [lines[-1]]
+                lines[0], pieces = b"".join(pieces) if is_own else b"", [lines[-1]]
                 yield lines[:-1]
-        yield [b"".join(pieces)]
+        yield [b"".join(pieces) if share.number == 0 else b""]
 
     def _utf8_blocks(self) -> Iterator[bytes]:
         """UTF-8 is passed on undecoded, so that one bad byte costs one line."""

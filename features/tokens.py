@@ -61,7 +61,7 @@ def tokenise(texts: pa.Array | pa.ChunkedArray, folding: Array) -> Tokens:
     words = _tokenise(content, starts, np.diff(starts).max(initial=0) + _PADDING, folding, room)
     of_tokens = (column[: room.text_starts[-1]] for column in (room.word, room.start, room.end, room.flags))
     of_words = room.word_hash[:words], room.word_starts[: words + 1], room.letters[: room.word_starts[words]]
-    return Tokens(room.text_starts, *of_tokens, *of_words)
+    return Tokens._make([room.text_starts, *of_tokens, *of_words])
 
 
 @kernel

@@ -6,18 +6,17 @@ from typing import Annotated
 from typer import Option
 
 from threadsift import storage
-from threadsift.connectors.batches import check_rejects
 from threadsift.connectors.files import Files
 from threadsift.connectors.records import Request, Source, Unit
 from threadsift.connectors.registry import configured_sources
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.jobs import options as opt
 from threadsift.jobs.launch import launch
-from threadsift.jobs.staging import Staged, screens, stage
+from threadsift.jobs.staging import Staged, screens, stage, without_repeats
 from threadsift.log import log
 from threadsift.settings import Days, Settings, fingerprint, load_settings
 from threadsift.spark import describe_failure, progress
-from threadsift.tables.comments import store_comments
+from threadsift.tables.comments import new_tidy_days, store_comments
 from threadsift.tables.runs import Run
 from threadsift.tables.turns import writing
 from threadsift.tables.warehouse import Warehouse
@@ -103,15 +102,12 @@ def _ingest_units(run: Run, units: list[Unit], days: Days) -> None:
         return
     with run.timed("read"), progress(run.spark, f"Reading {len(fresh):,} input(s)"):
         staged = stage(run, fresh, screens(run.warehouse, comments, days))
-    if errors := [part.error for part in staged if part.error]:
-        raise ThreadsiftError(errors[0] + (f" {len(errors) - 1} more input(s) failed." if errors[1:] else ""))
-    check_rejects([part.tally for part in staged], run.settings.max_reject_share)
     # Rejects go first. The commit of the comments notes the inputs as done, so nothing may be left after it.
     _store_rejects(run, staged)
     versions.update({fingerprint(unit.origin, days): unit.version for unit in fresh if unit.version})
     if files := [file for part in staged for file in part.comments]:
         with run.timed("store"), progress(run.spark, f"Storing {sum(file.rows for file in files):,} rows"):
-            store_comments(run, comments, files)
+            store_comments(run, comments, files, without_repeats(run, comments, new_tidy_days(comments, files)))
     else:
         comments.swap([])
         if any(unit.version for unit in fresh) and not any(part.tally.records for part in staged):
@@ -126,7 +122,9 @@ def _store_rejects(run: Run, staged: list[Staged]) -> None:
     """An input's rejects replace those from any earlier reading of it."""
     rejects = run.warehouse.table("rejects")
     held = rejects.partitions()
-    earlier = [file for part in staged for file in held.get((fingerprint(part.tally.origin),), [])]
+    earlier = [
+        file for origin in {part.tally.origin for part in staged} for file in held.get((fingerprint(origin),), [])
+    ]
     found = [file for part in staged for file in part.rejects]
     if found or earlier:
         rejects.swap(found, earlier)

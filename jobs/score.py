@@ -91,9 +91,8 @@ def score_summary(run: Run) -> str:
     if not counts["days_scored"]:
         return "Nothing to score: the scores are up to date."
     return (
-        f"Scored {counts['scored']:,} comments on {counts['days_scored']:,} day(s): {counts['flagged']:,} flagged. "
-        f"Another {counts['without_text']:,} have no text."
-    )
+        f"Scored {counts['scored']:,} comments on {counts['days_scored']:,} day(s): {counts['flagged']:,} flagged."
+    ) + (f" Another {counts['without_text']:,} have no text." if counts["without_text"] else "")
 
 
 if __name__ == "__main__":

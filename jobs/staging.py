@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
 
 from threadsift.analysis.erasure import Erasure
-from threadsift.connectors.batches import Screens, Tally, read_batches
+from threadsift.connectors.batches import Screens, Tally, check_rejects, check_unit, read_batches
+from threadsift.connectors.files import shared_out
 from threadsift.connectors.records import Unit
 from threadsift.errors import ThreadsiftError
+from threadsift.features.siphash import siphash
+from threadsift.schemas import COMMENTS
 from threadsift.settings import Days, fingerprint
 from threadsift.spark import GIB, is_local, machine_memory
-from threadsift.tables.delta import DataFile, Table
+from threadsift.tables.delta import DataFile, Partition, Table
+from threadsift.tables.reading import only, scan_files
 from threadsift.tables.runs import Run
 from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
@@ -45,7 +50,7 @@ def screens(warehouse: Warehouse, comments: Table, days: Days) -> Screens:
 
 
 def stage(run: Run, units: Sequence[Unit], screens: Screens) -> list[Staged]:
-    """Bad input comes back as `error`. Raised on the executor, Spark would read it again to no purpose."""
+    """Raises if any input is bad. That is left to the driver, since Spark would try a failed task again."""
     rows, rejects = run.warehouse.layout("comments"), run.warehouse.layout("rejects")
     run_id, most_rejected = run.run_id, run.settings.max_reject_share
 
@@ -67,9 +72,45 @@ def stage(run: Run, units: Sequence[Unit], screens: Screens) -> list[Staged]:
             staged.error = str(error)
         return staged
 
-    return run.spark.sparkContext.parallelize(units, _reader_count(run.spark, len(units))).map(stage_unit).collect()
+    context = run.spark.sparkContext
+    cores = context.defaultParallelism
+    readers = min(cores, max(1, machine_memory() // READER_MEMORY)) if is_local(run.spark) else cores
+    shares = shared_out(units, readers)
+    parts = list(chain.from_iterable(shares))
+    tasks = min(len(parts), readers if readers < cores else 8 * cores)
+    done = iter(context.parallelize(parts, tasks).map(stage_unit).collect())
+    by_unit = [list(islice(done, len(share))) for share in shares]
+    if errors := [
+        error for unit, found in zip(units, by_unit, strict=True) if (error := _fault(unit, found, most_rejected))
+    ]:
+        raise ThreadsiftError(errors[0] + (f" {len(errors) - 1} more input(s) failed." if errors[1:] else ""))
+    staged = list(chain.from_iterable(by_unit))
+    check_rejects([part.tally for part in staged], most_rejected)
+    return staged
 
 
-def _reader_count(spark: SparkSession, units: int) -> int:
-    cores, fit = spark.sparkContext.defaultParallelism, max(1, machine_memory() // READER_MEMORY)
-    return min(units, fit if is_local(spark) and fit < cores else 8 * cores)
+def _fault(unit: Unit, parts: list[Staged], most_rejected: float) -> str | None:
+    if errors := [part.error for part in parts if part.error]:
+        return errors[0]
+    try:
+        check_unit(unit, [part.tally for part in parts], most_rejected)
+    except ThreadsiftError as error:
+        return str(error)
+    return None
+
+
+def without_repeats(run: Run, comments: Table, days: dict[Partition, list[DataFile]]) -> set[Partition]:
+    """The days whose files hold no id twice. Two ids with one hash only send their day the long way."""
+
+    def is_free(day: tuple[Partition, list[str]]) -> bool:
+        batches = scan_files(day[1], only(COMMENTS, "comment_id"))
+        hashes = np.concatenate([siphash(batch["comment_id"], bytes(16)) for batch in batches])
+        hashes.sort()
+        return bool((hashes[1:] != hashes[:-1]).all())
+
+    places, context = [(day, comments.places(files)) for day, files in days.items()], run.spark.sparkContext
+    if not places:
+        return set()
+    return set(
+        context.parallelize(places, min(len(places), context.defaultParallelism)).filter(is_free).keys().collect()
+    )

@@ -1,16 +1,15 @@
 """Brings staged rows into `comments`, rewriting only the days that they change."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from threadsift.errors import ThreadsiftError
 from threadsift.schemas import COMMENTS
 from threadsift.spark import task_count
 from threadsift.tables.delta import DataFile, Partition, Table
-from threadsift.tables.reading import only, read_files
+from threadsift.tables.reading import read_files
 from threadsift.tables.revisions import reached_by_changes, revise
 from threadsift.tables.runs import Run
 from threadsift.tables.versions import TALLY, merge_versions
@@ -21,10 +20,8 @@ FIXED_TIME_SOURCES = {"reddit", "twitter"}
 SMALL_FILE_ROWS = 50_000
 
 
-def store_comments(run: Run, table: Table, staged: list[DataFile]) -> None:
-    """Commit the `staged` files, which lie in the table's folder, merged with what the table holds."""
-    stored = table.partitions()
-    ready = _ready_as_they_are(run.spark, table, [file for file in staged if file.partition not in stored])
+def store_comments(run: Run, table: Table, staged: list[DataFile], ready: set[Partition]) -> None:
+    """Commit the `staged` files, which lie in the table's folder, merged with what it holds but on the `ready` days."""
     to_merge = [file for file in staged if file.partition not in ready]
     added, removed = _merged(run, table, to_merge) if to_merge else ([], [])
     table.discard(to_merge)
@@ -38,17 +35,17 @@ def store_comments(run: Run, table: Table, staged: list[DataFile]) -> None:
     run.counts.update(stored=stored_now, duplicates=duplicates, updated=changed - new, days_changed=len(days))
 
 
-def _ready_as_they_are(spark: SparkSession, table: Table, new: list[DataFile]) -> set[Partition]:
-    """Of days new to the table, those with no id twice and no clutter of small files. Most nights, that is all."""
-    rows, files = _rows_by_partition(new), Counter(file.partition for file in new)
-    tidy = {day for day in rows if day[0] in FIXED_TIME_SOURCES and rows[day] >= (files[day] - 1) * SMALL_FILE_ROWS}
-    if not tidy:
-        return tidy
-    places = table.places(file for file in new if file.partition in tidy)
-    ids = read_files(spark, places, only(COMMENTS, "source", "day", "comment_id"))
-    # Two ids with one hash only send their day the long way.
-    twice = ids.groupBy("source", "day", F.xxhash64("comment_id")).count().where("count > 1")
-    return tidy - {tuple(row) for row in twice.select("source", "day").distinct().collect()}
+def new_tidy_days(table: Table, staged: list[DataFile]) -> dict[Partition, list[DataFile]]:
+    """Days that are new to the table and no clutter of small files. Unless an id repeats, they need no merging."""
+    stored, days = table.partitions(), defaultdict(list)
+    for file in staged:
+        if file.partition not in stored and file.partition[0] in FIXED_TIME_SOURCES:
+            days[file.partition].append(file)
+    return {
+        day: files
+        for day, files in days.items()
+        if sum(file.rows for file in files) >= (len(files) - 1) * SMALL_FILE_ROWS
+    }
 
 
 def _merged(run: Run, table: Table, staged: list[DataFile]) -> tuple[list[DataFile], list[DataFile]]:

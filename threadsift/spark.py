@@ -40,6 +40,9 @@ _DEFAULTS = {
     # We name every file that we read. Above this many, Spark would start a task to look at each.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "20000",
     "spark.sql.files.openCostInBytes": str(2**18),
+    # Else glibc hands each batch's arrays back to the system, and a tenth of a worker's time goes on page faults.
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**27),
 }
 _LOCAL = {
     "spark.master": "local[*]",

@@ -3,10 +3,12 @@ import gzip
 import lzma
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from samples import json_lines, random_dump, read_file, write_dump
 
 from threadsift.connectors import streams
-from threadsift.connectors.streams import find_files, zstd
+from threadsift.connectors.streams import Share, find_files, zstd
 from threadsift.errors import ThreadsiftError
 
 ROWS = random_dump(0, comments=400)
@@ -89,3 +91,12 @@ def test_folders_and_patterns_give_their_data_files(tmp_path):
     assert found("/odd[1].zst") == {"odd[1].zst"}
     with pytest.raises(ThreadsiftError, match="matches no file"):
         found("/*.xz")
+
+
+@given(st.text("ab\n", max_size=60), st.integers(1, 4), st.integers(1, 3))
+def test_each_line_goes_to_exactly_one_reader_under_its_own_number(tmp_path, monkeypatch, text, readers, stripe):
+    monkeypatch.setattr(streams, "BLOCK", 4)
+    (tmp_path / "file").write_text(text)
+    (file,) = find_files(str(tmp_path / "file"))
+    shares = ([line for lines in file.lines(Share(n, readers, stripe)) for line in lines] for n in range(readers))
+    assert [b"".join(versions) for versions in zip(*shares, strict=True)] == text.encode().split(b"\n")

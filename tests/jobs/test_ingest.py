@@ -4,7 +4,8 @@ import pytest
 from deltalake import DeltaTable
 from samples import DAY, START, json_lines, random_dump, reddit_comment, write_dump
 
-from threadsift.connectors.streams import zstd
+from threadsift.connectors import files
+from threadsift.connectors.streams import find_files, zstd
 
 COUNTS = "SELECT records_in, stored, duplicates, rejects FROM runs ORDER BY started_at"
 
@@ -49,6 +50,20 @@ def test_one_bad_input_fails_the_run_with_nothing_committed(ingest, query, tmp_p
     assert str(tmp_path / "bad") in message
     assert query("SELECT 1 FROM comments UNION ALL SELECT 1 FROM rejects") == []
     assert query("SELECT outcome, 'Error: ' || error AS error FROM runs") == [{"outcome": "failed", "error": message}]
+
+
+def test_two_readers_share_a_large_file_and_its_rejects_count_as_one_file(ingest, query, tmp_path, monkeypatch):
+    """The bad lines are over 1% of one reader's share, but not of the file."""
+    monkeypatch.setattr(files, "SHARE_BYTES", 2**20)
+    monkeypatch.setattr(files, "STRIPE_BLOCKS", 1)
+    rows = [reddit_comment(f"c{number % 2990}", "word " * 200) for number in range(3000)]
+    dump = write_dump(tmp_path / "dump", [*rows[:1200], *[b"{broken"] * 25, *rows[1200:]])
+    assert [len(parts) for parts in files.shared_out([files.FileUnit(find_files(str(dump))[0], None, "")], 2)] == [2]
+    for _ in range(2):
+        dump.touch()
+        ingest(dump)
+    assert [tuple(run.values()) for run in query(COUNTS)] == [(3025, 2990, 10, 25), (3025, 0, 3000, 25)]
+    assert [row["line"] for row in query("SELECT line FROM rejects ORDER BY 1")] == list(range(1201, 1226))
 
 
 def test_the_share_of_rejects_and_the_days_are_settings(ingest, query, tmp_path):
