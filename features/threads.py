@@ -82,6 +82,16 @@ def find_places(rows: pa.Table, window: Window) -> Places:
     return places
 
 
+def bears_on_wanted(batch: pa.Table, window: Window) -> Array:
+    """The rows that are `wanted`, or whose score one of those may look at. The last thread may go on in the next batch."""
+    if "wanted" not in batch.column_names:
+        return np.ones(len(batch), bool)
+    wanted, threads = batch["wanted"].to_numpy(), np.cumsum(_opens_thread(batch))
+    found = np.append(wanted | (threads == threads[-1]), False)  # The extra one is what NONE points at.
+    found[find_places(batch, window).neighbours[wanted]] = True
+    return np.asarray(found[:-1])
+
+
 def _opens_thread(rows: pa.Table) -> Array:
     """A row without a thread is a thread of its own."""
     thread, source = rows["thread_id"], rows["source"].fill_null("")

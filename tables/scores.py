@@ -18,6 +18,7 @@ from threadsift.tables.delta import DataFile, Partition, Table
 from threadsift.tables.reading import read_files
 
 ROWS_IN_COMMIT = 25_000_000  # A long backfill that is stopped loses at most this much work.
+BROADCAST_THREADS = 3_000_000
 TALLY = ["scored", "flagged", "score"]
 State = Literal["current", "other_model", "stale"]
 
@@ -79,10 +80,18 @@ def read_for_scoring(spark: SparkSession, comments: Table, plan: Plan, columns: 
     wanted = read_files(spark, comments.places(plan.files), columns).withColumn("wanted", F.lit(True))
     if not plan.context:
         return wanted
-    near = read_files(spark, comments.places(plan.context), columns).withColumn("wanted", F.lit(False))
+    of_context = pa.schema(column for column in columns if column.name not in ("community", "status"))
+    near = read_files(spark, comments.places(plan.context), of_context).withColumn("wanted", F.lit(False))
     # A collision of hashes only lets through a thread that nobody needs.
     threads = wanted.select(F.xxhash64("thread_id").alias("thread_hash")).distinct()
-    return wanted.unionByName(near.join(threads, F.xxhash64("thread_id") == F.col("thread_hash"), "left_semi"))
+    if sum(file.rows for file in plan.files) <= BROADCAST_THREADS or _threads_in(wanted) <= BROADCAST_THREADS:
+        threads = F.broadcast(threads)  # Left to itself, Spark would shuffle the whole week to join it.
+    going_on = near.join(threads, F.xxhash64("thread_id") == F.col("thread_hash"), "left_semi")
+    return wanted.unionByName(going_on, allowMissingColumns=True)
+
+
+def _threads_in(rows: DataFrame) -> int:
+    return int(rows.select(F.approx_count_distinct("thread_id")).collect()[0][0])
 
 
 def commit_scores(comments: Table, scores: Table, written: list[DataFile], scorer: Scorer, run_id: str) -> None:
