@@ -1,6 +1,6 @@
 """Thread-context features: how like its surroundings a comment is, and how hostile they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -24,12 +24,18 @@ class Context:
     opening: Array
     neighbours: Array  # Those with text.
 
+    def given_scores(self, text_scores: Array) -> "Context":
+        """The same context under another model's text scores."""
+        features = np.column_stack([self.features[:, :3], *_hostility(text_scores, self.parent, self.neighbours)])
+        features[np.isnan(text_scores[self.span])] = np.nan
+        return replace(self, features=features)
+
 
 def thread_context(rows: pa.Table, span: slice, window: Window) -> Context:
     """`rows` are sorted by thread, and carry their vectors and a `text_score` that is NaN where there is no text."""
     first, last, opening, parent, neighbours = (part[span] for part in find_places(rows, window))
-    hostility = np.append(rows["text_score"].to_numpy(), np.nan)  # The extra one is what NONE points at.
-    has_text, own = ~np.isnan(hostility), np.arange(span.start, span.stop)
+    text_scores, own = rows["text_score"].to_numpy(), np.arange(span.start, span.stop)
+    has_text = np.append(~np.isnan(text_scores), False)  # The extra one is what NONE points at.
     is_post = opening == own
     is_reply = pc.is_valid(rows["parent_id"][span]).to_numpy()
     status = np.select(
@@ -50,12 +56,16 @@ def thread_context(rows: pa.Table, span: slice, window: Window) -> Context:
             _mean(similarities[:, 1:]),
             similarities[:, 0],
             np.where(is_post & (not window.both_sides), np.nan, to_thread),
-            hostility[parent],
-            _mean(hostility[neighbours]),
+            *_hostility(text_scores, parent, neighbours),
         ]
     )
     features[~has_text[own]] = np.nan
     return Context(span, features, STATUSES.take(status), parent, opening, others[:, 1:])
+
+
+def _hostility(text_scores: Array, parent: Array, neighbours: Array) -> tuple[Array, Array]:
+    scores = np.append(text_scores, np.nan)
+    return scores[parent], _mean(scores[neighbours])
 
 
 def _mean(values: Array) -> Array:

@@ -83,7 +83,7 @@ def find_places(rows: pa.Table, window: Window) -> Places:
 
 
 def bears_on_wanted(batch: pa.Table, window: Window) -> Array:
-    """The rows that are `wanted`, or whose score one of those may look at. The last thread may go on in the next batch."""
+    """The `wanted` rows, and those whose scores they may look at. The last thread may go on in the next batch."""
     if "wanted" not in batch.column_names:
         return np.ones(len(batch), bool)
     wanted, threads = batch["wanted"].to_numpy(), np.cumsum(_opens_thread(batch))

@@ -40,7 +40,7 @@ def train(
     ] = None,
     threshold: Annotated[float | None, Option(min=0, max=1, help="Default: the best F1 on held-out rows.")] = None,
     clear_cases: Annotated[
-        str | None, Option(metavar="SOURCE", help="For fast: a source of blunt attacks, the like of which always flag.")
+        str | None, Option(metavar="SOURCE", help="A source of blunt attacks, the like of which always flag.")
     ] = None,
     encoder: Annotated[
         str | None, Option(metavar="NAME|DIR", help="For careful: the BERT to start from. Default: all-MiniLM-L6-v2.")

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 from scipy.special import expit, logit
 
 from threadsift.features.compiled import Array
-from threadsift.features.context import Context, thread_context
+from threadsift.features.context import Context
 from threadsift.features.lexicon import Lexicon
 from threadsift.features.ngrams import TERMS
 from threadsift.features.signals import evidence
 from threadsift.features.tfidf import Terms
 from threadsift.features.threads import Window
 from threadsift.model.recipes import new_detector
-from threadsift.model.scoring import Detector, describe
+from threadsift.model.scoring import Detector, describe, embedded
 from threadsift.schemas import with_columns
 
 BASE = "base."  # What the names of the base model's arrays start with.
@@ -46,7 +46,7 @@ class Adapted:
     def judge(self, rows: pa.Table, context: Context) -> Array:
         # The base learned what a hostile neighbour means on its own scale, so it is shown its own scores.
         as_base = with_columns(rows, {"text_score": rows["base_text_score"]})
-        scores = self._base.judge(as_base, thread_context(as_base, context.span, self.window))
+        scores = self._base.judge(as_base, context.given_scores(as_base["text_score"].to_numpy()))
         return self._corrected(scores, rows["correction"][context.span].to_numpy())
 
     def evidence(self, texts: pa.Array) -> pa.Array:
@@ -66,8 +66,7 @@ class Adapted:
 
     @cached_property
     def _base(self) -> Detector:
-        arrays = {name.removeprefix(BASE): array for name, array in self.arrays.items() if name.startswith(BASE)}
-        return new_detector(self.settings["base_recipe"], self.settings["base_settings"], arrays)
+        return new_detector(self.settings["base_recipe"], self.settings["base_settings"], embedded(self.arrays, BASE))
 
     @cached_property
     def _lexicon(self) -> Lexicon:

@@ -12,10 +12,11 @@ from scipy.special import expit, logit
 from threadsift.features.compiled import Array
 from threadsift.features.context import Context
 from threadsift.features.plain_text import plain_texts
-from threadsift.features.threads import Window
+from threadsift.features.threads import Window, bears_on_wanted
 from threadsift.model.encoder import Encoder
-from threadsift.model.fast import Fast
+from threadsift.model.fast import Fast, floor_from
 from threadsift.model.nudge import nudge
+from threadsift.model.scoring import embedded
 
 FAST = "fast."  # What the names of the `fast` model's arrays start with.
 
@@ -37,10 +38,11 @@ class Careful:
         first = self.fast.describe(rows)
         # The gate is a fixed score, never a rank, so that no text's fate depends on the others in its batch.
         is_read = (first["text_score"] >= self.settings["gate"]) & np.array(rows["text"].is_valid())
-        encoded = np.zeros(len(rows))
-        encoded[is_read] = self.encoder.log_odds(plain_texts(rows["text"].filter(is_read), self.fast.lexicon.folding))
+        is_read &= bears_on_wanted(rows, self.window)  # Most rows from earlier days only lend their words.
+        encoded, clear = np.zeros((2, len(rows)))
+        encoded[is_read], clear[is_read] = self.read(rows["text"].filter(is_read))
         odds = blended(self.arrays["blend"], encoded, logit(first["text_score"]))
-        least = np.where(is_read, upheld(first["floor"], encoded), first["floor"])
+        least = np.where(is_read, np.maximum(first["floor"], floor_from(clear)), first["floor"])
         return first | {
             "text_score": np.where(is_read, expit(np.maximum(odds, least)), first["text_score"]),
             "floor": least,
@@ -56,23 +58,21 @@ class Careful:
     def evidence(self, texts: pa.Array) -> pa.Array:
         return self.fast.evidence(texts)
 
+    def read(self, texts: pa.Array | pa.ChunkedArray) -> Array:
+        """The encoder's log odds that each text is an attack, and that it is a clear case."""
+        return self.encoder.log_odds(plain_texts(texts, self.fast.lexicon.folding), self.arrays["heads"])
+
     @cached_property
     def encoder(self) -> Encoder:
         task = TaskContext.get()
         graph, tokenizer = (self.arrays[name].tobytes() for name in ("graph", "tokenizer"))
-        return Encoder(graph, tokenizer.decode(), threads=task.cpus() if task else 0)
+        return Encoder(graph, tokenizer.decode(), threads=task.cpus() if task else pa.cpu_count())
 
     @cached_property
     def fast(self) -> Fast:
-        own = {name.removeprefix(FAST): array for name, array in self.arrays.items() if name.startswith(FAST)}
-        return Fast(self.settings, own)
+        return Fast(self.settings, embedded(self.arrays, FAST))
 
 
 def blended(blend: Array, encoded: Array, fast_odds: Array) -> Array:
     """Calibrated given the `fast` score, and so for whichever texts a gate on that score lets through."""
     return np.asarray(blend[0] * encoded + blend[1] * fast_odds + blend[2])
-
-
-def upheld(floor: Array, encoded: Array) -> Array:
-    """A blunt sentence still flags its comment, unless the encoder finds the text harmless."""
-    return np.where(encoded > 0, floor, -np.inf)

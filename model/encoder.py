@@ -1,14 +1,18 @@
 """Runs the fine-tuned encoder with ONNX Runtime."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 from tokenizers import Tokenizer
+
+from threadsift.features.compiled import Array
 
 CHUNK, OVERLAP = 96, 12  # In word pieces.
 BATCH_PIECES = 512  # Larger batches fall out of the processor's cache.
+TEXTS_AT_ONCE = 10_000
 
 
 def chunked(tokenizer: Tokenizer, texts: list[str]) -> list[list[list[int]]]:
@@ -25,23 +29,40 @@ def chunked(tokenizer: Tokenizer, texts: list[str]) -> list[list[list[int]]]:
 
 class Encoder:
     def __init__(self, graph: bytes, tokenizer: str, threads: int) -> None:
-        """With 0 threads, it uses every core."""
+        # Batches are too small to share out well, so each thread takes whole ones.
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
         onnxruntime.disable_telemetry_events()
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        self._tokenizer = Tokenizer.from_str(tokenizer)
+        self._tokenizer, self._threads = Tokenizer.from_str(tokenizer), threads
 
-    def log_odds(self, texts: list[str]) -> NDArray[np.float64]:
-        """Of each text's worst chunk. A batch holds chunks of one length, so no padding can touch a result."""
-        by_length = defaultdict(list)
-        for row, text in enumerate(chunked(self._tokenizer, texts)):
-            for chunk in text:
-                by_length[len(chunk)].append((row, chunk))
-        worst = np.full(len(texts), -np.inf)
-        for length, group in by_length.items():
-            size = BATCH_PIECES // length
-            for start in range(0, len(group), size):
-                rows, chunks = zip(*group[start : start + size], strict=True)
-                np.maximum.at(worst, list(rows), self._session.run(None, {"pieces": np.array(chunks)})[0].ravel())
-        return worst
+    def log_odds(self, texts: list[str], heads: Array) -> Array:
+        """For each head, that of each text's worst chunk. A head weighs a summary, and ends in its intercept."""
+        worst = np.full((len(texts), len(heads)), -np.inf)
+        for rows, summaries in self.summaries(texts):
+            # No BLAS, whose rounding depends on a row's place in its batch.
+            np.maximum.at(worst, rows, (summaries[:, None] * heads[:, :-1]).sum(axis=2) + heads[:, -1])
+        return worst.T
+
+    def summaries(self, texts: list[str]) -> Iterator[tuple[Array, Array]]:
+        """For batches of chunks, their rows and summaries: the last layer's first piece and the one before's mean."""
+        with ThreadPoolExecutor(self._threads) as pool:
+            for start in range(0, len(texts), TEXTS_AT_ONCE):
+                chunks = chunked(self._tokenizer, texts[start : start + TEXTS_AT_ONCE])
+                yield from pool.map(self._summarise, _batches(chunks, start))
+
+    def _summarise(self, batch: list[tuple[int, list[int]]]) -> tuple[Array, Array]:
+        rows, chunks = map(np.array, zip(*batch, strict=True))
+        first, before = self._session.run(None, {"pieces": chunks})
+        return rows, np.column_stack([first[:, 0], before.mean(axis=1)])
+
+
+def _batches(texts: list[list[list[int]]], first_row: int) -> Iterator[list[tuple[int, list[int]]]]:
+    """Each holds chunks of one length, so that no padding can touch a result."""
+    by_length = defaultdict(list)
+    for row, text in enumerate(texts, first_row):
+        for chunk in text:
+            by_length[len(chunk)].append((row, chunk))
+    for length, group in by_length.items():
+        size = BATCH_PIECES // length
+        yield from (group[start : start + size] for start in range(0, len(group), size))

@@ -60,11 +60,11 @@ def _quantised(rows: NDArray[np.float32], largest: int) -> tuple[NDArray[np.int8
 
 
 def to_onnx(weights: Arrays, ranges: Arrays, heads: int, epsilon: float) -> bytes:
-    """From `pieces`, chunks of one length, to each one's log odds.
+    """From `pieces`, chunks of one length, to the last layer's first piece and the whole of the layer before.
 
     `ranges` holds, for each linear layer, the lowest and the highest input of each channel.
     """
-    graph = _Graph({name.removeprefix("encoder."): values for name, values in weights.items()}, ranges)
+    graph = _Graph(weights, ranges)
     op, named = graph.op, graph.weights
     steps, scales = _quantised(named["embeddings.word_embeddings.weight"], largest=127)
     words = op(
@@ -75,9 +75,9 @@ def to_onnx(weights: Arrays, ranges: Arrays, heads: int, epsilon: float) -> byte
     hidden = op("LayerNormalization", hidden, *graph.both("embeddings.LayerNorm"), epsilon=epsilon)
 
     def added_back(rows: str, skipped: str, name: str) -> str:
-        (product,), constants = graph.products(rows, f"{name}.dense"), graph.both(f"{name}.LayerNorm")
-        constants.append(named[f"{name}.dense.bias"])
-        return op("SkipLayerNormalization", product, skipped, *constants, domain=_RUNTIME, epsilon=epsilon)
+        (product,) = graph.products(rows, f"{name}.dense")
+        total = op("Add", op("Add", product, named[f"{name}.dense.bias"]), skipped)
+        return op("LayerNormalization", total, *graph.both(f"{name}.LayerNorm"), epsilon=epsilon)
 
     layers = sum(name.endswith("query.weight") for name in named)
     for number in range(layers):
@@ -94,12 +94,9 @@ def to_onnx(weights: Arrays, ranges: Arrays, heads: int, epsilon: float) -> byte
         inner = f"{layer}.intermediate.dense"
         widened = op("BiasGelu", *graph.products(hidden, inner), named[f"{inner}.bias"], domain=_RUNTIME)
         hidden = added_back(widened, hidden, f"{layer}.output")
-    # Summed in doubles, in which the order of the terms is lost below a float's precision.
-    votes = op("Cast", op("Mul", hidden, named["head.weight"][0]), to=TensorProto.DOUBLE)
-    odds = op("Cast", op("ReduceSum", votes, np.array([2])), to=TensorProto.FLOAT)
 
     given = helper.make_tensor_value_info("pieces", TensorProto.INT64, ["chunks", "length"])
-    found = helper.make_tensor_value_info(odds, TensorProto.FLOAT, ["chunks", 1, 1])
-    whole = helper.make_graph(graph.nodes, "encoder", [given], [found], graph.constants)
+    found = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * 3) for name in (hidden, everything)]
+    whole = helper.make_graph(graph.nodes, "encoder", [given], found, graph.constants)
     versions = [helper.make_opsetid("", 17), helper.make_opsetid(_RUNTIME, 1)]
     return bytes(helper.make_model(whole, opset_imports=versions, ir_version=9).SerializeToString())

@@ -82,7 +82,11 @@ class Fast:
 
 def floor(signals: Array, cut: Array) -> Array:
     """The least log odds of a comment. One blunt sentence is an attack, whatever surrounds it."""
-    beyond = bluntness(signals) - cut
+    return floor_from(bluntness(signals) - cut)
+
+
+def floor_from(beyond: Array) -> Array:
+    """It falls away steeply short of the cut, and past it rises only enough to keep an order."""
     return np.asarray(logit(CHANCE_AT_CUT) + np.where(beyond < 0, 3 * beyond, 0.1 * beyond))
 
 

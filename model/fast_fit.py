@@ -28,7 +28,6 @@ FLOOR_FALSE_ALARMS = 0.004  # The share of held-out harmless comments that the b
 class Fitted:
     model: Model
     held_out: Array  # For each row, its text's score from stages that had not seen its thread.
-    held_out_in_context: Array
     vectors: Vectors
 
 
@@ -73,4 +72,4 @@ def fit_with_held_out(training: Training) -> Fitted:
     vectors = terms.word_vectors()
     context, in_context = fit_nudge(training, vectors, odds, least)
     model = Model("fast", Fast(settings, arrays | context), *training.operating_point(in_context))
-    return Fitted(model, expit(np.maximum(odds, least)), in_context, vectors)
+    return Fitted(model, expit(np.maximum(odds, least)), vectors)

@@ -120,6 +120,11 @@ def describe(detector: Detector, rows: pa.Table) -> pa.Table:
     return with_columns(rows, columns | {"text_score": np.where(blank, np.nan, columns["text_score"])})
 
 
+def embedded(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+    """The arrays of a model that another holds inside it."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
 def _as_column(texts: list[str | None]) -> pa.Array:
     try:
         return pa.array(texts, pa.string(), from_pandas=True)

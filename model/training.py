@@ -34,7 +34,7 @@ class Training:
     calibrate_on: str | None = None  # The source whose rate of attacks is natural. None is all of them.
     base_rate: float | None = None
     threshold: float | None = None
-    clear_cases: str | None = None  # For `fast`, the source whose attacks are beyond doubt.
+    clear_cases: str | None = None  # For `fast` and `careful`, the source whose attacks are beyond doubt.
     profanity: tuple[str, ...] | None = None  # For `yin2009`, in place of our list.
     encoder: str | None = None  # For `careful`, the network to start from.
     set_aside: Array | None = None  # Rows, in sorted order, that have no held-out score to calibrate on.

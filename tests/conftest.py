@@ -36,6 +36,11 @@ def model():
     return load_model()
 
 
+@pytest.fixture(scope="session")
+def careful():
+    return load_model("careful")
+
+
 @dataclass
 class Outcome:
     code: int

@@ -1,7 +1,8 @@
 """Rebuilds the bundled `careful`: python training/careful.py LABELLED_DIR OUT_DIR
 
-It is `threadsift train --recipe careful`, but for two things. The rows that the encoder never sees are those that
-accuracy is reported on. And harmless rows are thinned out, so that two cores manage in under an hour.
+It is `threadsift train --recipe careful`, but for three things. The rows that the encoder never sees are those that
+accuracy is reported on. Harmless rows are thinned out, so that two cores manage in under an hour. And the head
+for clear cases also learns from `written/subtle/`.
 """
 
 import sys
@@ -31,16 +32,21 @@ CHANCES = {
 }
 
 
-def tuned(training: Training) -> careful_fit.Tuned:
+def reported(training: Training) -> np.ndarray:
+    return np.any([(training.sources == name) & is_reported(name, training.rows) for name in TRAINED_ON], axis=0)
+
+
+def main(data: Path, out: Path) -> None:
+    training, with_subtle = (Training(training_rows(data, subtle), **OPTIONS) for subtle in (False, True))
     chances = np.array([CHANCES[source] for source in training.sources])
-    weights = np.where(training.labels, *chances.T) * np.where(training.sources == "made_up", training.weights, 1)
-    unseen = np.any([(training.sources == name) & is_reported(name, training.rows) for name in TRAINED_ON], axis=0)
-    return careful_fit.tune(training, weights * (training.weights > 0), unseen)
+    own = np.where(training.sources == "made_up", training.weights, training.weights > 0)
+    tuned = careful_fit.tune(training, np.where(training.labels, *chances.T) * own * ~reported(training))
+    clear = careful_fit.clear_head(with_subtle, tuned, ~reported(with_subtle))
+    # Fitted again only for its held-out scores. Below a gate, scores should be the bundled model's own.
+    fast = replace(fast_fit.fit_with_held_out(training), model=load_model("fast"))
+    save_model(careful_fit.blend(training, fast, tuned, clear, reported(training)), out)
 
 
 if __name__ == "__main__":
     show_logs(verbose=False)
-    everything = Training(training_rows(Path(sys.argv[1])), **OPTIONS)
-    # Fitted again only for its held-out scores. Below a gate, scores should be the bundled model's own.
-    fast = replace(fast_fit.fit_with_held_out(everything), model=load_model("fast"))
-    save_model(careful_fit.blend(everything, fast, tuned(everything)), Path(sys.argv[2]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

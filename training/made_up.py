@@ -14,8 +14,11 @@ DISGUISED_SHARE = 0.2
 WEIGHTS = {"templates": 0.3, "threats": 0.6, "put_downs": 0.3, "insults_crude": 2, "threats_plain": 2}
 
 
-def made_up_rows() -> pd.DataFrame:
-    """A template's sentences share a thread, so that no fold is tested on the twins of its training rows."""
+def made_up_rows(subtle: bool = False) -> pd.DataFrame:
+    """A template's sentences share a thread, so that no fold is tested on the twins of its training rows.
+
+    `subtle` is for a neural network: it adds `written/subtle/`, which would only mislead a model of n-grams.
+    """
     templates = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     words = {name: choices.split("|") for name, choices in templates["words"].items()}
     rng, rows = random.Random(2009), []
@@ -26,10 +29,11 @@ def made_up_rows() -> pd.DataFrame:
                 rows += [
                     (f"{kind}-{number}", text, verdict == "attacks", WEIGHTS["templates"]) for text in sorted(texts)
                 ]
-    for path in sorted(Path(__file__).with_name("written").glob("*.txt")):
+    weights = WEIGHTS | {"threats": 2, "put_downs": 1} if subtle else WEIGHTS
+    for path in sorted(Path(__file__).with_name("written").glob("**/*.txt" if subtle else "*.txt")):
         lines = path.read_text(encoding="utf-8").splitlines()
         rows += [
-            (f"{path.stem}-{number}", line, "harmless" not in path.stem, WEIGHTS.get(path.stem, 1))
+            (f"{path.stem}-{number}", line, "harmless" not in path.stem, weights.get(path.stem, 1))
             for number, line in enumerate(lines)
         ]
     made_up = pd.DataFrame(rows, columns=["thread_id", "text", "label", "weight"])

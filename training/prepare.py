@@ -14,12 +14,16 @@ WEIGHTS = {"cad": 1, "cmv": 1, "jigsaw": 0.3, "civil_comments": 0.3, "toxic_span
 OPTIONS = {"calibrate_on": "cad", "clear_cases": "made_up", "threshold": 0.5}  # As in `make model`.
 
 
-def training_rows(data: Path) -> pa.Table:
+def public_rows(data: Path) -> pa.Table:
     parts = []
     for name, weight in WEIGHTS.items():
         rows = read_corpus(data, name).drop_columns(["weight"])
         parts.append(rows.append_column("weight", pa.repeat(float(weight), len(rows))))
-    return pa.concat_tables([*parts, as_labelled(made_up_rows(), "made_up")])
+    return pa.concat_tables(parts)
+
+
+def training_rows(data: Path, subtle: bool = False) -> pa.Table:
+    return pa.concat_tables([public_rows(data), as_labelled(made_up_rows(subtle), "made_up")])
 
 
 if __name__ == "__main__":

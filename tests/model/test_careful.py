@@ -14,11 +14,6 @@ from threadsift.model import load_model
 from threadsift.model.encoder import CHUNK, chunked
 
 
-@pytest.fixture(scope="module")
-def careful():
-    return load_model("careful")
-
-
 def test_the_encoder_reads_the_authors_own_words_undisguised():
     text = "> you fool\nI’m 21, u/ann said “1d10t” at www.example.org. L o s e r!"
     assert plain_texts(pa.array([text, None]), folding_table()) == ['I\'m 21 , @user said " idiot " at url loser !', ""]
@@ -47,6 +42,17 @@ def test_a_score_does_not_depend_on_its_batch_or_its_partition(careful, cli, que
     cli("run", dump, "--warehouse", warehouse, "--model", "careful", "--gate", 0.1, "--partitions", 7)
     expected = load_model("careful", gate=0.1).score_table(rows).select(["comment_id", "score", "stage"])
     assert query("SELECT comment_id, score, stage FROM scores ORDER BY 1") == expected.sort_by("comment_id").to_pylist()
+
+
+def test_earlier_days_are_read_only_as_far_as_tonights_scores_need(careful, monkeypatch):
+    rows = to_table([comment(f"c{n}", f"Point {n}.", (n and f"c{n - 1}") or None, n, thread="a") for n in range(9)])
+    rows = pa.concat_tables([rows, to_table([comment("d", thread="b")])])
+    expected, read = careful.score_table(rows).slice(8), []
+    encode = careful.detector.read
+    monkeypatch.setattr(careful.detector, "read", lambda texts: read.extend(texts.to_pylist()) or encode(texts))
+    (found,) = careful.score_batches([rows.append_column("wanted", [np.arange(10) >= 8])])
+    assert found.drop_columns("wanted").to_pylist() == expected.to_pylist()
+    assert read == ["Point 5.", "Point 6.", "Point 7.", "Point 8.", "Sounds fine."]
 
 
 def test_below_the_gate_the_fast_score_stands(careful, model):
