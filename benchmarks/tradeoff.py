@@ -28,8 +28,7 @@ from threadsift.connectors.corpora import read_corpus
 from threadsift.connectors.reddit import read_dump
 from threadsift.connectors.streams import find_files
 from threadsift.model import Model, load_model
-from threadsift.model.careful import blended
-from threadsift.model.fast import floor_from
+from threadsift.model.careful import blended, second_floor
 from threadsift.model.recipes import fitter
 from threadsift.model.store import save_model
 from threadsift.model.training import Training
@@ -53,7 +52,7 @@ def paper_model(recipe: str, data: Path, cache: Path) -> Model:
 def precisions(rows: pa.Table, peers: pa.Table, gates: dict[str, float], papers: dict[str, Model]) -> dict[str, float]:
     careful, first = load_model("careful").detector, rows["text_score"].to_numpy()
     encoded, clear = careful.read(rows["text"])
-    least = np.maximum(careful.fast.describe(rows)["floor"], floor_from(clear))
+    least = second_floor(careful.fast.describe(rows)["past_blunt_cut"], clear)
     second = expit(np.maximum(blended(careful.arrays["blend"], encoded, logit(first)), least))
     scores = {"fast": first} | {name: np.where(first >= gate, second, first) for name, gate in gates.items()}
     scores |= {name: model.score_texts(rows["text"]) for name, model in papers.items()}

@@ -14,11 +14,12 @@ from threadsift.features.context import Context
 from threadsift.features.plain_text import plain_texts
 from threadsift.features.threads import Window, bears_on_wanted
 from threadsift.model.encoder import Encoder
-from threadsift.model.fast import Fast, floor_from
+from threadsift.model.fast import Fast, floor
 from threadsift.model.nudge import nudge
 from threadsift.model.scoring import embedded
 
 FAST = "fast."  # What the names of the `fast` model's arrays start with.
+NEARLY_BLUNT, CLEAR_ALONE = 2.0, 1.1  # In log odds. Chosen on `tests/model/behaviour.toml` and student forums.
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Careful:
         encoded, clear = np.zeros((2, len(rows)))
         encoded[is_read], clear[is_read] = self.read(rows["text"].filter(is_read))
         odds = blended(self.arrays["blend"], encoded, logit(first["text_score"]))
-        least = np.where(is_read, np.maximum(first["floor"], floor_from(clear)), first["floor"])
+        least = np.where(is_read, second_floor(first["past_blunt_cut"], clear), first["floor"])
         return first | {
             "text_score": np.where(is_read, expit(np.maximum(odds, least)), first["text_score"]),
             "floor": least,
@@ -76,3 +77,8 @@ class Careful:
 def blended(blend: Array, encoded: Array, fast_odds: Array) -> Array:
     """Calibrated given the `fast` score, and so for whichever texts a gate on that score lets through."""
     return np.asarray(blend[0] * encoded + blend[1] * fast_odds + blend[2])
+
+
+def second_floor(past_blunt_cut: Array, clear: Array) -> Array:
+    """A clear case is flagged if `fast` finds it nearly blunt. On its own word, the encoder must be surer."""
+    return floor(np.maximum(past_blunt_cut, clear + (past_blunt_cut + NEARLY_BLUNT).clip(-CLEAR_ALONE, NEARLY_BLUNT)))

@@ -34,11 +34,13 @@ class Fast:
     def describe(self, rows: pa.Table) -> dict[str, Any]:
         terms = self.terms(rows["text"])
         found = self.signals(terms)
-        odds, least = second_stage(self.arrays, found), floor(found, self.arrays["blunt_cut"])
+        odds, past_cut = second_stage(self.arrays, found), bluntness(found) - self.arrays["blunt_cut"]
+        least = floor(past_cut)
         return {
             "text_score": expit(np.maximum(odds, least)),
             "log_odds": odds,
             "floor": least,
+            "past_blunt_cut": past_cut,
             **terms.word_vectors().columns(),
         }
 
@@ -80,13 +82,8 @@ class Fast:
         return np.asarray(self.arrays["heads"].sum(axis=0, dtype=np.float32) * np.float32(WEIGHT_STEP))
 
 
-def floor(signals: Array, cut: Array) -> Array:
-    """The least log odds of a comment. One blunt sentence is an attack, whatever surrounds it."""
-    return floor_from(bluntness(signals) - cut)
-
-
-def floor_from(beyond: Array) -> Array:
-    """It falls away steeply short of the cut, and past it rises only enough to keep an order."""
+def floor(beyond: Array) -> Array:
+    """The least log odds of a comment so far beyond a cut. One blunt sentence is an attack, whatever surrounds it."""
     return np.asarray(logit(CHANCE_AT_CUT) + np.where(beyond < 0, 3 * beyond, 0.1 * beyond))
 
 

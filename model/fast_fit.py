@@ -68,7 +68,7 @@ def fit_with_held_out(training: Training) -> Fitted:
     arrays["blunt_cut"] = (
         np.quantile(harmless, [1 - FLOOR_FALSE_ALARMS]) if training.clear_cases else np.array([np.inf])
     )
-    odds, least = slope * raw + intercept, floor(signals, arrays["blunt_cut"])
+    odds, least = slope * raw + intercept, floor(bluntness(signals) - arrays["blunt_cut"])
     vectors = terms.word_vectors()
     context, in_context = fit_nudge(training, vectors, odds, least)
     model = Model("fast", Fast(settings, arrays | context), *training.operating_point(in_context))
