@@ -1,7 +1,8 @@
 """Times ingest and score beside Spark's floor and the peers: python benchmarks/speed.py DUMP... [--rows N]
 
 `make bench` installs the peers. Everything runs in turn in one session, after a round on a few rows that
-warms it up. The slow peers get a part of the rows, and all are compared by rows a second.
+warms it up. The slow peers get a part of the rows, and all are compared by rows a second. Peak
+memory includes what the workers keep from earlier pipelines: `scale.py` measures ours alone.
 """
 
 import argparse

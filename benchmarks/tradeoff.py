@@ -36,6 +36,11 @@ from threadsift.model.training import Training
 SHARES = [0.02, 0.1, 0.2]  # Of the dump's comments, that get the second reading.
 PAPERS = ["yin2009", "kennedy2017"]
 TITLES = {"cad": "CAD (Reddit)", "cmv": "CMV (debate)", "impermium": "Impermium (news)", "olid": "OLID (tweets)"}
+BESIDE = {
+    "alt-profanity-check": ((-6, -3), "right"),
+    "yin2009": ((6, -3), "left"),
+    "Cascade, 20%": ((0, -14), "center"),
+}
 SPEED = "Comments a second"
 SAMPLE, SLOW_SAMPLE = 20_000, 500
 Scorer = Callable[[list[str]], object]
@@ -75,7 +80,8 @@ def draw(table: pd.DataFrame, path: Path) -> None:
         axes.plot(table[SPEED][ours], table[title][ours], "o-", color="#0b6bcb")
         axes.plot(table[SPEED].drop(ours), table[title].drop(ours), "s", color="#666666")
         for name, row in table.iterrows():
-            place = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center", "fontsize": 9}
+            offset, side = BESIDE.get(name, ((0, 7), "center"))
+            place = {"xytext": offset, "textcoords": "offset points", "ha": side, "fontsize": 9}
             axes.annotate(name.removeprefix("Cascade, "), (row[SPEED], row[title]), **place)
         axes.set(title=title, xscale="log")
         axes.margins(0.14)

@@ -38,8 +38,8 @@ def weight_table(idf: Array, heads: Array) -> Array:
     return np.column_stack([idf, idf[:, None] * heads]).astype(np.float32)
 
 
-def pooled(terms: Terms, table: Array) -> tuple[Array, Array]:
-    """Each head's score for each text, and for each sentence."""
+def pooled(terms: Terms, table: Array, needed: Array) -> tuple[Array, Array]:
+    """Each head's score for each text, and for each sentence. It is 0 where the text is not `needed`."""
     texts, sentences, grams = terms.tokens.text_starts, terms.sentence_starts, terms.grams
     of_word = np.zeros((len(terms.gram_length), 1 + HEADS), np.float32)
     _sum_grams(grams.indptr, grams.indices, table, of_word)
@@ -48,7 +48,7 @@ def pooled(terms: Terms, table: Array) -> tuple[Array, Array]:
     most = int(np.diff(texts).max(initial=1)) * terms.of_token.shape[1]
     steps, room = _frequency_steps(most), Room.of(most + 2)
     for ids, rows in (terms.of_token, table), (terms.own_word, of_word):
-        _pool(texts * ids.shape[1], sentences * ids.shape[1], ids.ravel(), rows, steps, room, *found)
+        _pool(texts * ids.shape[1], sentences * ids.shape[1], needed, ids.ravel(), rows, steps, room, *found)
     return found
 
 
@@ -72,6 +72,7 @@ def _sum_grams(starts: Array, grams: Array, table: Array, of_word: Array) -> Non
 def _pool(
     texts: Array,
     sentences: Array,
+    needed: Array,
     ids: Array,
     table: Array,
     steps: Array,
@@ -81,6 +82,10 @@ def _pool(
 ) -> None:
     sentence = 0
     for text in range(len(of_text)):
+        if not needed[text]:
+            while sentences[sentence] < texts[text + 1]:
+                sentence += 1
+            continue
         first, held = sentence, 1
         while sentences[sentence] < texts[text + 1]:
             held = _collect(ids[sentences[sentence] : sentences[sentence + 1]], room.ids, held)

@@ -42,10 +42,11 @@ def word_rudeness(terms: Terms, weights: Array, intercept: float) -> Array:
     return np.asarray(1 / (1 + np.exp(-(terms.grams @ weights / terms.gram_length + intercept).astype(np.float64))))
 
 
-def signals(terms: Terms, table: Array, rudeness: Array) -> Array:
+def signals(terms: Terms, table: Array, rudeness: Array, needed: Array | None = None) -> Array:
     """A column for each of `SIGNALS`. `table` is the `weight_table` of the broad, core and blunt heads."""
     texts, sentences = terms.tokens.text_starts, terms.sentence_starts
-    found, (by_text, by_sentence) = np.zeros((len(texts) - 1, len(SIGNALS))), pooled(terms, table)
+    found = np.zeros((len(texts) - 1, len(SIGNALS)))
+    by_text, by_sentence = pooled(terms, table, np.ones(len(found), bool) if needed is None else needed)
     found[:, :_WORST] = by_text[:, :_WORST]
     has_words, first_sentences = texts[:-1] < texts[1:], np.searchsorted(sentences, texts[:-1])
     found[has_words, _WORST:_RUDEST_ABOUT] = np.maximum.reduceat(by_sentence, first_sentences[has_words])

@@ -84,7 +84,7 @@ def find_places(rows: pa.Table, window: Window) -> Places:
 
 def bears_on_wanted(batch: pa.Table, window: Window) -> Array:
     """The `wanted` rows, and those whose scores they may look at. The last thread may go on in the next batch."""
-    if "wanted" not in batch.column_names:
+    if "wanted" not in batch.column_names or pc.all(batch["wanted"]).as_py():
         return np.ones(len(batch), bool)
     wanted, threads = batch["wanted"].to_numpy(), np.cumsum(_opens_thread(batch))
     found = np.append(wanted | (threads == threads[-1]), False)  # The extra one is what NONE points at.

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from threadsift.features.compiled import Array
 from threadsift.features.context import Context
 from threadsift.features.plain_text import plain_texts
-from threadsift.features.threads import Window, bears_on_wanted
+from threadsift.features.threads import Window
 from threadsift.model.encoder import Encoder
 from threadsift.model.fast import Fast, floor
 from threadsift.model.nudge import nudge
@@ -38,8 +38,7 @@ class Careful:
     def describe(self, rows: pa.Table) -> dict[str, Any]:
         first = self.fast.describe(rows)
         # The gate is a fixed score, never a rank, so that no text's fate depends on the others in its batch.
-        is_read = (first["text_score"] >= self.settings["gate"]) & np.array(rows["text"].is_valid())
-        is_read &= bears_on_wanted(rows, self.window)  # Most rows from earlier days only lend their words.
+        is_read = (first["text_score"] >= self.settings["gate"]) & first["needed"] & np.array(rows["text"].is_valid())
         encoded, clear = np.zeros((2, len(rows)))
         encoded[is_read], clear[is_read] = self.read(rows["text"].filter(is_read))
         odds = blended(self.arrays["blend"], encoded, logit(first["text_score"]))

@@ -14,7 +14,7 @@ from threadsift.features.lexicon import Lexicon
 from threadsift.features.pooling import weight_table
 from threadsift.features.signals import bluntness, evidence, signals, word_rudeness
 from threadsift.features.tfidf import Terms
-from threadsift.features.threads import Window
+from threadsift.features.threads import Window, bears_on_wanted
 from threadsift.model.nudge import nudge
 
 WEIGHT_STEP = 1 / 64  # Term weights are stored as whole multiples of this, which compress well.
@@ -32,13 +32,15 @@ class Fast:
         return Window(self.settings["window"])
 
     def describe(self, rows: pa.Table) -> dict[str, Any]:
-        terms = self.terms(rows["text"])
-        found = self.signals(terms)
+        # Most rows from earlier days only lend their words to the thread's mean, and nothing reads their scores.
+        terms, needed = self.terms(rows["text"]), bears_on_wanted(rows, self.window)
+        found = self.signals(terms, needed)
         odds, past_cut = second_stage(self.arrays, found), bluntness(found) - self.arrays["blunt_cut"]
         least = floor(past_cut)
         return {
             "text_score": expit(np.maximum(odds, least)),
             "log_odds": odds,
+            "needed": needed,
             "floor": least,
             "past_blunt_cut": past_cut,
             **terms.word_vectors().columns(),
@@ -55,8 +57,8 @@ class Fast:
     def terms(self, texts: pa.Array | pa.ChunkedArray) -> Terms:
         return Terms(texts, self.lexicon, self._idf)
 
-    def signals(self, terms: Terms) -> Array:
-        return signals(terms, self._table, self._rudeness(terms))
+    def signals(self, terms: Terms, needed: Array | None = None) -> Array:
+        return signals(terms, self._table, self._rudeness(terms), needed)
 
     def _rudeness(self, terms: Terms) -> Array:
         return word_rudeness(terms, self._spelling_weights, float(self.arrays["spelling_intercept"][0]))

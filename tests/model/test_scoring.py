@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from reference import TEXTS
@@ -10,6 +11,7 @@ from samples import INSULT, ROOT, comment, post, random_dump, read_file, write_d
 
 from threadsift.connectors.batches import to_table
 from threadsift.errors import ThreadsiftError
+from threadsift.features.threads import sort_by_thread
 from threadsift.model import load_model, score_dataframe
 from threadsift.schemas import VERDICT
 
@@ -82,3 +84,12 @@ def test_a_model_of_a_later_format_or_other_content_is_refused(folder, change, c
     (folder / "manifest.json").write_text(json.dumps(json.loads((folder / "manifest.json").read_text()) | change))
     with pytest.raises(ThreadsiftError, match=complaint):
         load_model(folder)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_that_are_only_context_leave_the_wanted_scores_as_they_are(model, tmp_path, seed):
+    rows = to_table(read_file(write_dump(tmp_path / "dump", random_dump(seed))))
+    rows, wanted = rows.take(sort_by_thread(rows)), np.random.default_rng(seed).random(len(rows)) < 0.2
+    marked = rows.append_column("wanted", [wanted])
+    found = pa.concat_tables(model.score_batches(marked.slice(start, 40) for start in range(0, len(rows), 40)))
+    assert found.drop_columns("wanted").to_pylist() == model.score_table(rows).filter(wanted).to_pylist()
