@@ -57,7 +57,7 @@ def paper_model(recipe: str, data: Path, cache: Path) -> Model:
 def precisions(rows: pa.Table, peers: pa.Table, gates: dict[str, float], papers: dict[str, Model]) -> dict[str, float]:
     careful, first = load_model("careful").detector, rows["text_score"].to_numpy()
     encoded, clear = careful.read(rows["text"])
-    least = second_floor(careful.fast.describe(rows)["past_blunt_cut"], clear)
+    least = second_floor(careful.fast.describe(rows), clear)
     second = expit(np.maximum(blended(careful.arrays["blend"], encoded, logit(first)), least))
     scores = {"fast": first} | {name: np.where(first >= gate, second, first) for name, gate in gates.items()}
     scores |= {name: model.score_texts(rows["text"]) for name, model in papers.items()}

@@ -7,7 +7,7 @@ from threadsift.features.compiled import Array, kernel
 from threadsift.features.pooling import pooled
 from threadsift.features.tfidf import Terms
 from threadsift.features.tokens import OPENS_SENTENCE
-from threadsift.features.word_classes import THIRD_PERSON, YOU
+from threadsift.features.word_classes import OTHERS, SELF, THIRD_PERSON, YOU
 from threadsift.schemas import SPANS
 
 # Each with the way that a higher value may move the score: 1 is only up, 0 either way.
@@ -83,6 +83,12 @@ def _gather(texts: Array, sentences: Array, of_token: tuple[Array, ...], rudenes
 def bluntness(signals: Array) -> Array:
     """The worst sentence. In a long comment one may look blunt by chance, less so with a listed insult."""
     return np.asarray(signals[:, _BLUNT] - 0.7 * (signals[:, _TOKENS] - 2.8).clip(0) + 0.7 * signals[:, _INSULT])
+
+
+def only_about_self(signals: Array) -> Array:
+    """The author speaks of "I", and of no other person."""
+    counts = signals[:, _TOKENS:]
+    return np.asarray((counts[:, SELF] > 0) & (counts[:, [YOU, THIRD_PERSON, OTHERS]] == 0).all(axis=1))
 
 
 def evidence(terms: Terms, weights: Array, rudeness: Array) -> pa.Array:

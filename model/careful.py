@@ -42,7 +42,7 @@ class Careful:
         encoded, clear = np.zeros((2, len(rows)))
         encoded[is_read], clear[is_read] = self.read(rows["text"].filter(is_read))
         odds = blended(self.arrays["blend"], encoded, logit(first["text_score"]))
-        least = np.where(is_read, second_floor(first["past_blunt_cut"], clear), first["floor"])
+        least = np.where(is_read, second_floor(first, clear), first["floor"])
         return first | {
             "text_score": np.where(is_read, expit(np.maximum(odds, least)), first["text_score"]),
             "floor": least,
@@ -78,6 +78,10 @@ def blended(blend: Array, encoded: Array, fast_odds: Array) -> Array:
     return np.asarray(blend[0] * encoded + blend[1] * fast_odds + blend[2])
 
 
-def second_floor(past_blunt_cut: Array, clear: Array) -> Array:
-    """A clear case is flagged if `fast` finds it nearly blunt. On its own word, the encoder must be surer."""
+def second_floor(first: dict[str, Any], clear: Array) -> Array:
+    """A clear case is flagged if `fast` finds it nearly blunt. On its own word, the encoder must be surer.
+
+    Despair has the words of a threat, but threatens nobody else.
+    """
+    past_blunt_cut, clear = first["past_blunt_cut"], np.where(first["only_about_self"], -np.inf, clear)
     return floor(np.maximum(past_blunt_cut, clear + (past_blunt_cut + NEARLY_BLUNT).clip(-CLEAR_ALONE, NEARLY_BLUNT)))

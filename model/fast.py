@@ -12,7 +12,7 @@ from threadsift.features.compiled import Array, kernel
 from threadsift.features.context import Context
 from threadsift.features.lexicon import Lexicon
 from threadsift.features.pooling import weight_table
-from threadsift.features.signals import bluntness, evidence, signals, word_rudeness
+from threadsift.features.signals import bluntness, evidence, only_about_self, signals, word_rudeness
 from threadsift.features.tfidf import Terms
 from threadsift.features.threads import Window, bears_on_wanted
 from threadsift.model.nudge import nudge
@@ -43,6 +43,7 @@ class Fast:
             "needed": needed,
             "floor": least,
             "past_blunt_cut": past_cut,
+            "only_about_self": only_about_self(found),
             **terms.word_vectors().columns(),
         }
 

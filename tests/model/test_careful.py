@@ -11,6 +11,7 @@ from threadsift.errors import UsageError
 from threadsift.features.folding import folding_table
 from threadsift.features.plain_text import plain_texts
 from threadsift.model import load_model
+from threadsift.model.careful import second_floor
 from threadsift.model.encoder import CHUNK, chunked
 
 
@@ -53,6 +54,11 @@ def test_earlier_days_are_read_only_as_far_as_tonights_scores_need(careful, monk
     (found,) = careful.score_batches([rows.append_column("wanted", [np.arange(10) >= 8])])
     assert found.drop_columns("wanted").to_pylist() == expected.to_pylist()
     assert read == ["Point 5.", "Point 6.", "Point 7.", "Point 8.", "Sounds fine."]
+
+
+def test_the_head_for_clear_cases_flags_nobody_who_speaks_only_of_themselves(model):
+    first = model.detector.describe(pa.table({"text": ["I will wait", "I will wait for you", "I will wait for him"]}))
+    assert (second_floor(first, clear=np.full(3, 9.0)) > 0).tolist() == [False, True, True]
 
 
 def test_below_the_gate_the_fast_score_stands(careful, model):
