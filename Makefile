@@ -56,7 +56,7 @@ print(*(line for line in needed if line != "pyspark"), sep="\n")
 endef
 export REQUIREMENTS
 
-# One file with threadsift and all that it needs but PySpark, for executors that lack them. See docs/cluster.md.
+# One file with threadsift and all that it needs but PySpark, for executors that lack them. See docs/guides/cluster.md.
 pex: setup
 	rm -rf build/lib build/package
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --no-compile --target build/package .
@@ -66,19 +66,19 @@ pex: setup
 
 # Times the jobs beside their rivals. DUMP is any Reddit dump, or a folder of them.
 bench: java setup .venv/peers
-	$(BIN)/python benchmarks/speed.py "$(DUMP)" $(BENCH_OPTIONS)
+	$(BIN)/python -m research.benchmarks.speed "$(DUMP)" $(BENCH_OPTIONS)
 
 # Times whole commands, from 1,000 comments to a day of Reddit.
 bench-scale: java setup .venv/peers
-	$(BIN)/python benchmarks/scale.py "$(DUMP)" $(BENCH_OPTIONS)
+	$(BIN)/python -m research.benchmarks.scale "$(DUMP)" $(BENCH_OPTIONS)
 
 .venv/peers: .venv/training
 	$(BIN)/pip install --quiet --constraint constraints.txt alt-profanity-check psutil
 	@touch $@
 
-# Rebuilds the bundled model. DATA is the folder of public sets that docs/training.md describes.
+# Rebuilds the bundled model. DATA is the folder of public sets that docs/guides/training.md describes.
 model: java setup
 	@mkdir -p build
-	$(BIN)/python training/prepare.py "$(DATA)" build/training.parquet
+	$(BIN)/python -m research.training.prepare "$(DATA)" build/training.parquet
 	$(BIN)/threadsift train build/training.parquet --recipe fast --calibrate-on cad --clear-cases made_up \
 		--threshold 0.5 --out model/bundled/fast

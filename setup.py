@@ -1,21 +1,18 @@
-"""Maps each top-level folder into the one `threadsift` package.
+"""Maps each top-level folder, and the packages below it, into the one `threadsift` package.
 
 Installed under their own names, `jobs` and `features` would collide with users' code. The symlinks in
 `threadsift/` mirror this mapping for mypy and editors.
 """
 
-from setuptools import setup
+from setuptools import find_packages, setup
 
-PARTS = ["analysis", "connectors", "features", "jobs", "model", "tables"]
+PARTS = ["analysis", "connectors", "features", "jobs", "model", "pipeline", "tables"]
 FOLDERS = {"threadsift": "threadsift"} | {f"threadsift.{part}": part for part in PARTS}
+NESTED = {f"{package}.{name}" for package, folder in FOLDERS.items() for name in find_packages(folder)}
 
 setup(
-    packages=list(FOLDERS),
+    packages=sorted({*FOLDERS, *NESTED}),
     package_dir=FOLDERS,
     include_package_data=False,
-    package_data={
-        "threadsift": ["py.typed"],
-        "threadsift.analysis": ["templates/*"],
-        "threadsift.model": ["bundled/*/*"],
-    },
+    package_data={"": ["py.typed", "templates/*", "bundled/*/*"]},
 )

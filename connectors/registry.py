@@ -11,10 +11,10 @@ from threadsift.settings import describe_invalid
 
 # A kind's class is imported on use, since its client library may be an extra of the same name.
 SOURCES = {
-    "files": "threadsift.connectors.files.Files",
-    "bigquery": "threadsift.connectors.bigquery.BigQuery",
-    "x": "threadsift.connectors.x.X",
-    "guardian": "threadsift.connectors.guardian.Guardian",
+    "files": "threadsift.connectors.file_source.Files",
+    "bigquery": "threadsift.connectors.bigquery.source.BigQuery",
+    "x": "threadsift.connectors.x.source.X",
+    "guardian": "threadsift.connectors.guardian.source.Guardian",
 }
 
 

@@ -10,17 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from typer import Option
 
-from threadsift.connectors.labelled import VOTE_SHARE
+from threadsift.cli import options as opt
+from threadsift.cli.launch import launch
+from threadsift.connectors.tabular.labelled import VOTE_SHARE
 from threadsift.errors import UsageError
-from threadsift.jobs import options as opt
-from threadsift.jobs.labelled_rows import labelled_rows
-from threadsift.jobs.launch import launch
 from threadsift.log import log
-from threadsift.model import Model, adapted_fit, load_model
-from threadsift.model.evaluation import assign_folds, cross_validate, evaluation_of
-from threadsift.model.plots import save_plots
-from threadsift.model.recipes import fitter
+from threadsift.model import Model, load_model
+from threadsift.model.evaluation.cross_validation import assign_folds, cross_validate, evaluation_of
+from threadsift.model.evaluation.plots import save_plots
+from threadsift.model.recipes.adapted import fitting as adapted_fit
+from threadsift.model.recipes.registry import fitter
 from threadsift.model.training import Training
+from threadsift.pipeline.labelled_rows import labelled_rows
 
 TITLES = {
     "attack_precision": "Attacks: precision",

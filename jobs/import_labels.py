@@ -6,16 +6,16 @@ import msgspec
 import pandas as pd
 from typer import Argument, Option
 
-from threadsift.analysis.votes import add_votes
-from threadsift.connectors.labelled import VOTE_SHARE
-from threadsift.connectors.votes import read_votes
+from threadsift.analysis.labelling.votes import add_votes
+from threadsift.cli import options as opt
+from threadsift.cli.launch import launch
+from threadsift.connectors.tabular.labelled import VOTE_SHARE
+from threadsift.connectors.tabular.votes import read_votes
 from threadsift.errors import ThreadsiftError
-from threadsift.jobs import options as opt
-from threadsift.jobs.label_report import as_text, label_report
-from threadsift.jobs.launch import launch
+from threadsift.pipeline.label_report import as_text, label_report
 from threadsift.settings import load_settings
-from threadsift.tables.labelling import read_whole, replace_whole
-from threadsift.tables.turns import writing
+from threadsift.tables.locking import writing
+from threadsift.tables.queries.labelling import read_whole, replace_whole
 from threadsift.tables.warehouse import Warehouse, open_warehouse
 
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from typer import Argument, Option
 
-from threadsift.connectors.corpora import read_corpus
-from threadsift.jobs import options as opt
-from threadsift.jobs.launch import launch
-from threadsift.model.recipes import fitter
+from threadsift.cli import options as opt
+from threadsift.cli.launch import launch
+from threadsift.connectors.paper_corpora import read_corpus
+from threadsift.model.recipes.registry import fitter
 from threadsift.schemas import with_columns
 
 # The 2017 corpus was 59% tweets, 28% Reddit and 13% news comments. These stand in for them.
@@ -19,7 +19,7 @@ MIX = [("olid", "twitter", 0.59), ("cad", "reddit", 0.28), ("impermium", "news",
 
 
 def papers(
-    data: Annotated[Path, Argument(metavar="DIR", help="The public sets, laid out as in docs/training.md.")],
+    data: Annotated[Path, Argument(metavar="DIR", help="The public sets, laid out as in docs/guides/training.md.")],
     repeats: Annotated[int, Option(min=1, help="Rounds of cross-validation for the 2009 tables.")] = 5,
     folds: Annotated[int, Option(min=2, help="Folds in each round.")] = 10,
     forest_rows: Annotated[int, Option(min=50, help="Rows to draw for the 2017 table. The paper had 20,432.")] = 6000,
@@ -27,7 +27,7 @@ def papers(
 ) -> None:
     """Rebuild the 2009 paper's Tables 3 to 7 and the 2017 paper's Table 2, as Markdown. Starts no JVM."""
     fitter("yin2009")  # Says what to install, if the import below would fail.
-    from threadsift.model.paper_tables import kennedy_table, yin_table
+    from threadsift.model.evaluation.paper_tables import kennedy_table, yin_table
 
     sets = {name: read_corpus(data, name) for name in ("conda", "cad", "olid", "impermium")}
     # Only some of CAD's rows come with their thread and time.

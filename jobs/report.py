@@ -8,17 +8,17 @@ from typing import Annotated
 from typer import Option
 
 from threadsift import storage
-from threadsift.analysis.conversations import Row, Speakers, Turn
-from threadsift.analysis.report import Report, Story, render
+from threadsift.analysis.report.conversations import Row, Speakers, Turn
+from threadsift.analysis.report.page import Report, Story, render
+from threadsift.cli import options as opt
+from threadsift.cli.launch import launch
 from threadsift.errors import ThreadsiftError, UsageError
-from threadsift.jobs import options as opt
-from threadsift.jobs.launch import launch
 from threadsift.settings import Days, load_settings
 from threadsift.tables.delta import Partition
 from threadsift.tables.derived import days_behind, score_stamps
 from threadsift.tables.health import day_health, drift_warnings
-from threadsift.tables.query import connect
-from threadsift.tables.reporting import ask, read_with_parents
+from threadsift.tables.queries.reporting import ask, read_with_parents
+from threadsift.tables.queries.sql import connect
 from threadsift.tables.runs import past_runs
 from threadsift.tables.warehouse import Warehouse, open_warehouse
 

@@ -1,13 +1,13 @@
 """Ingests, scores and analyses in one go."""
 
-from threadsift.jobs import options as opt
-from threadsift.jobs.analyse import analyse_days, analyse_summary
-from threadsift.jobs.ingest import choose_sources, ingest_sources, ingest_summary, raise_failures
-from threadsift.jobs.launch import launch
-from threadsift.jobs.score import score_days, score_summary
+from threadsift.cli import options as opt
+from threadsift.cli.launch import launch
 from threadsift.model import load_model
+from threadsift.pipeline.analyse import analyse_days, analyse_summary
+from threadsift.pipeline.ingest import choose_sources, ingest_sources, ingest_summary, raise_failures
+from threadsift.pipeline.score import score_days, score_summary
 from threadsift.settings import Days, load_settings
-from threadsift.tables.turns import writing
+from threadsift.tables.locking import writing
 
 
 def run(

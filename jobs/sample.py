@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from typer import Option
 
-from threadsift.analysis.labelling_batch import WINDOW, Item, as_page, as_sheet, batch_items
-from threadsift.analysis.sampling import KEY, STRATA, Population, stratified, survey, without
+from threadsift.analysis.labelling.batch import WINDOW, Item, as_page, as_sheet, batch_items
+from threadsift.analysis.labelling.sampling import KEY, STRATA, Population, stratified, survey, without
+from threadsift.cli import options as opt
+from threadsift.cli.launch import launch
 from threadsift.errors import ThreadsiftError, UsageError
-from threadsift.jobs import options as opt
-from threadsift.jobs.launch import launch
 from threadsift.settings import load_settings
-from threadsift.tables.labelling import flagging_threshold, read_threads, read_whole, replace_whole, scan_scores
-from threadsift.tables.output import write_csv
-from threadsift.tables.turns import writing
+from threadsift.tables.locking import writing
+from threadsift.tables.queries.labelling import flagging_threshold, read_threads, read_whole, replace_whole, scan_scores
+from threadsift.tables.queries.output import write_csv
 
 SPARE = 3  # By uncertainty, so many times the rows are read, as a bot's copies of one text all score alike.
 

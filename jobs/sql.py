@@ -8,12 +8,12 @@ from typing import Annotated
 import duckdb
 from typer import Argument, Option
 
+from threadsift.cli import options as opt
+from threadsift.cli.launch import launch
 from threadsift.errors import ThreadsiftError, UsageError
-from threadsift.jobs import options as opt
-from threadsift.jobs.launch import launch
 from threadsift.settings import load_settings
-from threadsift.tables.output import WRITERS, Format
-from threadsift.tables.query import connect
+from threadsift.tables.queries.output import WRITERS, Format
+from threadsift.tables.queries.sql import connect
 from threadsift.tables.warehouse import open_warehouse
 
 

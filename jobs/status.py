@@ -11,15 +11,15 @@ import msgspec
 import pyarrow as pa
 from typer import Exit, Option
 
-from threadsift.jobs import options as opt
-from threadsift.jobs.launch import launch
+from threadsift.cli import options as opt
+from threadsift.cli.launch import launch
 from threadsift.model import load_model
 from threadsift.settings import Days, load_settings
 from threadsift.tables.health import day_health, drift_warnings
-from threadsift.tables.output import write_table
+from threadsift.tables.locking import is_running
+from threadsift.tables.queries.output import write_table
 from threadsift.tables.runs import past_runs
 from threadsift.tables.scores import Scorer
-from threadsift.tables.turns import is_running
 from threadsift.tables.upkeep import scratch_folders
 from threadsift.tables.warehouse import Warehouse, open_warehouse
 

@@ -9,16 +9,17 @@ from typing import Annotated
 import pyarrow as pa
 from typer import Option
 
-from threadsift.connectors.labelled import VOTE_SHARE
+from threadsift.cli import options as opt
+from threadsift.cli.launch import launch
+from threadsift.connectors.tabular.labelled import VOTE_SHARE
 from threadsift.errors import UsageError
-from threadsift.jobs import options as opt
-from threadsift.jobs.labelled_rows import labelled_rows
-from threadsift.jobs.launch import launch
-from threadsift.model import adapted_fit, load_model
+from threadsift.model import load_model
 from threadsift.model.distributed import document_frequencies
-from threadsift.model.recipes import RECIPES, fitter
+from threadsift.model.recipes.adapted import fitting as adapted_fit
+from threadsift.model.recipes.registry import RECIPES, fitter
 from threadsift.model.store import save_model
 from threadsift.model.training import Training, count_here
+from threadsift.pipeline.labelled_rows import labelled_rows
 from threadsift.settings import load_settings
 from threadsift.spark import progress, session
 

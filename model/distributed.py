@@ -10,7 +10,8 @@ from pyspark.sql.types import StructType
 
 from threadsift.errors import UsageError
 from threadsift.model.scoring import Model
-from threadsift.schemas import COMMENTS, VERDICT
+from threadsift.model_output import MODEL_OUTPUT
+from threadsift.schemas import COMMENTS
 
 _READ_BY_MODELS = ["source", "comment_id", "thread_id", "parent_id", "kind", "created_at", "text"]
 
@@ -31,7 +32,7 @@ def score_dataframe(frame: DataFrame, model: Model) -> DataFrame:
     present = {name.lower() for name in frame.columns}
     if "text" not in present:
         raise UsageError(f"score_dataframe needs a column named text, and the frame has {', '.join(frame.columns)}.")
-    frame = frame.drop(*VERDICT.names)
+    frame = frame.drop(*MODEL_OUTPUT.names)
     types, shared = from_arrow_schema(COMMENTS), frame.sparkSession.sparkContext.broadcast(model)
     rows = frame.select(
         F.struct("*").alias("original"),
@@ -43,10 +44,10 @@ def score_dataframe(frame: DataFrame, model: Model) -> DataFrame:
 
     def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for scored in shared.value.score_batches(pa.Table.from_batches([batch]) for batch in batches):
-            yield from scored.select(["original", *VERDICT.names]).to_batches()
+            yield from scored.select(["original", *MODEL_OUTPUT.names]).to_batches()
 
-    schema = StructType([rows.schema["original"], *from_arrow_schema(VERDICT)])
-    return by_thread(rows).mapInArrow(score, schema).select("original.*", *VERDICT.names)
+    schema = StructType([rows.schema["original"], *from_arrow_schema(MODEL_OUTPUT)])
+    return by_thread(rows).mapInArrow(score, schema).select("original.*", *MODEL_OUTPUT.names)
 
 
 def document_frequencies(spark: SparkSession, texts: pa.Array, terms_of: Callable[[pa.Array], pa.Array]) -> pa.Table:

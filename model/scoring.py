@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.features.compiled import Array
-from threadsift.features.context import Context, thread_context
-from threadsift.features.threads import NONE, Window, sort_by_thread, with_surroundings
-from threadsift.schemas import COMMENTS, CONTEXT_FEATURES, SPANS, VERDICT, conform, with_columns
+from threadsift.features.context.columns import Context, thread_context
+from threadsift.features.context.threads import NONE, Window, sort_by_thread, with_surroundings
+from threadsift.model_output import CONTEXT_FEATURES, MODEL_OUTPUT, SPANS
+from threadsift.schemas import COMMENTS, conform, with_columns
 
 BATCH_ROWS = 10_000
 
@@ -75,7 +76,7 @@ class Model:
         return pa.concat_tables(self.score_batches(batches_of(rows.take(order)))).take(np.argsort(order))
 
     def score_batches(self, batches: Iterable[pa.Table], of_others: Sequence[str] = ()) -> Iterator[pa.Table]:
-        """Adds the `VERDICT` columns to rows sorted by thread, and `parent_X` and `opening_X` for X in `of_others`.
+        """Adds `MODEL_OUTPUT` to rows sorted by thread, and `parent_X` and `opening_X` for X in `of_others`.
 
         Where there is a column `wanted`, the other rows serve as context and are not returned.
         """
@@ -110,7 +111,7 @@ class Model:
             "stage": pc.if_else(np.isnan(score), None, stage),
             "model_id": pa.repeat(self.model_id, len(score)),
         }
-        return {column.name: pa.array(columns[column.name], column.type, from_pandas=True) for column in VERDICT}
+        return {column.name: pa.array(columns[column.name], column.type, from_pandas=True) for column in MODEL_OUTPUT}
 
 
 def describe(detector: Detector, rows: pa.Table) -> pa.Table:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from threadsift.errors import ThreadsiftError, UsageError
-from threadsift.model.recipes import RECIPES, new_detector
+from threadsift.model.recipes.registry import RECIPES, new_detector
 from threadsift.model.scoring import Model
 
 FORMAT = 1

@@ -15,7 +15,7 @@ from sklearn.metrics import average_precision_score, precision_recall_curve
 
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.features.compiled import Array
-from threadsift.features.threads import sort_by_thread
+from threadsift.features.context.threads import sort_by_thread
 
 FEWEST_OF_A_CLASS = 5
 CountDocuments = Callable[[pa.Array, Callable[[pa.Array], pa.Array]], pa.Table]

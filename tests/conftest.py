@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pytest
 from hypothesis import HealthCheck, settings
-from raters import Analyst
+from support.raters import Analyst
 
-from threadsift.jobs.cli import main
+from threadsift.__main__ import main
 from threadsift.model import load_model
 from threadsift.settings import Settings
 from threadsift.spark import session

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import zipfile
 
-from samples import INSULT, ROOT
+from support.samples import INSULT, ROOT
 
 
 def test_the_wheel_holds_one_package_that_scores_where_nothing_can_be_written(tmp_path, model):

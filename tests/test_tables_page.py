@@ -1,13 +1,13 @@
-"""`docs/tables.md` lists every column, and its examples run."""
+"""`docs/reference/tables.md` lists every column, and its examples run."""
 
 import re
 
-from samples import ROOT
+from support.samples import ROOT
 
-from threadsift.tables.query import VIEWS
+from threadsift.tables.queries.sql import VIEWS
 from threadsift.tables.warehouse import TABLES
 
-PAGE = (ROOT / "docs/tables.md").read_text()
+PAGE = (ROOT / "docs/reference/tables.md").read_text()
 
 
 def blocks(language):

@@ -1,12 +1,13 @@
-"""The columns of every table. `docs/tables.md` describes them."""
+"""The columns of every table. `docs/reference/tables.md` describes them."""
 
 from typing import Any
 
 import pyarrow as pa
 
+from threadsift.model_output import MODEL_OUTPUT
+
 DAYS_BACK = 7  # How far back a comment has context, and so how far on a late one can change scores.
 TIME = pa.timestamp("us", tz="UTC")
-SPANS = pa.list_(pa.struct([("start", pa.int32()), ("end", pa.int32())]))
 
 _PLACE = [
     ("source", pa.string()),
@@ -31,32 +32,9 @@ COMMENTS = pa.schema(
     ]
 )
 
-# The context columns in the order that `features.context` computes them.
-CONTEXT_FEATURES = [
-    "neighbour_similarity",
-    "opening_similarity",
-    "thread_similarity",
-    "parent_hostility",
-    "neighbour_hostility",
-]
-
-# What a model adds to a comment.
-VERDICT = pa.schema(
-    [
-        ("score", pa.float64()),
-        ("flagged", pa.bool_()),
-        ("text_score", pa.float64()),
-        *((name, pa.float32()) for name in CONTEXT_FEATURES),
-        ("context_status", pa.string()),
-        ("evidence", SPANS),
-        ("stage", pa.string()),
-        ("model_id", pa.string()),
-    ]
-)
-
 _PEOPLE = [("author_key", pa.string()), ("target_key", pa.string())]
 
-SCORES = pa.schema([*_PLACE, *_PEOPLE, ("target_by", pa.string()), *VERDICT, ("run_id", pa.string())])
+SCORES = pa.schema([*_PLACE, *_PEOPLE, ("target_by", pa.string()), *MODEL_OUTPUT, ("run_id", pa.string())])
 
 _ATTACK = [
     ("comment_id", pa.string()),

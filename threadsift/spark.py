@@ -86,8 +86,8 @@ def _checked(spark: SparkSession) -> SparkSession:
             package = import_module("threadsift")
         except ImportError:
             return "none"
-        folder = Path(str(package.__file__)).parent
-        sources = sorted([*folder.glob("*.py"), *folder.glob("*/*.py")])
+        folders = os.walk(Path(str(package.__file__)).parent, followlinks=True)  # A checkout's packages are links.
+        sources = sorted(Path(folder, name) for folder, _, names in folders for name in names if name.endswith(".py"))
         return f"{package.__version__} (code {zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x})"
 
     context = spark.sparkContext
@@ -97,7 +97,7 @@ def _checked(spark: SparkSession) -> SparkSession:
     if others := set(context.parallelize(range(tasks), tasks).map(installed).collect()) - {ours}:
         raise ThreadsiftError(
             f"The driver has threadsift {ours}, and executors have {' and '.join(sorted(others))}. "
-            "Send them the same packed environment: see docs/cluster.md."
+            "Send them the same packed environment: see docs/guides/cluster.md."
         )
     return spark
 

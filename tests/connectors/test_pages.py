@@ -1,9 +1,9 @@
 import pytest
-from guardian_server import GuardianServer
-from loopback import section
 from pyarrow import fs
-from samples import INSULT, comment
-from x_server import NO_CREDIT, TOKEN, XServer
+from support.guardian_server import GuardianServer
+from support.loopback import section
+from support.samples import INSULT, comment
+from support.x_server import NO_CREDIT, TOKEN, XServer
 
 from threadsift import storage
 from threadsift.connectors.pages import Pages, release

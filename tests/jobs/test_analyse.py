@@ -4,10 +4,10 @@ from itertools import combinations
 
 import pyarrow as pa
 import pytest
-from planted import EXPECTED, planted_rows
-from samples import INSULT, reddit_comment, write_dump
+from support.planted import EXPECTED, planted_rows
+from support.samples import INSULT, reddit_comment, write_dump
 
-from threadsift.jobs.analyse import analyse_days
+from threadsift.pipeline.analyse import analyse_days
 from threadsift.settings import Days, IncidentRules, Settings
 from threadsift.tables import runs
 from threadsift.tables.warehouse import open_warehouse

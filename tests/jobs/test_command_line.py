@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from samples import ROOT, comment
-from scored import scored_warehouse
+from support.samples import ROOT, comment
+from support.scored import scored_warehouse
 
-from threadsift.jobs.cli import JOBS
+from threadsift.__main__ import COMMANDS
 from threadsift.tables.warehouse import open_warehouse
 
 BIN = Path(sys.executable).parent
@@ -28,7 +28,7 @@ def sql(cli_without_spark, warehouse):
     return lambda *args, code=0: cli_without_spark("sql", *args, "--warehouse", warehouse, code=code)
 
 
-@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("job", COMMANDS)
 def test_every_job_has_help(cli, job):
     assert f"{job} [OPTIONS]" in cli(job, "--help").out
 

@@ -4,12 +4,12 @@ import sys
 
 import pyarrow.parquet as pq
 import pytest
-from samples import DAY, comment
-from scored import scored_warehouse
+from support.samples import DAY, comment
+from support.scored import scored_warehouse
 
-from threadsift.jobs import export as job
+from threadsift.pipeline import export as job
 from threadsift.settings import load_settings
-from threadsift.tables import export as reading
+from threadsift.tables.queries import export as reading
 
 COMMENTS = [
     comment("a", '=HYPERLINK("x")\nand more'),
@@ -99,5 +99,5 @@ def test_wrong_settings_exit_2(export, tmp_path, section, complaint):
 
 
 def test_bigquery_without_its_extra_says_what_to_install(export, monkeypatch):
-    monkeypatch.setitem(sys.modules, "threadsift.connectors.bigquery_export", None)
+    monkeypatch.setitem(sys.modules, "threadsift.connectors.bigquery.export", None)
     assert "pip install '.[bigquery]'" in export("bq://p.d.scores", code=2).err

@@ -1,5 +1,5 @@
 import pyarrow.parquet as pq
-from samples import DAY, INSULT, comment, reddit_comment, reddit_post, write_dump
+from support.samples import DAY, INSULT, comment, reddit_comment, reddit_post, write_dump
 
 from threadsift.connectors.pages import Pages, read_page
 

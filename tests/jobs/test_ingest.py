@@ -2,10 +2,10 @@ import itertools
 
 import pytest
 from deltalake import DeltaTable
-from samples import DAY, START, json_lines, random_dump, reddit_comment, write_dump
+from support.samples import DAY, START, json_lines, random_dump, reddit_comment, write_dump
 
-from threadsift.connectors import files
-from threadsift.connectors.streams import find_files, zstd
+from threadsift.connectors import file_source as files
+from threadsift.connectors.files.streams import find_files, zstd
 
 COUNTS = "SELECT records_in, stored, duplicates, rejects FROM runs ORDER BY started_at"
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from raters import read_sheet, write_sheet
-from samples import DAY, comment, post
-from scored import scored_warehouse
+from support.raters import read_sheet, write_sheet
+from support.samples import DAY, comment, post
+from support.scored import scored_warehouse
 
 # Each score has so many comments, all harassment or none. So any fair sample gives the exact prevalence.
 GROUPS = [(0.01, 800, "calm"), (0.3, 150, "tense"), (0.45, 30, "rude"), (0.9, 20, "rude")]

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 import pyarrow.parquet as pq
 import pytest
-from samples import DAY, INSULT, START, reddit_comment, write_dump
+from support.samples import DAY, INSULT, START, reddit_comment, write_dump
 
-from threadsift.connectors.files import Files
+from threadsift.connectors.file_source import Files
 from threadsift.settings import Days, Settings
 from threadsift.tables import runs, upkeep
-from threadsift.tables.turns import writing
+from threadsift.tables.locking import writing
 from threadsift.tables.warehouse import open_warehouse
 
 SOURCE = '[sources.dumps]\nkind = "files"\npaths = ["inbox"]\n'

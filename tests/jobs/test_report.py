@@ -1,11 +1,11 @@
 import re
 from datetime import UTC, date, datetime, timedelta
 
-from hostile import NAMES, hostile_table
-from samples import DAY, INSULT, reddit_comment, write_dump
+from support.hostile import NAMES, hostile_table
+from support.samples import DAY, INSULT, reddit_comment, write_dump
 
-from threadsift.analysis.conversations import MOST_CHARACTERS, Speakers
-from threadsift.analysis.report import MOST_BARS, over_time
+from threadsift.analysis.report.conversations import MOST_CHARACTERS, Speakers
+from threadsift.analysis.report.page import MOST_BARS, over_time
 from threadsift.tables.warehouse import open_warehouse
 
 

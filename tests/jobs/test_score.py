@@ -3,7 +3,7 @@ from itertools import groupby
 
 import pytest
 from deltalake import DeltaTable
-from samples import (
+from support.samples import (
     DAY,
     INSULT,
     ROOT,
@@ -16,12 +16,12 @@ from samples import (
     reddit_post,
     write_dump,
 )
-from scored import SCORES_BUT_KEYS
+from support.scored import SCORES_BUT_KEYS
 
-from threadsift.jobs import score
-from threadsift.model import yin2009
+from threadsift.model.recipes import yin2009
 from threadsift.model.store import save_model
 from threadsift.model.training import Training
+from threadsift.pipeline import score
 from threadsift.schemas import SCORES
 
 COMMENTS = "FROM comments ORDER BY comment_id"

@@ -1,11 +1,9 @@
-import sys
 import tomllib
 
 import pytest
-from samples import ROOT
+from support.samples import ROOT
 
-sys.path.append(str(ROOT / "training"))
-from made_up import made_up_rows
+from research.training.made_up import made_up_rows
 
 
 def suite(path):
@@ -31,7 +29,10 @@ def test_careful_gets_each_kind_right_and_some_put_downs(careful, kind):
 
 def test_no_test_sentence_is_trained_on():
     tested = [
-        text for cases in (CASES, suite("benchmarks/behaviour.toml")) for _, texts in cases.values() for text in texts
+        text
+        for cases in (CASES, suite("research/benchmarks/behaviour.toml"))
+        for _, texts in cases.values()
+        for text in texts
     ]
     assert not {text.lower().strip(".!") for text in tested} & set(
         made_up_rows(subtle=True).text.str.lower().str.strip(".!")

@@ -5,16 +5,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from samples import comment, labelled, labelled_texts
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
+from support.samples import comment, labelled, labelled_texts
 
-from threadsift.features.lexicon import new_lexicon
-from threadsift.features.tfidf import distinct_terms
-from threadsift.model import fast_fit, load_model
+from threadsift.features.text.lexicon import new_lexicon
+from threadsift.features.tfidf.vectors import distinct_terms
+from threadsift.model import load_model
 from threadsift.model.distributed import document_frequencies
-from threadsift.model.fast import second_stage
-from threadsift.model.fast_stages import complete_trees
+from threadsift.model.recipes.fast import fitting as fast_fit
+from threadsift.model.recipes.fast.detector import second_stage
+from threadsift.model.recipes.fast.stages import complete_trees
 from threadsift.model.training import Training, count_here, deal_folds
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from browser import watched_tab
 from google.auth.credentials import AnonymousCredentials
 from google.cloud.bigquery import Client, LoadJobConfig, Table
-from processes import free_ports, is_listening, started, wait_until
-from samples import ROOT
+from support.browser import watched_tab
+from support.processes import free_ports, is_listening, started, wait_until
+from support.samples import ROOT
 
 VENV = ROOT / ".venv-bigquery"
 PROJECT = "testing"

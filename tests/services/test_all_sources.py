@@ -1,9 +1,9 @@
 import time
 
-from guardian_server import GuardianServer
-from loopback import section
-from samples import INSULT, START, reddit_comment
-from x_server import TOKEN, XServer
+from support.guardian_server import GuardianServer
+from support.loopback import section
+from support.samples import INSULT, START, reddit_comment
+from support.x_server import TOKEN, XServer
 
 
 def test_one_settings_file_pulls_three_services_and_exports_what_changed(

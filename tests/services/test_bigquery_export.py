@@ -1,11 +1,11 @@
 from datetime import date
 
 import pytest
-from samples import DAY, comment
-from scored import scored_warehouse
+from support.samples import DAY, comment
+from support.scored import scored_warehouse
 
-from threadsift.connectors import bigquery_export
-from threadsift.tables import export as reading
+from threadsift.connectors.bigquery import export as bigquery_export
+from threadsift.tables.queries import export as reading
 
 THREE_DAYS = [comment("a", "=1+1"), comment("b", at=DAY), comment("c", None, at=DAY), comment("d", at=2 * DAY)]
 

@@ -1,9 +1,9 @@
 from datetime import UTC, date, datetime
 
 import pytest
-from samples import DAY, START, random_dump, read_file, reddit_comment, reddit_post, write_dump
+from support.samples import DAY, START, random_dump, read_file, reddit_comment, reddit_post, write_dump
 
-from threadsift.connectors.bigquery import BigQuery
+from threadsift.connectors.bigquery.source import BigQuery
 from threadsift.connectors.records import Comment, Reject, Request
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.settings import Days

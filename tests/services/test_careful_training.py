@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from samples import WORDS, labelled_texts
 from sklearn.metrics import roc_auc_score
+from support.samples import WORDS, labelled_texts
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from threadsift.model import encoder_fit, load_model
-from threadsift.model.encoder import Encoder, chunked
-from threadsift.model.narrowing import narrow
+from threadsift.model import load_model
+from threadsift.model.recipes.careful import fine_tuning as encoder_fit
+from threadsift.model.recipes.careful.encoder import Encoder, chunked
+from threadsift.model.recipes.careful.pruning import narrow
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ import signal
 from contextlib import ExitStack
 
 import pytest
-from processes import BIN, child_running, free_ports, started, wait_until
-from samples import ROOT, random_dump, write_dump
-from scored import SCORES_BUT_KEYS
+from support.processes import BIN, child_running, free_ports, started, wait_until
+from support.samples import ROOT, random_dump, write_dump
+from support.scored import SCORES_BUT_KEYS
 
 PACKED = ROOT / "build/threadsift.pex"
 

@@ -7,9 +7,9 @@ import subprocess
 import time
 
 import pytest
-from processes import BIN, started, wait_until
-from samples import random_dump, write_dump
-from scored import SCORES_BUT_KEYS
+from support.processes import BIN, started, wait_until
+from support.samples import random_dump, write_dump
+from support.scored import SCORES_BUT_KEYS
 
 from threadsift.tables.delta import Table
 from threadsift.tables.warehouse import TABLES, open_warehouse

@@ -1,11 +1,11 @@
 from pathlib import Path
 
 import pytest
-from browser import LAPTOP, PHONE
 from msgspec.structs import replace
-from raters import read_sheet
-from samples import comment, post
-from scored import scored_warehouse
+from support.browser import LAPTOP, PHONE
+from support.raters import read_sheet
+from support.samples import comment, post
+from support.scored import scored_warehouse
 
 HOSTILE = [
     "</script><script>alert(1)</script>",

@@ -2,11 +2,11 @@ import os
 import subprocess
 import urllib.request
 
-from processes import BIN, free_ports, is_listening, started, wait_until
-from samples import json_lines, random_dump
-from scored import SCORES_BUT_KEYS
+from support.processes import BIN, free_ports, is_listening, started, wait_until
+from support.samples import json_lines, random_dump
+from support.scored import SCORES_BUT_KEYS
 
-from threadsift.connectors.streams import zstd
+from threadsift.connectors.files.streams import zstd
 
 
 def test_dumps_and_the_warehouse_may_be_on_s3(cli, warehouse, tmp_path):

@@ -1,6 +1,6 @@
-from browser import LAPTOP, PHONE
-from hostile import AUTHORS, LINKS, MARKUP, NAMES, hostile_table
-from samples import ROOT
+from support.browser import LAPTOP, PHONE
+from support.hostile import AUTHORS, LINKS, MARKUP, NAMES, hostile_table
+from support.samples import ROOT
 
 
 def fits_every_screen(tab):

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from samples import comment
+from support.samples import comment
 
 from threadsift.connectors.batches import to_table
 from threadsift.errors import ThreadsiftError

@@ -1,0 +1,1 @@
+"""Finds whom attacks are aimed at, and groups them into incidents."""

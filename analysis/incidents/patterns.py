@@ -1,0 +1,140 @@
+"""The patterns in the attacks on one person, or between two. `docs/guides/incidents.md` defines them.
+
+An attack is part of a pattern if it lies in some window that meets the thresholds, so that is settled by the attacks
+within `window_days` of it. Such attacks are then chained into incidents, which may go on for any length of time.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from threadsift.settings import IncidentRules
+
+HOUR = 3600 * 10**6
+DAY = 24 * HOUR
+
+
+class Attack(NamedTuple):
+    """They sort by time, and then by id."""
+
+    created_at: int  # Microseconds.
+    comment_id: str
+    thread_id: str
+    author_key: str
+    target_key: str
+    score: float
+
+
+class Incident(NamedTuple):
+    kind: str
+    target_key: str
+    author_keys: list[str]
+    attacks: list[Attack]
+
+
+def on_one_person(attacks: list[Attack], settled: list[Attack], rules: IncidentRules) -> Iterator[Incident]:
+    """Pile-ons. `attacks` are in order of time; `settled` are earlier ones, already known to be part of one."""
+    hours, days = rules.pile_on_hours * HOUR, rules.window_days * DAY
+
+    def crowded(some: list[Attack], span: int) -> Iterator[Attack]:
+        if len(some) >= rules.pile_on_people:
+            yield from _in_windows(some, span, [_author], lambda authors: len(authors) >= rules.pile_on_people)
+
+    marked = {*settled, *crowded(attacks, hours)}
+    for in_thread in _grouped(attacks, _thread):
+        marked.update(crowded(in_thread, days))
+    last_in_thread: dict[str, int] = {}
+    ordered, starts = sorted(marked), []
+    for place, attack in enumerate(ordered):
+        if not place or attack.created_at - ordered[place - 1].created_at > hours:
+            starts.append(place)
+        before = last_in_thread.get(attack.thread_id)
+        if before is not None and attack.created_at - ordered[before].created_at <= days:
+            while starts[-1] > before:
+                starts.pop()
+        last_in_thread[attack.thread_id] = place
+    for chain in _cut(ordered, starts):
+        yield Incident("pile_on", chain[0].target_key, sorted(set(map(_author, chain))), chain)
+
+
+def between_two_people(attacks: list[Attack], settled: list[Attack], rules: IncidentRules) -> Iterator[Incident]:
+    """Pursuits and feuds, from the attacks in both directions. The arguments are as for `on_one_person`."""
+    span = rules.window_days * DAY
+
+    def is_pattern(authors: Counter[Hashable], threads: Counter[Hashable], days: Counter[Hashable]) -> bool:
+        return _is_mutual(authors, rules) or any(_pursues(author, threads, days, rules) for author in authors)
+
+    ordered = sorted({*settled, *_in_windows(attacks, span, _OF_PAIRS, is_pattern)})
+    starts = [n for n, attack in enumerate(ordered) if not n or attack.created_at - ordered[n - 1].created_at > span]
+    for chain in _cut(ordered, starts):
+        authors, threads, days = (Counter(map(trait, chain)) for trait in _OF_PAIRS)
+        pursuers = [author for author, _ in authors.most_common() if _pursues(author, threads, days, rules)]
+        is_one_sided = pursuers and authors[pursuers[0]] >= rules.one_sided_ratio * (len(chain) - authors[pursuers[0]])
+        if _is_mutual(authors, rules) and not is_one_sided:
+            yield Incident("feud", chain[0].target_key, sorted(set(map(_author, chain))), chain)
+        else:
+            first = next(attack for attack in chain if attack.author_key == pursuers[0])
+            yield Incident("pursuit", first.target_key, [first.author_key], chain)
+
+
+def fewest_attacks(rules: IncidentRules) -> int:
+    """That any incident has."""
+    return min(rules.pile_on_people, rules.pursuit_threads, 2 * rules.feud_attacks)
+
+
+def _author(attack: Attack) -> str:
+    return attack.author_key
+
+
+def _thread(attack: Attack) -> str:
+    return attack.thread_id
+
+
+_OF_PAIRS: list[Callable[[Attack], Hashable]] = [
+    _author,
+    lambda attack: (attack.author_key, attack.thread_id),
+    lambda attack: (attack.author_key, attack.created_at // DAY),
+]
+
+
+def _is_mutual(authors: Counter[Hashable], rules: IncidentRules) -> bool:
+    return len(authors) == 2 and min(authors.values()) >= rules.feud_attacks
+
+
+def _pursues(author: Hashable, threads: Counter[Any], days: Counter[Any], rules: IncidentRules) -> bool:
+    return all(
+        sum(whose == author for whose, _ in seen) >= least
+        for seen, least in ((threads, rules.pursuit_threads), (days, rules.pursuit_days))
+    )
+
+
+def _in_windows(
+    attacks: list[Attack], span: int, traits: list[Callable[[Attack], Hashable]], is_pattern: Callable[..., bool]
+) -> Iterator[Attack]:
+    """The attacks in any stretch of `span` whose counts of each trait make a pattern."""
+    counts: list[Counter[Hashable]] = [Counter() for _ in traits]
+    first = done = 0
+    for last, attack in enumerate(attacks):
+        for trait, count in zip(traits, counts, strict=True):
+            count[trait(attack)] += 1
+        while attack.created_at - attacks[first].created_at > span:
+            for trait, count in zip(traits, counts, strict=True):
+                count[value := trait(attacks[first])] -= 1
+                if not count[value]:
+                    del count[value]
+            first += 1
+        if is_pattern(*counts):
+            yield from attacks[max(first, done) : last + 1]
+            done = last + 1
+
+
+def _grouped(attacks: list[Attack], trait: Callable[[Attack], str]) -> list[list[Attack]]:
+    groups = defaultdict(list)
+    for attack in attacks:
+        groups[trait(attack)].append(attack)
+    return list(groups.values())
+
+
+def _cut(attacks: list[Attack], starts: list[int]) -> Iterator[list[Attack]]:
+    return (attacks[start:end] for start, end in pairwise([*starts, len(attacks)]))

@@ -1,0 +1,1 @@
+"""Samples comments for raters, merges their votes and estimates prevalence."""

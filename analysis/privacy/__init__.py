@@ -1,0 +1,1 @@
+"""Keyed hashes of names, pseudonyms and erasure."""

@@ -1,0 +1,89 @@
+"""What a table's name or wildcard stands for, and which of its columns hold Reddit's fields."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from google.cloud import bigquery
+
+from threadsift.connectors.bigquery.client import LIMITS
+from threadsift.errors import ThreadsiftError, UsageError
+from threadsift.settings import Days, fingerprint
+
+COMMENT_FIELDS = ("id", "created_utc", "link_id", "body", "parent_id", "subreddit", "author")
+POST_FIELDS = ("id", "created_utc", "title", "selftext", "subreddit", "author")
+ESSENTIAL_FIELDS = ("id", "created_utc", "link_id", "body", "title")
+# Read where the table has them.
+FURTHER_FIELDS = ("retrieved_on", "retrieved_utc", "edited", "removed_by_category", "_meta")
+
+_PERIOD = re.compile(r"(?:^|_)(20\d\d)(?:_(0[1-9]|1[0-2]))?$")
+
+
+@dataclass(frozen=True)
+class Tables:
+    """One table or view, or those behind a wildcard that can hold the chosen days."""
+
+    name: str
+    members: list[bigquery.Table]
+
+    @property
+    def is_wildcard(self) -> bool:
+        return self.name.endswith("*")
+
+    @property
+    def needs_query(self) -> bool:
+        """The Storage API refuses views and external tables."""
+        return self.is_wildcard or self.members[0].table_type != "TABLE"
+
+    @property
+    def suffixes(self) -> list[str]:
+        prefix = self.name.rpartition(".")[2].removesuffix("*")
+        return sorted(table.table_id.removeprefix(prefix) for table in self.members)
+
+    @property
+    def version(self) -> str | None:
+        """None where rows can change and the time of modification stay: behind a view, or while being streamed in."""
+        if any(table.table_type != "TABLE" or table.streaming_buffer for table in self.members):
+            return None
+        return fingerprint([(table.table_id, table.modified, table.num_rows) for table in self.members])
+
+
+def find_tables(client: bigquery.Client, name: str, days: Days) -> Tables:
+    if not name.endswith("*"):
+        return Tables(name, [client.get_table(name, **LIMITS)])
+    dataset, _, prefix = name.removesuffix("*").rpartition(".")
+    listed = (table.table_id for table in client.list_tables(dataset, **LIMITS))
+    if not (matching := sorted(table for table in listed if table.startswith(prefix))):
+        raise ThreadsiftError(f"No table matches {name}. Check the prefix.")
+    return Tables(name, [client.get_table(f"{dataset}.{table}", **LIMITS) for table in matching if _holds(table, days)])
+
+
+def _holds(table: str, days: Days) -> bool:
+    """A name that ends in YYYY or YYYY_MM promises that year or month. Any other table may hold any day."""
+    if not (period := _PERIOD.search(table)):
+        return True
+    year, months = int(period[1]), (int(period[2] or 1), int(period[2] or 12))
+    too_early = days.first and (year, months[1]) < (days.first.year, days.first.month)
+    too_late = days.last and (year, months[0]) > (days.last.year, days.last.month)
+    return not (too_early or too_late)
+
+
+def find_columns(
+    tables: Tables, needed: list[str], mapping: Mapping[str, str], setting: str
+) -> dict[str, bigquery.SchemaField]:
+    """The column for each field. Mapping a field to "" says that the table does without it."""
+    # A wildcard has the columns of its newest table.
+    newest = max(tables.members, key=lambda table: (table.created, table.table_id))
+    present = {column.name.lower(): column for column in newest.schema}
+    usual = {"subreddit": "subreddit_name_prefixed"} if "subreddit" not in present else {}
+    found = {}
+    for field in (*needed, *FURTHER_FIELDS):
+        name = mapping.get(field, usual.get(field, field))
+        if name.lower() in present:
+            found[field] = present[name.lower()]
+        elif name and (field in needed or field in mapping):
+            raise UsageError(
+                f"{tables.name} has no column {mapping.get(field, field)}. "
+                f"Set {setting}.{field} to one of: {', '.join(column.name for column in newest.schema)}."
+            )
+    return found

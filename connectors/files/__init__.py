@@ -1,0 +1,1 @@
+"""Finds, decompresses and decodes input files, whatever source they come from."""

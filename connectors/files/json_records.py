@@ -1,0 +1,84 @@
+"""JSON records from a file: one on each line, or else one document that is a record or an array of them."""
+
+import json
+import re
+from collections.abc import Callable, Generator, Iterator
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from threadsift.connectors.files.streams import LONGEST_LINE, WHOLE, InputFile, Share
+from threadsift.connectors.records import Reject
+from threadsift.errors import ThreadsiftError
+
+# An array of records, or a record that is laid out over several lines.
+_DOCUMENT = re.compile(rb"\s*(\[\s*(\{|$)|\{\s*$)")
+
+
+def json_records(
+    file: InputFile, shape: Any = dict[str, Any], may_be_cut: bool = False, share: Share = WHOLE
+) -> Generator[tuple[int, Any], None, None]:
+    """Each record as `shape`, or a Reject, with its line or its place in the array. Blank lines are no records.
+
+    A last line that is cut off fails the file, unless it `may_be_cut`: then it is one Reject.
+    """
+    decode = msgspec.json.Decoder(shape).decode
+    number, line, started = 0, b"", share.number > 0
+    lines = chain.from_iterable(file.lines(share))
+    for number, line in enumerate(lines, 1):
+        if not line:
+            continue
+        if not started and line.strip():
+            started = True
+            if _DOCUMENT.match(line):
+                for place, item in enumerate(_document(file, line, lines), 1):
+                    yield place, _carefully(decode, bytes(item), place)
+                return
+        try:
+            yield number, decode(line)
+        except (ValueError, RecursionError):
+            if line.strip(b"\0 \t\r"):
+                yield number, _carefully(decode, line, number)
+    if not may_be_cut and line.startswith(b'{"') and _is_cut_off(line):
+        raise file.truncated()
+
+
+def _carefully(decode: Callable[[bytes], Any], line: bytes, number: int) -> Any:
+    """Gets past what real dumps hold and strict parsers refuse: NUL bytes around a record, and lone surrogates."""
+    try:
+        text = json.dumps(
+            json.loads(line.strip(b"\0 \t\r").decode("utf-8-sig"), parse_constant=lambda _: None), ensure_ascii=False
+        )
+        return decode(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode())
+    except UnicodeDecodeError:
+        return Reject(number, "not UTF-8")
+    except RecursionError:
+        return Reject(number, "nested too deeply")
+    except msgspec.ValidationError as error:
+        return Reject(number, f"wrong type: {error}")
+    except ValueError:
+        return Reject(number, "not valid JSON")
+
+
+def _is_cut_off(line: bytes) -> bool:
+    try:
+        msgspec.json.decode(line, type=msgspec.Raw)
+    except (ValueError, RecursionError) as error:
+        return "truncated" in str(error)
+    return False
+
+
+def _document(file: InputFile, first: bytes, rest: Iterator[bytes]) -> list[msgspec.Raw]:
+    content = bytearray(first)
+    for line in rest:
+        content += b"\n" + line
+        if len(content) > LONGEST_LINE:
+            raise ThreadsiftError(
+                f"{file.place} is one JSON document of over {LONGEST_LINE >> 20} MiB. Save it as one record a line."
+            )
+    try:
+        is_array = first.lstrip().startswith(b"[")
+        return msgspec.json.decode(content if is_array else b"[" + content + b"]", type=list[msgspec.Raw])
+    except (ValueError, RecursionError) as error:
+        raise ThreadsiftError(f"{file.place} is neither one JSON record a line nor one document: {error}.") from error

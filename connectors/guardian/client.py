@@ -1,0 +1,146 @@
+"""Calls the Guardian's Discussion API, Content API and site, politely and under our own name."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+import requests
+
+from threadsift.connectors import web
+from threadsift.connectors.guardian.comments import DiscussionPage, micros, parse_page
+from threadsift.connectors.records import Unusable
+from threadsift.errors import ThreadsiftError
+
+KEY = re.compile(r"/p/[a-z0-9]+")
+MOST_CONTENT_CALLS = 500  # What a developer key allows in a day.
+_OWN_KEY = re.compile(r'"shortUrlId"\s*:\s*"(/p/[a-z0-9]+)"')  # A page also holds the keys of other articles.
+
+
+def _mask_key(record: logging.LogRecord) -> bool:
+    record.msg, record.args = re.sub(r"api-key=[^&\s]+", "api-key=***", record.getMessage()), ()
+    return True
+
+
+# The Content API takes its key in the URL, which urllib3 logs.
+for _name in "urllib3.connectionpool", "urllib3.connection":
+    logging.getLogger(_name).addFilter(_mask_key)
+
+
+class NoDiscussion(ThreadsiftError):
+    pass
+
+
+class OnlyLinear(ThreadsiftError):
+    """An old discussion, which cannot be had in threads."""
+
+
+class Article(msgspec.Struct, frozen=True):
+    key: str
+    published: int | None = None
+
+
+@dataclass
+class Client:
+    discussion_url: str
+    content_url: str
+    site_url: str
+    session: requests.Session
+    caller: web.Caller
+    timeout: float
+    api_key: str | None = field(repr=False)
+    content_calls: int = 0
+
+    def page(self, key: str, number: int, threaded: bool) -> DiscussionPage:
+        """Oldest first, so that new comments don't shift the pages."""
+        shape = {"displayThreaded": "true", "maxResponses": 100} if threaded else {"displayThreaded": "false"}
+        body = self._discussion_api(f"/discussion{key}", page=number, pageSize=100, orderBy="oldest", **shape)
+        try:
+            page = parse_page(body)
+        except Unusable as error:
+            raise ThreadsiftError(f"The Guardian's reply is {error}. Its API may have changed.") from None
+        if page.pages is None or (page.current_page != number and page.pages > 0):
+            raise ThreadsiftError(f"The Guardian did not send page {number} when asked. Run again later.")
+        return page
+
+    def whole_comment(self, comment_id: object) -> Any:
+        path = f"/comment/{quote(str(comment_id), safe='')}"
+        return self._discussion_api(path, displayThreaded="true", displayResponses="true").get("comment")
+
+    def article(self, path: str) -> Article:
+        if self.api_key:
+            found = _commentable(self._content_api(quote(path)).get("content"))
+        else:
+            response = self.caller.call("The Guardian's site", lambda: self._get(self.site_url + quote(path), {}))
+            if not response.ok:
+                raise ThreadsiftError(f"Its page answers HTTP {response.status_code}. Check the URL.")
+            found = Article(own[1]) if (own := _OWN_KEY.search(response.text)) else None
+        if found is None:
+            raise NoDiscussion("The article has no discussion. Take it out of the settings.")
+        return found
+
+    def search(
+        self, section: str | None, words: str | None, first: date | None, last: date | None
+    ) -> Iterator[list[Article]]:
+        """Pages of articles with comments, oldest first."""
+        params = {"section": section, "q": words, "from-date": first, "to-date": last, "commentable": "true"}
+        number = pages = 1
+        while number <= pages:
+            found = self._content_api("/search", **params, **{"order-by": "oldest", "page-size": 200, "page": number})
+            if not isinstance(found.get("results"), list) or not isinstance(found.get("pages"), int):
+                raise ThreadsiftError("The Content API's reply has no list of results. It may have changed.")
+            yield list(filter(None, map(_commentable, found["results"])))
+            number, pages = number + 1, found["pages"]
+
+    def _discussion_api(self, path: str, **params: Any) -> dict[str, Any]:
+        status, body = self.caller.call("The Discussion API", lambda: self._json(self.discussion_url + path, params))
+        if body.get("errorCode") == "DISCUSSION_ONLY_AVAILABLE_IN_LINEAR_FORMAT":
+            raise OnlyLinear("The Guardian serves it neither with threads nor without. Take it out of the settings.")
+        if body.get("errorCode") == "DISCUSSION_NOT_FOUND":
+            raise NoDiscussion("The Guardian has no such discussion. Check it, or take it out of the settings.")
+        if status in (401, 403):
+            raise web.Unavailable(f"The Discussion API refuses us (HTTP {status}). Ask the Guardian for access.")
+        if status != 200 or body.get("status") == "error":
+            raise ThreadsiftError(f"The Guardian answered: {web.one_line(body.get('message', status), None)}.")
+        return body
+
+    def _content_api(self, path: str, **params: Any) -> dict[str, Any]:
+        if self.content_calls >= MOST_CONTENT_CALLS:
+            raise web.Unavailable(f"The Content API's {MOST_CONTENT_CALLS} calls a day are used up. Go on tomorrow.")
+        self.content_calls += 1
+        params |= {"show-fields": "shortUrl,commentable", "api-key": self.api_key}
+        status, body = self.caller.call("The Content API", lambda: self._json(self.content_url + path, params))
+        if status in (401, 403):
+            raise web.Unavailable(f"The Content API does not accept the key (HTTP {status}). Check it, or get another.")
+        found: dict[str, Any] = body["response"] if isinstance(body.get("response"), dict) else body
+        if status != 200 or found.get("status") != "ok":
+            said = web.one_line(found.get("message", f"HTTP {status}"), self.api_key)
+            raise ThreadsiftError(f"The Content API answered: {said}. Check the settings.")
+        return found
+
+    def _json(self, url: str, params: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+        response = self._get(url, params)
+        if (body := web.json_object(response)) is None and response.ok:
+            raise web.Transient("its reply is not JSON")
+        return response.status_code, body or {}
+
+    def _get(self, url: str, params: dict[str, Any]) -> requests.Response:
+        response = self.session.get(url, params=params, timeout=self.timeout)
+        # A discussion's own errors may come with any status.
+        if (response.status_code == 429 or response.status_code >= 500) and b'"DISCUSSION_' not in response.content:
+            wait = response.headers.get("Retry-After", "")
+            raise web.Transient(f"HTTP {response.status_code}", int(wait) if wait.isdecimal() else 0)
+        return response
+
+
+def _commentable(content: Any) -> Article | None:
+    match content:
+        case {"fields": {"commentable": "false" | False}}:
+            return None
+        case {"fields": {"shortUrl": str(url)}} if key := KEY.search(url):
+            return Article(key[0], micros(content.get("webPublicationDate")))
+    return None

@@ -1,0 +1,1 @@
+"""Reddit's comments and submissions."""

@@ -1,0 +1,1 @@
+"""Users' own tables of comments, labels and votes."""

@@ -1,0 +1,1 @@
+"""Features from a comment's thread."""

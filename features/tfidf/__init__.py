@@ -1,0 +1,1 @@
+"""TF-IDF vectors of hashed terms, and linear models over them."""

@@ -1,0 +1,109 @@
+"""The few numbers that sum up a comment for the second stage of `fast`, and the spans that stand behind them."""
+
+import numpy as np
+import pyarrow as pa
+
+from threadsift.features.compiled import Array, kernel
+from threadsift.features.text.tokens import OPENS_SENTENCE
+from threadsift.features.text.word_classes import OTHERS, SELF, THIRD_PERSON, YOU
+from threadsift.features.tfidf.pooling import pooled
+from threadsift.features.tfidf.vectors import Terms
+from threadsift.model_output import SPANS
+
+# Each with the way that a higher value may move the score: 1 is only up, 0 either way.
+SIGNALS = {
+    "broad": 1,
+    "core": 1,
+    "broad_worst_sentence": 1,
+    "core_worst_sentence": 1,
+    "blunt_worst_sentence": 1,
+    "rudest_about_nobody": 1,
+    "rudest_about_you": 1,
+    "rudest_about_self": 0,
+    "rudest_about_third": 1,
+    "rudest_about_others": 0,
+    "rudest_in_sentence_with_you": 1,
+    "rudest_in_sentence_with_third": 1,
+    "listed_insult": 1,  # 1 for such a word, 2 in a sentence with "you".
+    "rudeness": 1,
+    "tokens": 0,
+    "count_you": 0,
+    "count_self": 0,
+    "count_third": 0,
+    "count_others": 0,
+}
+_WORST, _BLUNT, _RUDEST_ABOUT, _WITH_YOU, _WITH_THIRD, _INSULT, _RUDENESS, _TOKENS = 2, 4, 5, 10, 11, 12, 13, 14
+NOTABLY_RUDE = 0.1
+EVIDENCE_SHARE, MOST_EVIDENCE = 0.45, 8
+
+
+def word_rudeness(terms: Terms, weights: Array, intercept: float) -> Array:
+    """For each distinct word, the chance that it makes a comment an attack, going by its spelling alone."""
+    return np.asarray(1 / (1 + np.exp(-(terms.grams @ weights / terms.gram_length + intercept).astype(np.float64))))
+
+
+def signals(terms: Terms, table: Array, rudeness: Array, needed: Array | None = None) -> Array:
+    """A column for each of `SIGNALS`. `table` is the `weight_table` of the broad, core and blunt heads."""
+    texts, sentences = terms.tokens.text_starts, terms.sentence_starts
+    found = np.zeros((len(texts) - 1, len(SIGNALS)))
+    by_text, by_sentence = pooled(terms, table, np.ones(len(found), bool) if needed is None else needed)
+    found[:, :_WORST] = by_text[:, :_WORST]
+    has_words, first_sentences = texts[:-1] < texts[1:], np.searchsorted(sentences, texts[:-1])
+    found[has_words, _WORST:_RUDEST_ABOUT] = np.maximum.reduceat(by_sentence, first_sentences[has_words])
+    _gather(texts, sentences, (terms.own_word[:, 0], terms.person, terms.about, terms.is_insult), rudeness, found)
+    found[:, _RUDENESS:] = np.log1p(found[:, _RUDENESS:])
+    return found
+
+
+@kernel
+def _gather(texts: Array, sentences: Array, of_token: tuple[Array, ...], rudeness: Array, found: Array) -> None:
+    words, person, about, is_insult = of_token
+    sentence = 0
+    for text in range(len(found)):
+        row = found[text]
+        while sentences[sentence] < texts[text + 1]:
+            rudest, persons, insults = 0.0, 0, False
+            for token in range(sentences[sentence], sentences[sentence + 1]):
+                rude = rudeness[words[token]] if words[token] >= 0 else 0.0
+                rudest, persons = max(rudest, rude), persons | 1 << person[token]
+                row[_RUDEST_ABOUT + about[token]] = max(row[_RUDEST_ABOUT + about[token]], rude)
+                row[_RUDENESS] += rude if rude > NOTABLY_RUDE else 0.0
+                row[_TOKENS + person[token]] += 1
+                insults |= is_insult[token]
+            if insults:
+                row[_INSULT] = max(row[_INSULT], 2 if persons & 1 << YOU else 1)
+            if persons & 1 << YOU:
+                row[_WITH_YOU] = max(row[_WITH_YOU], rudest)
+            if persons & 1 << THIRD_PERSON:
+                row[_WITH_THIRD] = max(row[_WITH_THIRD], rudest)
+            sentence += 1
+        row[_TOKENS] = texts[text + 1] - texts[text]
+
+
+def bluntness(signals: Array) -> Array:
+    """The worst sentence. In a long comment one may look blunt by chance, less so with a listed insult."""
+    return np.asarray(signals[:, _BLUNT] - 0.7 * (signals[:, _TOKENS] - 2.8).clip(0) + 0.7 * signals[:, _INSULT])
+
+
+def only_about_self(signals: Array) -> Array:
+    """The author speaks of "I", and of no other person."""
+    counts = signals[:, _TOKENS:]
+    return np.asarray((counts[:, SELF] > 0) & (counts[:, [YOU, THIRD_PERSON, OTHERS]] == 0).all(axis=1))
+
+
+def evidence(terms: Terms, weights: Array, rudeness: Array) -> pa.Array:
+    """For each text, the spans of the tokens that weigh most towards an attack. Adjacent ones make one span."""
+    tokens, words = terms.tokens, terms.own_word[:, 0]
+    of_terms = np.where(terms.of_token >= 0, weights[terms.of_token] * terms.idf[terms.of_token], 0).sum(axis=1)
+    of_spelling = np.where(words >= 0, (terms.grams @ weights)[words], 0)
+    # Word terms and n-grams are normalised apart, and a word has about four times as many of the second.
+    weight = (of_terms + of_spelling / 2) * (0.5 + rudeness[tokens.word])
+    text = np.repeat(np.arange(len(tokens.text_starts) - 1), np.diff(tokens.text_starts))
+    heaviest_first = np.lexsort((-weight, text))
+    rank = np.argsort(heaviest_first) - tokens.text_starts[text]
+    heaviest = weight[heaviest_first[tokens.text_starts[text]]]
+    chosen = (rank == 0) | ((weight > EVIDENCE_SHARE * np.abs(heaviest)) & (rank < MOST_EVIDENCE))
+    continues = chosen & np.roll(chosen, 1) & (tokens.flags & OPENS_SENTENCE == 0)
+    opens, closes = chosen & ~continues, chosen & ~np.roll(continues, -1)
+    spans = pa.StructArray.from_arrays([tokens.start[opens], tokens.end[closes]], ["start", "end"])
+    return pa.ListArray.from_arrays(np.append(0, np.cumsum(opens))[tokens.text_starts].astype(np.int32), spans, SPANS)

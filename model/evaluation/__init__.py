@@ -1,0 +1,1 @@
+"""Measures models on labelled comments."""

@@ -1,0 +1,1 @@
+"""The recipe that adapts another model to local labels."""

@@ -1,0 +1,1 @@
+"""The more accurate recipe: a small transformer on top of `fast`."""

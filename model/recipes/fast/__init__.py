@@ -1,0 +1,1 @@
+"""The default recipe: linear models on TF-IDF."""

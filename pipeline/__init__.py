@@ -1,0 +1,1 @@
+"""The steps that jobs share. Each reads, transforms and commits."""

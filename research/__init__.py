@@ -1,0 +1,1 @@
+"""Not installed: corpus readers, the training of the bundled models, and benchmarks."""

@@ -1,0 +1,1 @@
+"""Measures accuracy and speed. Run each as `python -m research.benchmarks.NAME`."""

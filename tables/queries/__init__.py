@@ -1,0 +1,1 @@
+"""Reads the warehouse without Spark, and writes out the results."""

@@ -1,0 +1,79 @@
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from support.samples import INSULT, comment, random_dump, read_file, write_dump
+from tokenizers import Tokenizer
+
+from threadsift.connectors.batches import to_table
+from threadsift.errors import UsageError
+from threadsift.features.text.folding import folding_table
+from threadsift.features.text.plain_text import plain_texts
+from threadsift.model import load_model
+from threadsift.model.recipes.careful.detector import second_floor
+from threadsift.model.recipes.careful.encoder import CHUNK, chunked
+
+
+def test_the_encoder_reads_the_authors_own_words_undisguised():
+    text = "> you fool\nI’m 21, u/ann said “1d10t” at www.example.org. L o s e r!"
+    assert plain_texts(pa.array([text, None]), folding_table()) == ['I\'m 21 , @user said " idiot " at url loser !', ""]
+
+
+@pytest.mark.parametrize("words", [0, 1, 12, 95, 96, 97, 180, 181, 1000])
+def test_chunks_hold_every_piece_of_a_text(careful, words):
+    tokenizer = Tokenizer.from_str(careful.detector.arrays["tokenizer"].tobytes().decode())
+    text = " ".join(sorted(word for word in tokenizer.get_vocab() if word.isascii() and word.isalpha())[:words])
+    (chunks,) = chunked(tokenizer, [text])
+    assert max(map(len, chunks)) <= CHUNK + 2
+    assert {piece for chunk in chunks for piece in chunk} == set(tokenizer.encode(text).ids)
+
+
+def test_a_long_comment_is_read_to_its_end(careful):
+    polite = "The second section could use a few more sources, but the tables are clear. " * 60
+    without, with_insult = careful.score_texts([polite, polite + INSULT])
+    assert without < careful.threshold <= with_insult
+
+
+def test_a_score_does_not_depend_on_its_batch_or_its_partition(careful, cli, query, warehouse, tmp_path):
+    dump = write_dump(tmp_path / "dump", random_dump(7))
+    rows = to_table(read_file(dump))
+    texts = rows["text"].to_pylist()[:40]
+    np.testing.assert_array_equal(careful.score_texts(texts), [careful.score_texts([text])[0] for text in texts])
+    cli("run", dump, "--warehouse", warehouse, "--model", "careful", "--gate", 0.1, "--partitions", 7)
+    expected = load_model("careful", gate=0.1).score_table(rows).select(["comment_id", "score", "stage"])
+    assert query("SELECT comment_id, score, stage FROM scores ORDER BY 1") == expected.sort_by("comment_id").to_pylist()
+
+
+def test_earlier_days_are_read_only_as_far_as_tonights_scores_need(careful, monkeypatch):
+    rows = to_table([comment(f"c{n}", f"Point {n}.", (n and f"c{n - 1}") or None, n, thread="a") for n in range(9)])
+    rows = pa.concat_tables([rows, to_table([comment("d", thread="b")])])
+    expected, read = careful.score_table(rows).slice(8), []
+    encode = careful.detector.read
+    monkeypatch.setattr(careful.detector, "read", lambda texts: read.extend(texts.to_pylist()) or encode(texts))
+    (found,) = careful.score_batches([rows.append_column("wanted", [np.arange(10) >= 8])])
+    assert found.drop_columns("wanted").to_pylist() == expected.to_pylist()
+    assert read == ["Point 5.", "Point 6.", "Point 7.", "Point 8.", "Sounds fine."]
+
+
+def test_the_head_for_clear_cases_flags_nobody_who_speaks_only_of_themselves(model):
+    first = model.detector.describe(pa.table({"text": ["I will wait", "I will wait for you", "I will wait for him"]}))
+    assert (second_floor(first, clear=np.full(3, 9.0)) > 0).tolist() == [False, True, True]
+
+
+def test_below_the_gate_the_fast_score_stands(careful, model):
+    texts, cascade = [INSULT, "Thanks, that helped.", None], load_model("careful", gate=0.2)
+    scored = cascade.score_table(to_table([comment(str(n), text, thread=str(n)) for n, text in enumerate(texts)]))
+    assert scored["stage"].to_pylist() == ["careful", "fast", None]
+    assert scored["score"].to_pylist() == [careful.score_texts(texts)[0], model.score_texts(texts)[1], None]
+    assert cascade.model_id != careful.model_id
+    with pytest.raises(UsageError, match="gate is for a careful model"):
+        load_model("fast", gate=0.2)
+
+
+def test_without_the_extra_it_says_what_to_install(monkeypatch):
+    for module in "threadsift.model.recipes.careful.detector", "threadsift.model.recipes.careful.encoder":
+        monkeypatch.delitem(sys.modules, module, raising=False)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(UsageError, match=r"pip install '\.\[careful\]'"):
+        load_model("careful")

@@ -1,0 +1,1 @@
+"""Helpers that the tests share: sample data, stand-in servers and plain reference code."""

@@ -1,0 +1,75 @@
+"""Command-line options that several jobs share."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import ValidationError
+from typer import Argument, Option
+
+from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.errors import UsageError
+from threadsift.log import show_logs
+from threadsift.settings import Days, describe_invalid
+
+
+def _day(flag: str, meaning: str) -> Any:
+    return Option(flag, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=meaning, rich_help_panel="Days (UTC)")
+
+
+def _of_tables(flag: str, metavar: str, meaning: str) -> Any:
+    return Option(flag, metavar=metavar, help=meaning, rich_help_panel="Your own tables")
+
+
+OptionalFiles = Annotated[
+    list[str] | None, Argument(metavar="[FILES]...", help="Files, folders or patterns. Each kind is told from content.")
+]
+LabelledFiles = Annotated[
+    list[str] | None,
+    Argument(metavar="[FILES]...", help="CSV, TSV, JSON Lines or Parquet, with columns text and label."),
+]
+LabelledWarehouse = Annotated[str | None, Option(metavar="DIR", help="Use this warehouse's labels instead of files.")]
+Conf = Annotated[Path | None, Option(metavar="FILE", help="A TOML settings file.")]
+Warehouse = Annotated[str | None, Option(metavar="DIR", help="The folder of the tables. Default: ./warehouse.")]
+ModelName = Annotated[str | None, Option(metavar="NAME|DIR", help="A bundled model or a model folder. Default: fast.")]
+Threshold = Annotated[float | None, Option(help="Flag scores from this one up. Default: the model's own.")]
+Gate = Annotated[
+    float | None, Option(min=0, max=1, help="For careful: read only what fast scores at least this. Default: all.")
+]
+MaxRejectShare = Annotated[
+    float | None,
+    Option(help="Fail if more than this share of an input, and over 5 records, is unusable. Default: 0.01."),
+]
+VoteShare = Annotated[float, Option(min=0.01, max=1, help="The share of its raters that makes a comment an attack.")]
+Partitions = Annotated[int | None, Option(help="Tasks in a shuffle. Default: by rows and cores.")]
+Verbose = Annotated[bool, Option("--verbose", callback=show_logs, help="Show Spark's log, and stack traces.")]
+Day = Annotated[datetime | None, _day("--day", "Only this day.")]
+From = Annotated[datetime | None, _day("--from", "The first day.")]
+To = Annotated[datetime | None, _day("--to", "The last day, included.")]
+SourceName = Annotated[str | None, _of_tables("--source", "NAME", "What to call the source. Default: the file's name.")]
+Columns = Annotated[
+    list[str] | None, _of_tables("--column", "FIELD=NAME", "Where a field is, such as text=Remark. Repeat for each.")
+]
+Encoding = Annotated[str, _of_tables("--encoding", "NAME", "For files without a byte-order mark.")]
+DateOrder = Annotated[str | None, _of_tables("--date-order", "dmy|mdy", "How to read a date like 01/02/2024.")]
+
+
+def days(day: datetime | None, first: datetime | None, last: datetime | None) -> Days:
+    if day and (first or last):
+        raise UsageError("Give either --day, or --from and --to.")
+    if first and last and first > last:
+        raise UsageError("--from is after --to.")
+    first, last = day or first, day or last
+    return Days(first.date() if first else None, last.date() if last else None)
+
+
+def table_options(source: str | None, columns: list[str] | None, encoding: str, date_order: str | None) -> TableOptions:
+    if wrong := [pair for pair in columns or [] if "=" not in pair]:
+        raise UsageError(f"--column takes FIELD=NAME, such as text={wrong[0]}.")
+    chosen = dict(pair.split("=", 1) for pair in columns or [])
+    try:
+        return TableOptions.model_validate(
+            {"source": source, "columns": chosen, "encoding": encoding, "date_order": date_order}
+        )
+    except ValidationError as error:
+        raise UsageError(describe_invalid(error)) from error

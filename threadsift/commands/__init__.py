@@ -1,0 +1,1 @@
+"""Commands that never use Spark, and so are not jobs for `spark-submit`."""
