@@ -53,6 +53,11 @@ class Model:
     def window(self) -> Window:
         return self.detector.window
 
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The threshold of `score`, and of each category that the model has."""
+        return {"score": self.threshold}
+
     @cached_property
     def model_id(self) -> str:
         """A hash of everything that a score depends on."""
@@ -111,7 +116,10 @@ class Model:
             "stage": pc.if_else(np.isnan(score), None, stage),
             "model_id": pa.repeat(self.model_id, len(score)),
         }
-        return {column.name: pa.array(columns[column.name], column.type, from_pandas=True) for column in MODEL_OUTPUT}
+        return {
+            column.name: pa.array(columns.get(column.name, [None] * len(score)), column.type, from_pandas=True)
+            for column in MODEL_OUTPUT
+        }
 
 
 def describe(detector: Detector, rows: pa.Table) -> pa.Table:

@@ -2,7 +2,12 @@
 
 import pyarrow as pa
 
-SPANS = pa.list_(pa.struct([("start", pa.int32()), ("end", pa.int32())]))
+# The kinds of comment that a model can name. Distress is never an attack.
+CATEGORIES = ("insult", "threat", "identity_attack", "sexual_harassment", "distress")
+
+_SPAN = [("start", pa.int32()), ("end", pa.int32())]
+SPANS = pa.list_(pa.struct(_SPAN))
+CATEGORY_SPANS = pa.list_(pa.struct([("category", pa.string()), *_SPAN]))
 
 # The context columns in the order that `features.context` computes them.
 CONTEXT_FEATURES = [
@@ -17,10 +22,14 @@ MODEL_OUTPUT = pa.schema(
     [
         ("score", pa.float64()),
         ("flagged", pa.bool_()),
+        *((name, pa.float32()) for name in CATEGORIES),
+        ("categories", pa.list_(pa.string())),
+        ("language", pa.string()),
         ("text_score", pa.float64()),
         *((name, pa.float32()) for name in CONTEXT_FEATURES),
         ("context_status", pa.string()),
         ("evidence", SPANS),
+        ("category_evidence", CATEGORY_SPANS),
         ("stage", pa.string()),
         ("model_id", pa.string()),
     ]

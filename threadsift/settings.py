@@ -47,6 +47,7 @@ class Settings(BaseSettings):
     incidents: IncidentRules = IncidentRules()
     spark: dict[str, str | int | float | bool] = Field(default_factory=dict)
     sources: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    alerts: dict[str, Any] = Field(default_factory=dict)
     export: dict[str, Any] = Field(default_factory=dict)
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
