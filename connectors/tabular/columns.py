@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from threadsift.errors import ThreadsiftError
+from threadsift.model_output import CATEGORIES
 
 # The obvious names for each field, best first, compared without case, spaces or punctuation.
 NAMES = {
@@ -21,6 +22,8 @@ NAMES = {
     "source": "source",
     "label": "label",
     "weight": "weight",
+    "language": "language",
+    **{name: name for name in CATEGORIES},
 }
 
 

@@ -100,10 +100,10 @@ class OwnTable:
             return self._reddit_comment(row)
         text = _string(cells["text"])
         text = text if text and text.strip() else None
-        comment_id = _identifier(cells["comment_id"]) if "comment_id" in cells else f"{number}-{fingerprint(text)[:12]}"
+        comment_id = identifier(cells["comment_id"]) if "comment_id" in cells else f"{number}-{fingerprint(text)[:12]}"
         if comment_id is None:
             raise Unusable("id is missing")
-        thread_id, parent_id = _identifier(cells.get("thread_id")), _identifier(cells.get("parent_id"))
+        thread_id, parent_id = identifier(cells.get("thread_id")), identifier(cells.get("parent_id"))
         kind, status = (_name(cells.get(field), "").lower() for field in ("kind", "status"))
         if text in ("[deleted]", "[removed]"):
             status, text = text[1:-1], None
@@ -171,7 +171,7 @@ def _name(value: Any, default: str) -> str:
     return default if is_null(value) else (_string(value) or "").strip()
 
 
-def _identifier(value: Any) -> str | None:
+def identifier(value: Any) -> str | None:
     """An id as text. Programs that hold a column with blanks as floats write 17 as 17.0, and round long ids."""
     spelled = _name(value, "")
     whole = re.fullmatch(r"(\d+)\.0", spelled)

@@ -1,6 +1,6 @@
 """Labelled tables, read onto the driver for fitting and evaluation."""
 
-from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -12,42 +12,64 @@ from threadsift.connectors.files.streams import InputFile, find_files
 from threadsift.connectors.records import Comment, Reject, Unusable
 from threadsift.connectors.tabular.comments import OwnTable, TableOptions, is_null
 from threadsift.errors import ThreadsiftError
-from threadsift.schemas import LABELLED, conform
+from threadsift.model_output import CATEGORIES
+from threadsift.schemas import LABELLED, conform, with_columns
 
 VOTE_SHARE = 0.4  # Kennedy et al. 2017: harassment if 2 of 5 raters say so.
+_VOTED = ("label", *CATEGORIES)
 _VERDICTS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0}
 
 
+@dataclass(frozen=True)
+class _LabelledRow:
+    line: int
+    comment: Comment
+    votes: dict[str, float]  # By `label` or category. A blank cell is no vote.
+    weight: float | None
+    language: str | None
+
+
 def read_labelled(paths: list[str], options: TableOptions, vote_share: float = VOTE_SHARE) -> pa.Table:
-    """Several rows with one id are raters' votes, and a label between 0 and 1 is the share who said yes."""
-    comments: dict[tuple[str, str], tuple[Comment, float | None]] = {}
-    votes = defaultdict(list)
+    """Several rows with one id are raters' votes, and a label between 0 and 1 is the share who said yes.
+
+    A column that is named for a category is read like `label`.
+    """
+    rows: dict[tuple[str, str], list[_LabelledRow]] = {}
     for place in map(storage.absolute, paths):
         for file in find_files(place, options.encoding):
-            for line, comment, vote, weight in _votes(file, options, default_source(place, file)):
-                key = comment.source, comment.comment_id
-                if comments.setdefault(key, (comment, weight))[0].text != comment.text:
-                    raise ThreadsiftError(f"{file.place}, line {line}: id {key[1]} has another text in an earlier row.")
-                if vote is not None:
-                    votes[key].append(vote)
-    if not votes:
+            for row in _labelled_rows(file, options, default_source(place, file)):
+                same = rows.setdefault((row.comment.source, row.comment.comment_id), [])
+                same.append(row)
+                if same[0].comment.text != row.comment.text:
+                    raise ThreadsiftError(
+                        f"{file.place}, line {row.line}: id {row.comment.comment_id} has another text in an earlier row."
+                    )
+    columns = {
+        name: pa.array([_majority(same, name, vote_share) for same in rows.values()], pa.bool_()) for name in _VOTED
+    }
+    if columns["label"].null_count == len(rows):
         raise ThreadsiftError(f"No row of {', '.join(paths)} has a label.")
-    labels = [sum(votes[key]) / len(votes[key]) >= vote_share - 1e-9 if key in votes else None for key in comments]
-    rows = to_table([comment for comment, _ in comments.values()])
-    weights = pa.array([weight for _, weight in comments.values()], pa.float64())
-    return conform(rows.append_column("label", pa.array(labels)).append_column("weight", weights), LABELLED)
+    firsts = [same[0] for same in rows.values()]
+    columns["weight"] = pa.array([row.weight for row in firsts], pa.float64())
+    columns["language"] = pa.array([row.language for row in firsts], pa.string())
+    return conform(with_columns(to_table([row.comment for row in firsts]), columns), LABELLED)
 
 
-def _votes(
-    file: InputFile, options: TableOptions, source: str
-) -> list[tuple[int, Comment, float | None, float | None]]:
+def _majority(rows: list[_LabelledRow], name: str, vote_share: float) -> bool | None:
+    votes = [row.votes[name] for row in rows if name in row.votes]
+    return sum(votes) / len(votes) >= vote_share - 1e-9 if votes else None
+
+
+def _labelled_rows(file: InputFile, options: TableOptions, source: str) -> list[_LabelledRow]:
     """A bad row stops everything: there is no `rejects` here, and labels cost too much to lose quietly."""
     found = []
     for line, record, cells in OwnTable(file, options, source).read():
         try:
             if isinstance(record, Reject):
                 raise Unusable(record.reason)
-            found.append((line, record, _vote(cells.get("label")), _weight(cells.get("weight"))))
+            votes = {name: _vote(name, cells[name]) for name in _VOTED if not is_null(cells.get(name))}
+            language = None if is_null(cells.get("language")) else str(cells["language"]).strip().lower()
+            found.append(_LabelledRow(line, record, votes, _weight(cells.get("weight")), language))
         except Unusable as error:
             raise ThreadsiftError(f"{file.place}, line {line}: {error}.") from error
     if found and "label" not in cells:
@@ -55,12 +77,10 @@ def _votes(
     return found
 
 
-def _vote(cell: Any) -> float | None:
-    if is_null(cell):
-        return None
+def _vote(name: str, cell: Any) -> float:
     vote = _VERDICTS.get(str(cell).strip().lower(), _number(cell))
     if not 0 <= vote <= 1:
-        raise Unusable(f"label {str(cell)[:30]!r} is not 1 or 0, true or false, yes or no, or a share of raters")
+        raise Unusable(f"{name} {str(cell)[:30]!r} is not 1 or 0, true or false, yes or no, or a share of raters")
     return vote
 
 

@@ -50,7 +50,7 @@ SourceName = Annotated[str | None, _of_tables("--source", "NAME", "What to call 
 Columns = Annotated[
     list[str] | None, _of_tables("--column", "FIELD=NAME", "Where a field is, such as text=Remark. Repeat for each.")
 ]
-Encoding = Annotated[str, _of_tables("--encoding", "NAME", "For files without a byte-order mark.")]
+Encoding = Annotated[str | None, _of_tables("--encoding", "NAME", "For files without a byte-order mark.")]
 DateOrder = Annotated[str | None, _of_tables("--date-order", "dmy|mdy", "How to read a date like 01/02/2024.")]
 
 
@@ -63,13 +63,15 @@ def days(day: datetime | None, first: datetime | None, last: datetime | None) ->
     return Days(first.date() if first else None, last.date() if last else None)
 
 
-def table_options(source: str | None, columns: list[str] | None, encoding: str, date_order: str | None) -> TableOptions:
+def table_options(
+    source: str | None, columns: list[str] | None, encoding: str | None, date_order: str | None
+) -> TableOptions:
     if wrong := [pair for pair in columns or [] if "=" not in pair]:
         raise UsageError(f"--column takes FIELD=NAME, such as text={wrong[0]}.")
     chosen = dict(pair.split("=", 1) for pair in columns or [])
     try:
         return TableOptions.model_validate(
-            {"source": source, "columns": chosen, "encoding": encoding, "date_order": date_order}
+            {"source": source, "columns": chosen, "encoding": encoding or "utf-8", "date_order": date_order}
         )
     except ValidationError as error:
         raise UsageError(describe_invalid(error)) from error
