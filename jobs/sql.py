@@ -1,7 +1,5 @@
 """Queries the warehouse, without Spark."""
 
-import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +10,7 @@ from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.settings import load_settings
-from threadsift.tables.queries.output import WRITERS, Format
+from threadsift.tables.queries.output import Format, check_output, write_rows
 from threadsift.tables.queries.sql import connect
 from threadsift.tables.warehouse import open_warehouse
 
@@ -25,16 +23,17 @@ def sql(
     out: Annotated[Path | None, Option(metavar="FILE", help="Write here instead of to standard output.")] = None,
     verbose: opt.Verbose = False,
 ) -> None:
-    """Run a query on the tables. Starts no JVM, and cannot change them."""
-    if format == Format.parquet and not out and sys.stdout.isatty():
-        raise UsageError("Parquet is not for a terminal: add --out FILE.")
-    with connect(open_warehouse(load_settings(conf, warehouse=warehouse).warehouse)) as connection:
+    """Run a query on the tables. Starts no JVM, cannot change them, and reads no other file."""
+    root = load_settings(conf, warehouse=warehouse).warehouse
+    check_output(out, root, format)
+    with connect(open_warehouse(root)) as connection:
         try:
             if (result := connection.sql(query)) is None:
                 raise UsageError("That statement returns no rows. Give a query, such as SELECT * FROM runs.")
-            with out.open("wb") if out else nullcontext(sys.stdout.buffer) as sink:
-                WRITERS[format](result.to_arrow_reader(10_000), sink)
-        except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
+            write_rows(result.to_arrow_reader(10_000), format, out)
+        except duckdb.PermissionException as error:
+            raise UsageError("A query reads the tables and no other file. To save its result, add --out.") from error
+        except duckdb.ProgrammingError as error:
             raise UsageError(str(error)) from error
         except duckdb.Error as error:
             raise ThreadsiftError(str(error)) from error

@@ -1,14 +1,51 @@
-"""Progress and logs, which go to standard error."""
+"""Progress and logs, which go to standard error, and the filter that makes users' text safe to print."""
 
 import logging
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
 
 log = logging.getLogger("threadsift")
+current_run: ContextVar[str | None] = ContextVar("current_run", default=None)
+# Characters that drive a terminal, or reorder the text around them. Tabs and line ends are not among them.
+CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
+
+
+def printable(text: str) -> str:
+    """The text with a space for each control character, so that offsets into it still hold."""
+    return CONTROL_CHARACTERS.sub(" ", text)
+
+
+@contextmanager
+def naming_run(run_id: str) -> Iterator[None]:
+    """Put a run's id on each log line. After a failure it stays, for the line that reports it."""
+    before = current_run.set(run_id)
+    yield
+    current_run.reset(before)
+
+
+class _TerminalFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{self.formatTime(record, '%H:%M:%S')} {printable(super().format(record))}"
+
+
+class _FileFormatter(logging.Formatter):
+    """Further lines of a message are indented, so that no quoted text can pass for a log line of its own."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = printable(super().format(record)).replace("\n", "\n    ")
+        time = datetime.fromtimestamp(record.created, UTC)
+        return f"{time:%Y-%m-%dT%H:%M:%SZ} {record.levelname} {current_run.get() or '-'} {message}"
 
 
 def show_logs(verbose: bool) -> None:
     """Only our own logger is opened up: at debug level, some clients print their credentials."""
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    handler.setFormatter(_TerminalFormatter() if sys.stderr.isatty() else _FileFormatter())
     log.handlers = [handler]
     log.propagate = False
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    current_run.set(None)

@@ -4,10 +4,14 @@ import csv
 import io
 import re
 import shutil
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
 from itertools import islice
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
@@ -18,11 +22,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from threadsift.log import log
+from threadsift.errors import UsageError
+from threadsift.log import CONTROL_CHARACTERS, log, printable
 
 MOST_ROWS_SHOWN = 1000
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NUMBERS = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal  # DuckDB sums integers as decimals.
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
@@ -46,7 +50,10 @@ def write_table(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
         is_number = any(is_one(field.type) for is_one in _NUMBERS)
         widest = max(map(len, [field.name, *(row[place] for row in rows)]))
         table.add_column(
-            Text(field.name), justify="right" if is_number else "left", overflow="fold", min_width=min(widest, 20)
+            Text(printable(field.name)),
+            justify="right" if is_number else "left",
+            overflow="fold",
+            min_width=min(widest, 20),
         )
     for row in rows[:MOST_ROWS_SHOWN]:
         table.add_row(*map(Text, row))
@@ -59,19 +66,18 @@ def write_table(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
 
 
 def _shown(value: Any) -> str:
-    """Control characters in a comment would otherwise drive the reader's terminal."""
     if isinstance(value, float):
         return f"{value:.4f}"
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S}"
-    return "NULL" if value is None else _CONTROLS.sub(" ", str(value))
+    return "NULL" if value is None else printable(str(value))
 
 
 def write_csv(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
     text = io.TextIOWrapper(sink, encoding="utf-8", newline="")
     try:
         writer = csv.writer(text)
-        writer.writerow(reader.schema.names)
+        writer.writerow(map(_cell, reader.schema.names))
         writer.writerows(map(_cell, row) for row in _rows(reader))
     finally:
         text.detach()
@@ -80,8 +86,15 @@ def write_csv(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
 def _cell(value: Any) -> Any:
     """An apostrophe stops a spreadsheet from running a comment as a formula."""
     if isinstance(value, list | dict | bool):
-        return _encode(value).decode()
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+        return _json(value)
+    if not isinstance(value, str):
+        return value
+    return f"'{text}" if _FORMULA.match(text := printable(value)) else text
+
+
+def _json(value: Any) -> str:
+    """JSON itself escapes only the control characters below the space."""
+    return CONTROL_CHARACTERS.sub(lambda found: f"\\u{ord(found[0]):04x}", _encode(value).decode())
 
 
 def write_json(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
@@ -90,7 +103,7 @@ def write_json(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
     keys = [name if name not in names[:place] else f"{name}_{place}" for place, name in enumerate(names)]
     sink.write(b"[")
     for number, row in enumerate(_rows(reader)):
-        sink.write((b",\n" if number else b"\n") + _encode(dict(zip(keys, row, strict=True))))
+        sink.write((b",\n" if number else b"\n") + _json(dict(zip(keys, row, strict=True))).encode())
     sink.write(b"\n]\n")
 
 
@@ -106,3 +119,37 @@ WRITERS: dict[Format, Callable[[pa.RecordBatchReader, IO[bytes]], None]] = {
     Format.json: write_json,
     Format.parquet: write_parquet,
 }
+
+
+def check_output(out: Path | None, warehouse: str, format: Format | None = None) -> None:
+    """Refuse, before any work is done, a place that the result cannot or must not go to."""
+    if not out:
+        if format == Format.parquet and sys.stdout.isatty():
+            raise UsageError("Parquet is not for a terminal: add --out FILE.")
+    elif out.is_dir():
+        raise UsageError(f"{out} is a folder. Give --out a file.")
+    elif out.resolve().is_relative_to(warehouse):
+        raise UsageError(f"{out} is inside the warehouse, where it could replace a table's file. Choose another place.")
+
+
+@contextmanager
+def open_output(out: Path | None) -> Iterator[IO[bytes]]:
+    """Standard output, or a file that replaces `out` only once it is written whole."""
+    if not out:
+        yield sys.stdout.buffer
+    elif out.exists() and not out.is_file():  # A pipe or a device, such as /dev/stdout.
+        with out.open("wb") as sink:
+            yield sink
+    else:
+        (out := out.resolve()).parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".threadsift-") as folder:
+            with (draft := Path(folder, out.name)).open("wb") as sink:
+                yield sink
+            if out.exists():
+                shutil.copymode(out, draft)
+            draft.replace(out)
+
+
+def write_rows(reader: pa.RecordBatchReader, format: Format, out: Path | None) -> None:
+    with open_output(out) as sink:
+        WRITERS[format](reader, sink)

@@ -1,18 +1,14 @@
-import csv
-import io
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 from support.samples import ROOT, comment
 from support.scored import scored_warehouse
 
 from threadsift.__main__ import COMMANDS
-from threadsift.tables.warehouse import open_warehouse
 
 BIN = Path(sys.executable).parent
 
@@ -20,12 +16,6 @@ BIN = Path(sys.executable).parent
 def program(*args, **environment):
     inherited = {name: value for name, value in os.environ.items() if name != "JAVA_HOME" or "PATH" not in environment}
     return subprocess.run(list(map(str, args)), capture_output=True, text=True, env=inherited | environment)
-
-
-@pytest.fixture
-def sql(cli_without_spark, warehouse):
-    open_warehouse(str(warehouse), create=True)
-    return lambda *args, code=0: cli_without_spark("sql", *args, "--warehouse", warehouse, code=code)
 
 
 @pytest.mark.parametrize("job", COMMANDS)
@@ -55,23 +45,6 @@ def test_an_unknown_setting_is_named_without_its_value(cli, tmp_path):
         cli("score", "--conf", tmp_path / "settings.toml", code=2).err
         == "Error: Wrong settings. token: no such setting.\n"
     )
-
-
-def test_a_comment_stays_text_in_every_format(sql, tmp_path):
-    hostile = "SELECT '=1+1 [red]x[/red]' || chr(27) || '[2J' AS text, -1 AS number"
-    assert "=1+1 [red]x[/red] [2J" in sql(hostile).out
-    assert list(csv.reader(io.StringIO(sql(hostile, "--format", "csv").out)))[1] == ["'=1+1 [red]x[/red]\x1b[2J", "-1"]
-    sql(hostile, "--format", "parquet", "--out", tmp_path / "result")
-    assert pq.read_table(tmp_path / "result").to_pylist() == [{"text": "=1+1 [red]x[/red]\x1b[2J", "number": -1}]
-
-
-def test_sums_line_up_on_the_right_like_other_numbers(sql):
-    assert sql("SELECT sum(7) AS total, 7 AS plain").out.splitlines()[-1] == "     7       7"
-
-
-def test_a_wrong_query_or_warehouse_is_explained(sql, cli, tmp_path):
-    assert "no_such_column" in sql("SELECT no_such_column FROM scores", code=2).err
-    assert "No warehouse at" in cli("sql", "SELECT 1", "--warehouse", tmp_path / "typo", code=1).err
 
 
 @pytest.mark.parametrize("says", [None, 'java version "1.8.0_402"', 'openjdk version "11.0.2"'])

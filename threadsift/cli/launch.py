@@ -6,7 +6,7 @@ from collections.abc import Callable
 import typer
 
 from threadsift.errors import ThreadsiftError
-from threadsift.log import log
+from threadsift.log import current_run, log, printable
 from threadsift.spark import describe_failure
 
 
@@ -26,5 +26,9 @@ def execute(app: typer.Typer) -> None:
         app()
     except Exception as error:
         log.debug("The stack trace:", exc_info=True)
-        print(f"Error: {describe_failure(error)}", file=sys.stderr)
+        message = f"Error: {describe_failure(error)}"
+        if current_run.get() and not sys.stderr.isatty():
+            log.error("%s", message)
+        else:
+            print(printable(message), file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, ThreadsiftError) else 1)
