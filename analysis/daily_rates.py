@@ -1,37 +1,70 @@
-"""A day's scores boiled down: counts by community, and the attacks whose author and target are known."""
+"""Counts each day's scores by community, and picks out the attacks that incidents are made of."""
 
 from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threadsift.schemas import ATTACKS, SCORES
+from threadsift.model_output import CATEGORIES
+from threadsift.schemas import ATTACKS, DAILY_RATES, SCORES, conform, with_columns
 
-READ = pa.schema(column for column in SCORES if column.name in {*ATTACKS.names, "community", "flagged"})
-PROFILES = "u_*"  # A Reddit profile is a community named after its owner, so all of them are counted as one.
-_COUNTS = ["comments", "scored", "flagged"]
+READ = pa.schema(column for column in SCORES if column.name in {*ATTACKS.names, "community", "flagged", "language"})
+_GROUP = ["source", "day", "community"]
+_COUNTS = ["comments", "scored", "flagged", "unread", *CATEGORIES]
 _BATCHES_HELD = 25
 
 
-def boil_down(day: Iterable[pa.Table]) -> tuple[pa.Table, pa.Table]:
-    """The rows of `daily_rates` and of `attacks` for the batches of one source and day."""
-    counts, attacks = [], []
-    for batch in day:
-        is_attack = pc.and_(pc.is_valid(batch["author_key"]), pc.is_valid(batch["target_key"]))
-        attacks.append(batch.select(ATTACKS.names).filter(is_attack))
-        is_profile = pc.starts_with(batch["community"], "u_")
-        ones = [pa.repeat(True, len(batch)), pc.is_valid(batch["score"]), batch["flagged"].fill_null(False)]
-        columns = [pc.if_else(is_profile, PROFILES, batch["community"]), *(one.cast(pa.int64()) for one in ones)]
-        counts.append(pa.table(columns, ["community", *_COUNTS]))
+def unread_language(scores: pa.Table) -> pa.ChunkedArray:
+    """The language of each row that has no score because the model does not read it, and NULL for the others."""
+    return pc.if_else(pc.is_null(scores["score"]), scores["language"], None)
+
+
+def rates_and_attacks(batches: Iterable[pa.Table]) -> tuple[pa.Table, pa.Table]:
+    """The rows of `daily_rates` and of `attacks`, from all the scores of some days."""
+    counts, attacks = [_counts(READ.empty_table())], [ATTACKS.empty_table()]
+    for batch in batches:
+        has_people = pc.and_(pc.is_valid(batch["author_key"]), pc.is_valid(batch["target_key"]))
+        attacks.append(conform(batch.filter(pc.or_(has_people, _has_category(batch, "threat"))), ATTACKS))
+        counts.append(_counts(batch))
         if len(counts) > _BATCHES_HELD:
-            counts = [_summed(counts)]
-    rates = _summed(counts)
-    for name in "source", "day":
-        rates = rates.append_column(name, pa.repeat(batch[name][0], len(rates)))
-    scored = pc.if_else(pc.equal(rates["scored"], 0), None, rates["scored"]).cast(pa.float64())
-    return rates.append_column("flag_rate", pc.divide(rates["flagged"], scored)), pa.concat_tables(attacks)
+            counts = [_summed(pa.concat_tables(counts), [*_GROUP, "language"])]
+    return _rates(_summed(pa.concat_tables(counts), [*_GROUP, "language"])), pa.concat_tables(attacks)
 
 
-def _summed(counts: list[pa.Table]) -> pa.Table:
-    sums = pa.concat_tables(counts).group_by("community", use_threads=False).aggregate([(n, "sum") for n in _COUNTS])
+def _has_category(scores: pa.Table, name: str) -> pa.Array:
+    categories, found = scores["categories"].combine_chunks(), np.zeros(len(scores), bool)
+    found[pc.list_parent_indices(categories).filter(pc.equal(categories.flatten(), name)).to_numpy()] = True
+    return pa.array(found)
+
+
+def _counts(scores: pa.Table) -> pa.Table:
+    """A row of ones and zeros for each score. A category counts as NULL where the model has no such output."""
+    language = unread_language(scores)
+    ones = {
+        "comments": pa.repeat(True, len(scores)),
+        "scored": pc.is_valid(scores["score"]),
+        "flagged": scores["flagged"].fill_null(False),
+        "unread": pc.is_valid(language),
+        **{name: pc.if_else(pc.is_valid(scores[name]), _has_category(scores, name), None) for name in CATEGORIES},
+    }
+    counts = {name: ones[name].cast(pa.int64()) for name in _COUNTS}
+    return with_columns(scores.select(_GROUP), {"language": language, **counts})
+
+
+def _summed(counts: pa.Table, keys: list[str]) -> pa.Table:
+    sums = counts.group_by(keys, use_threads=False).aggregate([(name, "sum") for name in _COUNTS])
     return sums.rename_columns({f"{name}_sum": name for name in _COUNTS})
+
+
+def _rates(by_language: pa.Table) -> pa.Table:
+    order = [(name, "ascending") for name in _GROUP]
+    rates = _summed(by_language, _GROUP).sort_by(order)
+    unread = by_language.filter(pc.field("language").is_valid())
+    unread = unread.sort_by([*order, ("comments", "descending"), ("language", "ascending")])
+    sizes = by_language.group_by(_GROUP).aggregate([("language", "count")]).sort_by(order)["language_count"]
+    entries = unread.select(["language", "comments"]).to_struct_array().combine_chunks()
+    languages = pa.ListArray.from_arrays(np.append(0, np.cumsum(sizes)).astype(np.int32), entries)
+    scored = pc.if_else(pc.equal(rates["scored"], 0), None, rates["scored"]).cast(pa.float64())
+    more = {"flag_rate": pc.divide(rates["flagged"], scored), "unread_languages": languages}
+    return conform(with_columns(rates, more), DAILY_RATES)

@@ -31,7 +31,7 @@ from threadsift.tables.reading import scan_files
 from threadsift.tables.runs import Run
 from threadsift.tables.writing import write_files, write_frame
 
-BY_DAY = ["daily_rates", "attacks"]  # In the order that `rates.boil_down` gives them.
+BY_DAY = ["daily_rates", "attacks"]  # In the order that `rates.rates_and_attacks` gives them.
 
 
 def analyse_days(run: Run, rules: IncidentRules, days: Days) -> None:
@@ -65,7 +65,7 @@ def _write_days(run: Run, scores: Table, changed: set[Partition]) -> list[tuple[
         return [
             (name, file)
             for number in numbers
-            for name, part in zip(layouts, rates.boil_down(scan_files(places[number], rates.READ)), strict=True)
+            for name, part in zip(layouts, rates.rates_and_attacks(scan_files(places[number], rates.READ)), strict=True)
             for file in write_files([part], layouts[name])
         ]
 

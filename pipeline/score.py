@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.analysis.privacy.people import add_people
+from threadsift.connectors.reddit.profiles import without_profile_names
 from threadsift.log import log
 from threadsift.model import Model
 from threadsift.model.distributed import by_thread
@@ -45,7 +46,10 @@ def _write_scores(run: Run, model: Model, comments: Table, plan: Plan) -> list[D
 
     def score_and_write(batches: Iterator[pa.Table]) -> list[DataFile]:
         model, key = shared.value
-        scored = (add_people(batch, key) for batch in model.score_batches(batches, of_others=["author", "kind"]))
+        scored = (
+            add_people(without_profile_names(batch), key)
+            for batch in model.score_batches(batches, of_others=["author", "kind"])
+        )
         stamped = (
             batch.drop_columns(["text"])
             .append_column("run_id", pa.repeat(run_id, len(batch)))

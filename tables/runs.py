@@ -94,7 +94,7 @@ def _record(run: Run, outcome: str, error: str | None) -> None:
         "details": json.dumps({name: count for name, count in run.counts.items() if name not in RUNS.names}),
         "timings": json.dumps(run.timings),
         # Spark properties can hold credentials, and sources the names of people.
-        "settings": run.settings.model_dump_json(exclude={"spark", "sources", "export"}),
+        "settings": run.settings.model_dump_json(exclude={"spark", "sources", "export", "alerts"}),
         "version": __version__,
     }
     _append(run.warehouse, row)

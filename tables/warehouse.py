@@ -24,6 +24,7 @@ TABLES = {
     "batches": (schemas.BATCHES, ()),
     "samples": (schemas.SAMPLES, ()),
     "labels": (schemas.LABELS, ()),
+    "alerts": (schemas.ALERTS, ()),
     "forgotten": (schemas.FORGOTTEN, ()),
     "runs": (schemas.RUNS, ()),
 }

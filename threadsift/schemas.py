@@ -4,10 +4,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from threadsift.model_output import MODEL_OUTPUT
+from threadsift.model_output import CATEGORIES, MODEL_OUTPUT
 
 DAYS_BACK = 7  # How far back a comment has context, and so how far on a late one can change scores.
 TIME = pa.timestamp("us", tz="UTC")
+_NAMES = pa.list_(pa.string())
 
 _PLACE = [
     ("source", pa.string()),
@@ -42,10 +43,11 @@ _ATTACK = [
     ("created_at", TIME),
     *_PEOPLE,
     ("score", pa.float64()),
+    ("categories", _NAMES),
 ]
 
 # The few rows of `scores` that incidents are made of, kept apart so that weeks of them are quick to read.
-ATTACKS = pa.schema([("source", pa.string()), ("day", pa.date32()), *_ATTACK])
+ATTACKS = pa.schema([("source", pa.string()), ("day", pa.date32()), *_ATTACK, *map(SCORES.field, CATEGORIES)])
 
 INCIDENTS = pa.schema(
     [
@@ -61,6 +63,8 @@ INCIDENTS = pa.schema(
         ("ended_at", TIME),
         ("day", pa.date32()),
         ("comments", pa.list_(pa.struct(_ATTACK))),
+        ("categories", _NAMES),
+        ("confidence", pa.float64()),
     ]
 )
 
@@ -73,6 +77,9 @@ DAILY_RATES = pa.schema(
         ("scored", pa.int64()),
         ("flagged", pa.int64()),
         ("flag_rate", pa.float64()),
+        *((name, pa.int64()) for name in CATEGORIES),
+        ("unread", pa.int64()),
+        ("unread_languages", pa.list_(pa.struct([("language", pa.string()), ("comments", pa.int64())]))),
     ]
 )
 
@@ -137,13 +144,43 @@ SAMPLES = pa.schema(
     [*_DRAWN, ("thread_id", pa.string()), ("day", pa.date32()), ("stratum", pa.int32()), ("score", pa.float64())]
 )
 
-LABELS = pa.schema([*_DRAWN, ("rater", pa.string()), ("verdict", pa.string()), ("voted_at", TIME)])
+# Raters' votes, and moderators' decisions, which have no batch, item or chance.
+LABELS = pa.schema(
+    [
+        *_DRAWN,
+        ("rater", pa.string()),
+        ("verdict", pa.string()),
+        ("voted_at", TIME),
+        ("categories", _NAMES),
+        *map(SCORES.field, ["thread_id", "day", "score"]),
+    ]
+)
 
-# Keyed hashes of whom and what `forget` has erased. `analysis.erasure` names the kinds.
+# What has been sent to each address. A NULL `sent_at` is a delivery that failed and will be tried again.
+ALERTS = pa.schema(
+    [
+        ("kind", pa.string()),
+        ("key", pa.string()),
+        ("source", pa.string()),
+        ("day", pa.date32()),
+        ("address_key", pa.string()),
+        ("sent_at", TIME),
+    ]
+)
+
+# Keyed hashes of whom and what `forget` has erased. `analysis.privacy.erasure` names the kinds.
 FORGOTTEN = pa.schema([("kind", pa.string()), ("key", pa.string())])
 
 # Rows to train or evaluate on. A row without a label is there as context for the others.
-LABELLED = pa.schema([*COMMENTS, ("label", pa.bool_()), ("weight", pa.float64())])
+LABELLED = pa.schema(
+    [
+        *COMMENTS,
+        ("label", pa.bool_()),
+        ("weight", pa.float64()),
+        *((name, pa.bool_()) for name in CATEGORIES),
+        ("language", pa.string()),
+    ]
+)
 
 
 def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:

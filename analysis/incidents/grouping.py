@@ -39,6 +39,7 @@ _ORDER = ["source", "people", "created_at", "comment_id"]
 
 def by_people(attacks: pa.Table, bot_keys: list[str], min_score: float) -> pa.Table:
     """Rows of `attacks`, each twice: among those on its target, and among those between its two people."""
+    attacks = attacks.filter(pc.field("author_key").is_valid() & pc.field("target_key").is_valid())
     bots = pa.array(bot_keys, pa.string())
     has_bot = pc.or_(*(pc.is_in(attacks[name], bots) for name in ("author_key", "target_key")))
     kept = attacks.filter(pc.and_not(pc.greater_equal(attacks["score"], min_score), has_bot))
