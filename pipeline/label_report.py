@@ -1,102 +1,165 @@
-"""What all the labels so far say: the raters' agreement, prevalence, and the threshold for a review budget."""
+"""What all the labels so far say: raters' agreement, prevalence, a review budget's threshold, and decided flags."""
 
-from dataclasses import asdict
-from typing import Any
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from threadsift.analysis.labelling import prevalence as estimates
 from threadsift.analysis.labelling.sampling import KEY
-from threadsift.analysis.labelling.votes import agreement, merged, tally
+from threadsift.analysis.labelling.votes import Agreement, agreement, decisions, merged, tally
 from threadsift.model.evaluation.metrics import Estimate
 from threadsift.settings import Days
-from threadsift.tables.queries.labelling import read_loop, scan_scores
+from threadsift.tables.queries.labelling import read_loop, scan_scores, stored_flags
 from threadsift.tables.warehouse import Warehouse
 
 
-def label_report(warehouse: Warehouse, vote_share: float, reviews_per_day: int | None) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Review:
+    """What a budget of reviews a day buys."""
+
+    threshold: float
+    flagged_per_day: float
+    labelled_and_flagged: int
+    precision: Estimate | None
+    recall: Estimate | None
+
+
+class Population(Struct, omit_defaults=True):
+    source: str | None
+    community: str | None
+    first_day: date
+    last_day: date
+    batches: list[str]
+    comments: int
+    drawn: int
+    labelled: int
+    obstacle: str | None
+    prevalence: Estimate | None = None
+    review: Review | None = None
+
+
+@dataclass(frozen=True)
+class LabelCounts:
+    comments: int
+    harassment: int
+    unsure: int
+
+
+@dataclass(frozen=True)
+class Decisions:
+    comments: int
+    upheld: int
+    flagged: int  # Of those comments, by the scores stored now.
+    precision: Estimate | None  # The share of the flagged that moderators upheld.
+
+
+@dataclass(frozen=True)
+class LabelReport:
+    imported: Counter[str] | None
+    raters: dict[str, int]
+    labels: LabelCounts
+    agreement: Agreement
+    populations: list[Population]
+    uncertainty_batches: list[str]
+    decisions: Decisions
+
+
+def label_report(
+    warehouse: Warehouse, imported: Counter[str] | None, vote_share: float, reviews_per_day: int | None
+) -> LabelReport:
     batches, samples, labels = read_loop(warehouse)
     verdicts, populations = merged(labels, vote_share).label, []
     for sample in estimates.pooled_samples(batches, samples, labels, vote_share):
-        found = sample.scope | {
-            "batches": sample.batch_ids,
-            "comments": int(sample.comments.sum()),
-            "drawn": sample.drawn,
-            "labelled": len(sample.labelled),
-            "obstacle": sample.obstacle,
-        }
+        sizes = int(sample.comments.sum()), sample.drawn, len(sample.labelled)
+        populations.append(found := Population(*sample.scope, sample.batch_ids, *sizes, sample.obstacle))
         if not sample.obstacle:
-            found["prevalence"] = estimates.prevalence(sample)
-            found["review"] = _review(warehouse, sample, reviews_per_day) if reviews_per_day else None
-        populations.append(found)
-    return {
-        "raters": labels.rater.value_counts().sort_index().to_dict(),
-        "labels": {"comments": len(verdicts), "harassment": int(verdicts.sum()), "unsure": int(verdicts.isna().sum())},
-        "agreement": asdict(agreement(tally(labels).to_numpy())),
-        "populations": populations,
-        "uncertainty_batches": list(batches.batch_id[batches.method == "uncertainty"].unique()),
-    }
+            found.prevalence = estimates.prevalence(sample)
+            found.review = _review(warehouse, sample, reviews_per_day) if reviews_per_day else None
+    return LabelReport(
+        imported,
+        labels.rater[labels["item"].notna()].value_counts().sort_index().to_dict(),
+        LabelCounts(len(verdicts), int(verdicts.sum()), int(verdicts.isna().sum())),
+        agreement(tally(labels).to_numpy()),
+        populations,
+        list(batches.batch_id[batches.method == "uncertainty"].unique()),
+        _decisions(warehouse, decisions(labels)),
+    )
 
 
-def _review(warehouse: Warehouse, sample: estimates.Sample, per_day: int) -> dict[str, Any]:
+def _decisions(warehouse: Warehouse, decided: pd.DataFrame) -> Decisions:
+    flagged = decided.merge(stored_flags(warehouse, decided), on=KEY)
+    precision = estimates.share(int(flagged.label.sum()), len(flagged)) if len(flagged) else None
+    return Decisions(len(decided), int(decided.label.sum()), len(flagged), precision)
+
+
+def _review(warehouse: Warehouse, sample: estimates.Sample, per_day: int) -> Review:
     """By the scores that are stored now, which a newer model may have given."""
     scope, rows = sample.scope, sample.labelled
     histogram, days, ids, met = np.zeros(len(estimates.THRESHOLDS), int), set(), pa.array(rows.comment_id), []
-    for batch in scan_scores(
-        warehouse, Days(scope["first_day"], scope["last_day"]), scope["source"], scope["community"]
-    ):
+    for batch in scan_scores(warehouse, Days(scope.first_day, scope.last_day), scope.source, scope.community):
         histogram += estimates.score_histogram(batch["score"].to_numpy())
         days.update(batch["day"].unique().to_pylist())
         met.append(batch.select([*KEY, "score"]).filter(pc.is_in(batch["comment_id"], ids)))
     threshold, flagged = estimates.threshold_for(per_day * len(days), histogram)
-    scores = rows[KEY].merge(pa.concat_tables(met).to_pandas(), "left", KEY).score.to_numpy()
-    precision, recall = estimates.precision_and_recall(sample, scores >= threshold)
-    return {
-        "threshold": threshold,
-        "flagged_per_day": flagged / len(days),
-        "labelled_and_flagged": int((scores >= threshold).sum()),
-        "precision": precision,
-        "recall": recall,
-    }
+    reaches = rows[KEY].merge(pa.concat_tables(met).to_pandas(), "left", KEY).score.to_numpy() >= threshold
+    return Review(threshold, flagged / len(days), int(reaches.sum()), *estimates.precision_and_recall(sample, reaches))
 
 
-def as_text(report: dict[str, Any]) -> str:
-    lines, agreed = [], report["agreement"]
-    if report["imported"]:
-        lines.append(f"Votes read: {', '.join(f'{n:,} {fate}' for fate, n in report['imported'].items() if n)}.")
-    lines.append(
-        "Labels: {comments:,} comments, {harassment:,} harassment, {unsure:,} unsure.".format(**report["labels"])
-    )
-    lines.append(f"Raters: {', '.join(f'{name!r} ({votes:,})' for name, votes in report['raters'].items())}.")
-    if agreed["comments"]:
-        alpha = "undefined, as all votes are the same" if agreed["alpha"] is None else f"{agreed['alpha']:.3f}"
-        lines.append(
-            f"Agreement on {agreed['comments']:,} comments: raw {agreed['raw']:.1%}, Krippendorff's alpha {alpha}."
-        )
-    else:
-        lines.append("Agreement: unknown, as no comment has a yes or a no from two raters.")
-    for found in report["populations"]:
-        where = " ".join(filter(None, (found["source"], found["community"]))) or "All sources"
-        lines.append(
-            "\n{}, {first_day} to {last_day}: {comments:,} comments, {drawn:,} drawn ({}), "
-            "{labelled:,} labelled.".format(where, ", ".join(found["batches"]), **found)
-        )
-        lines.append(f"  Prevalence: {_share(found.get('prevalence'), found['obstacle'], digits=2)}.")
-        if review := found.get("review"):
-            lines += [
-                "  Threshold {threshold:g} flags {flagged_per_day:,.1f} a day, and {labelled_and_flagged:,} of the "
-                "labelled comments.".format(**review),
-                f"  Precision: {_share(review['precision'], 'no labelled comment scores that high')}.",
-                f"  Recall: {_share(review['recall'], 'no labelled comment is harassment')}.",
-            ]
-    if report["uncertainty_batches"]:
-        lines.append(f"\nDrawn by uncertainty, which gives no estimate: {', '.join(report['uncertainty_batches'])}.")
+def as_text(report: LabelReport) -> str:
+    lines = []
+    if report.imported:
+        lines.append(f"Votes read: {', '.join(f'{n:,} {fate}' for fate, n in report.imported.items() if n)}.")
+    if report.raters:
+        lines += _about_raters(report)
+    if (decided := report.decisions).comments:
+        lines += [
+            f"Decisions: {decided.comments:,} comments, {decided.upheld:,} upheld.",
+            f"  Precision on the {decided.flagged:,} of them that are flagged: {_share(decided.precision, 'none is')}.",
+            "  They were picked by score, so they say nothing of prevalence or of the flags that nobody reviewed.",
+        ]
+    for found in report.populations:
+        lines += _about_population(found)
+    if report.uncertainty_batches:
+        lines.append(f"\nDrawn by uncertainty, which gives no estimate: {', '.join(report.uncertainty_batches)}.")
     return "\n".join(lines)
 
 
-def _share(estimate: Estimate | None, obstacle: str, digits: int = 0) -> str:
+def _about_raters(report: LabelReport) -> list[str]:
+    labels, agreed = report.labels, report.agreement
+    alpha = "undefined, as all votes are the same" if agreed.alpha is None else f"{agreed.alpha:.3f}"
+    return [
+        f"Labels: {labels.comments:,} comments, {labels.harassment:,} harassment, {labels.unsure:,} unsure.",
+        f"Raters: {', '.join(f'{name!r} ({votes:,})' for name, votes in report.raters.items())}.",
+        f"Agreement on {agreed.comments:,} comments: raw {agreed.raw:.1%}, Krippendorff's alpha {alpha}."
+        if agreed.comments
+        else "Agreement: unknown, as no comment has a yes or a no from two raters.",
+    ]
+
+
+def _about_population(found: Population) -> list[str]:
+    where = " ".join(filter(None, (found.source, found.community))) or "All sources"
+    lines = [
+        f"\n{where}, {found.first_day} to {found.last_day}: {found.comments:,} comments, "
+        f"{found.drawn:,} drawn ({', '.join(found.batches)}), {found.labelled:,} labelled.",
+        f"  Prevalence: {_share(found.prevalence, found.obstacle, digits=2)}.",
+    ]
+    if review := found.review:
+        lines += [
+            f"  Threshold {review.threshold:g} flags {review.flagged_per_day:,.1f} a day, "
+            f"and {review.labelled_and_flagged:,} of the labelled comments.",
+            f"  Precision: {_share(review.precision, 'no labelled comment scores that high')}.",
+            f"  Recall: {_share(review.recall, 'no labelled comment is harassment')}.",
+        ]
+    return lines
+
+
+def _share(estimate: Estimate | None, obstacle: str | None, digits: int = 0) -> str:
     if estimate is None:
         return f"unknown, as {obstacle}"
     return f"{estimate.value:.{digits}%} (95% interval {estimate.low:.{digits}%} to {estimate.high:.{digits}%})"

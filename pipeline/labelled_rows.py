@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from threadsift.analysis.labelling.prevalence import pooled_samples
 from threadsift.analysis.labelling.sampling import KEY
-from threadsift.analysis.labelling.votes import merged
+from threadsift.analysis.labelling.votes import decisions, merged, merged_categories
 from threadsift.connectors.tabular.comments import TableOptions
 from threadsift.connectors.tabular.labelled import read_labelled
 from threadsift.errors import ThreadsiftError, UsageError
@@ -29,16 +29,22 @@ def labelled_rows(
 
 
 def _from_warehouse(root: str, vote_share: float, looks_ahead: bool) -> pa.Table:
-    """A row's weight is how many comments it stands for, and NULL where that is unknown."""
+    """A row's weight is how many comments it stands for. It is NULL for one picked by its score, as decisions are.
+
+    Where a comment has both, the raters' label counts and not the moderator's, who saw the score.
+    """
     warehouse = open_warehouse(absolute(root))
     batches, samples, labels = read_loop(warehouse)
     chosen = merged(labels, vote_share).dropna().merge(samples.drop_duplicates(KEY), on=KEY)
+    both = [rows[[*KEY, "thread_id", "day", "label"]] for rows in (chosen, decisions(labels))]
+    chosen = pd.concat([rows for rows in both if len(rows)] or both).drop_duplicates(KEY)
     weighted = [
         sample.labelled for sample in pooled_samples(batches, samples, labels, vote_share) if not sample.obstacle
     ]
     weights = pd.concat(weighted or [chosen[:0].assign(weight=0.0)]).groupby(KEY).weight.sum().reset_index()
     rows = read_threads(warehouse, chosen, Window(both_sides=looks_ahead).horizon).to_pandas()
     rows = rows.merge(chosen[[*KEY, "label"]], "left", KEY).merge(weights, "left", KEY)
+    rows = rows.merge(merged_categories(labels, vote_share), "left", KEY)
     if not looks_ahead:
         labelled_at = rows.created_at.where(rows.label.notna())
         rows = rows[rows.created_at <= labelled_at.groupby([rows.source, rows.thread_id]).transform("max")]

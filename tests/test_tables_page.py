@@ -4,7 +4,7 @@ import re
 
 from support.samples import ROOT
 
-from threadsift.tables.queries.sql import VIEWS
+from threadsift.tables.queries.views import VIEWS
 from threadsift.tables.warehouse import TABLES
 
 PAGE = (ROOT / "docs/reference/tables.md").read_text()

@@ -4,15 +4,18 @@ An attack is part of a pattern if it lies in some window that meets the threshol
 within `window_days` of it. Such attacks are then chained into incidents, which may go on for any length of time.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import pairwise
+from math import prod
 from typing import Any, NamedTuple
 
 from threadsift.settings import IncidentRules
 
 HOUR = 3600 * 10**6
 DAY = 24 * HOUR
+ATTACKS_AROUND_THREAT = 2
 
 
 class Attack(NamedTuple):
@@ -21,9 +24,14 @@ class Attack(NamedTuple):
     created_at: int  # Microseconds.
     comment_id: str
     thread_id: str
-    author_key: str
+    author_key: str  # This and the next may be None in a threat, which then only joins a pile-on.
     target_key: str
     score: float
+    categories: tuple[str, ...]
+
+    @property
+    def is_aimed(self) -> bool:
+        return self.author_key is not None and self.target_key is not None
 
 
 class Incident(NamedTuple):
@@ -31,11 +39,14 @@ class Incident(NamedTuple):
     target_key: str
     author_keys: list[str]
     attacks: list[Attack]
+    confidence: float  # That enough of the attacks are real to make the pattern, if each score is a probability.
 
 
 def on_one_person(attacks: list[Attack], settled: list[Attack], rules: IncidentRules) -> Iterator[Incident]:
     """Pile-ons. `attacks` are in order of time; `settled` are earlier ones, already known to be part of one."""
     hours, days = rules.pile_on_hours * HOUR, rules.window_days * DAY
+    threats = sorted({attack for attack in (*attacks, *settled) if not attack.is_aimed})
+    attacks, settled = ([attack for attack in some if attack.is_aimed] for some in (attacks, settled))
 
     def crowded(some: list[Attack], span: int) -> Iterator[Attack]:
         if len(some) >= rules.pile_on_people:
@@ -55,7 +66,22 @@ def on_one_person(attacks: list[Attack], settled: list[Attack], rules: IncidentR
                 starts.pop()
         last_in_thread[attack.thread_id] = place
     for chain in _cut(ordered, starts):
-        yield Incident("pile_on", chain[0].target_key, sorted(set(map(_author, chain))), chain)
+        whole = sorted([*chain, *_threats_within(chain, threats)])
+        confidence = chance_of_at_least(rules.pile_on_people, _best_scores(chain, _author))
+        yield Incident(
+            "pile_on", chain[0].target_key, sorted(set(filter(None, map(_author, whole)))), whole, confidence
+        )
+
+
+def _threats_within(pile_on: list[Attack], threats: list[Attack]) -> Iterator[Attack]:
+    """A threat often names nobody. It belongs to a pile-on that is going on in its thread within a day of it."""
+    target = pile_on[0].target_key
+    times = {some[0].thread_id: [attack.created_at for attack in some] for some in _grouped(pile_on, _thread)}
+    for threat in threats:
+        around = times.get(threat.thread_id, [])
+        near = bisect_right(around, threat.created_at + DAY) - bisect_left(around, threat.created_at - DAY)
+        if near >= ATTACKS_AROUND_THREAT and threat.target_key in (None, target) and threat.author_key != target:
+            yield threat
 
 
 def between_two_people(attacks: list[Attack], settled: list[Attack], rules: IncidentRules) -> Iterator[Incident]:
@@ -72,10 +98,26 @@ def between_two_people(attacks: list[Attack], settled: list[Attack], rules: Inci
         pursuers = [author for author, _ in authors.most_common() if _pursues(author, threads, days, rules)]
         is_one_sided = pursuers and authors[pursuers[0]] >= rules.one_sided_ratio * (len(chain) - authors[pursuers[0]])
         if _is_mutual(authors, rules) and not is_one_sided:
-            yield Incident("feud", chain[0].target_key, sorted(set(map(_author, chain))), chain)
+            sides = ([attack.score for attack in side] for side in _grouped(chain, _author))
+            confidence = prod(chance_of_at_least(rules.feud_attacks, scores) for scores in sides)
+            yield Incident("feud", chain[0].target_key, sorted(set(map(_author, chain))), chain, confidence)
         else:
-            first = next(attack for attack in chain if attack.author_key == pursuers[0])
-            yield Incident("pursuit", first.target_key, [first.author_key], chain)
+            theirs = [attack for attack in chain if attack.author_key == pursuers[0]]
+            confidence = chance_of_at_least(rules.pursuit_threads, _best_scores(theirs, _thread))
+            yield Incident("pursuit", theirs[0].target_key, [theirs[0].author_key], chain, confidence)
+
+
+def chance_of_at_least(count: int, chances: Iterable[float]) -> float:
+    """That `count` or more of some independent events happen."""
+    exactly = [1.0] + [0.0] * (count - 1)  # The chance of each number that falls short.
+    for chance in chances:
+        exactly = [same * (1 - chance) + fewer * chance for same, fewer in zip(exactly, [0, *exactly], strict=False)]
+    return max(0, 1 - sum(exactly))
+
+
+def _best_scores(attacks: list[Attack], trait: Callable[[Attack], str]) -> list[float]:
+    """One person's comments, or those in one thread, are mistaken together, so only the highest score counts."""
+    return [max(attack.score for attack in some) for some in _grouped(attacks, trait)]
 
 
 def fewest_attacks(rules: IncidentRules) -> int:

@@ -11,8 +11,10 @@ import pyarrow as pa
 from jinja2 import Environment
 
 from threadsift.analysis.labelling.sampling import KEY
-from threadsift.analysis.privacy.pseudonyms import Pseudonyms, is_handle
+from threadsift.analysis.privacy.pseudonyms import NameFinder, key_of
+from threadsift.analysis.review.display import BLANK_ENTITIES
 from threadsift.features.context.threads import NONE, Window, find_places, sort_by_thread
+from threadsift.model_output import CATEGORIES
 
 WINDOW = Window(3)
 LONGEST_CONTEXT, LONGEST_TEXT = 1500, 30_000  # A spreadsheet's cell ends at 32,767 characters.
@@ -43,7 +45,7 @@ def batch_items(drawn: pd.DataFrame, threads: pa.Table) -> Iterator[Item]:
         earlier = [
             row for row in dict.fromkeys([opening, *places.neighbours[number, ::-1]]) if row not in (NONE, number)
         ]
-        names = _Cast(own.source, authors.get((own.source, own.thread_id), set()))
+        names = _NumberedPeople(authors.get((own.source, own.thread_id), set()))
         roles = np.select(
             [np.equal(earlier, opening), np.equal(earlier, parent)], ["Opening post", "Parent"], "Earlier"
         )
@@ -53,35 +55,36 @@ def batch_items(drawn: pd.DataFrame, threads: pa.Table) -> Iterator[Item]:
         yield Item(item, context, names.turn("Post" if own.kind == "post" else "Comment", own, LONGEST_TEXT))
 
 
-class _Cast:
+class _NumberedPeople:
     """Person 1, Person 2, ... afresh for each item, so that a rater can follow a thread but nobody across them."""
 
-    def __init__(self, source: str, authors: set[str]) -> None:
+    def __init__(self, authors: set[str]) -> None:
         self.numbers: dict[str, int] = {}
-        # A name that is one word in lower case stays, unless it is a mention: someone is called "the".
-        known = [name for name in authors if is_handle(name) or name.istitle()]
-        self.pseudonyms = Pseudonyms(source, bytes(16), known)  # Any key will do, as only the numbers are shown.
+        self.finder = NameFinder(authors)
 
     def turn(self, role: str, row: Any, longest: int) -> Turn:
-        person, text = self._numbered(self.pseudonyms.of(row.author)) if row.author else "Unknown", row.text
+        person, text = self._numbered(row.author) if row.author else "Unknown", row.text
         if not text:
             return Turn(role, person, "[no text]")
-        names = [(start, end, self._numbered(name)) for start, end, name in self.pseudonyms.replacements(text)]
+        names = [(start, end, self._numbered(name)) for start, end, name in self.finder.find(text)]
         for start, end, name in reversed(names):
             text = f"{text[:start]}[{name}]{text[end:]}"
+        text = BLANK_ENTITIES.sub(" ", text)
         return Turn(role, person, text if len(text) <= longest else f"{text[:longest]} […]")
 
-    def _numbered(self, pseudonym: str) -> str:
-        return f"Person {self.numbers.setdefault(pseudonym, len(self.numbers) + 1)}"
+    def _numbered(self, name: str) -> str:
+        key = key_of("", name, bytes(16))  # Any key will do, as only the numbers are shown.
+        return f"Person {self.numbers.setdefault(key, len(self.numbers) + 1)}"
 
 
 def as_sheet(items: list[Item]) -> pa.Table:
-    """The CSV's rows, with `verdict` and `rater` to fill in."""
+    """The CSV's rows, with `verdict`, `categories` and `rater` to fill in."""
     return pa.Table.from_pylist(
         [
             {
                 "item": item.item,
                 "verdict": "",
+                "categories": "",
                 "rater": "",
                 "author": item.comment.person,
                 "text": item.comment.text,
@@ -96,4 +99,6 @@ def as_page(batch_id: str, items: list[Item]) -> str:
     templates = resources.files("threadsift.analysis.labelling") / "templates"
     page, style, script = ((templates / f"labelling.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
     template = Environment(autoescape=True).from_string(page)
-    return template.render(batch_id=batch_id, items=list(map(asdict, items)), style=style, script=script)
+    return template.render(
+        batch_id=batch_id, items=list(map(asdict, items)), categories=CATEGORIES, style=style, script=script
+    )

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv
 
 from threadsift.analysis.labelling.sampling import KEY, STRATA, STRATUM_STARTS
 from threadsift.analysis.labelling.votes import merged
@@ -17,11 +19,20 @@ DRAWS = 2000
 THRESHOLDS = np.arange(10_001) / 10_000
 
 
+class Scope(NamedTuple):
+    """What a batch was drawn from. None means all."""
+
+    source: str | None
+    community: str | None
+    first_day: date
+    last_day: date
+
+
 @dataclass(frozen=True)
 class Sample:
     """The stratified batches of one population, pooled. Their rows come in random order, so a part is a sample too."""
 
-    scope: dict[str, Any]  # `source`, `community`, `first_day` and `last_day`.
+    scope: Scope
     batch_ids: list[str]
     comments: Array  # For each stratum.
     drawn: int
@@ -53,7 +64,7 @@ def pooled_samples(
     for _, strata in batches[batches.method == "stratified"].groupby("population_id", sort=False):
         comments = np.zeros(STRATA, np.int64)
         comments[strata.stratum] = strata.comments
-        scope = strata.iloc[0][["source", "community", "first_day", "last_day"]].to_dict()
+        scope = Scope(*strata.iloc[0][list(Scope._fields)])
         rows = voted[voted.batch_id.isin(strata.batch_id)]
         yield Sample(scope, list(strata.batch_id.unique()), comments, int(strata.drawn.sum()), rows)
 
@@ -67,6 +78,12 @@ def prevalence(sample: Sample) -> Estimate:
     )
     whole = sample.comments.sum()
     return _estimate(labelled.weight @ labelled.label / whole, low / whole, high / whole)
+
+
+def share(some: int, among: int) -> Estimate:
+    """A plain share, with Jeffreys's interval."""
+    low, high = betaincinv(some + 0.5, among - some + 0.5, [0.025, 0.975])
+    return Estimate(some / among, float(low) if some else 0.0, float(high) if some < among else 1.0)
 
 
 def threshold_for(budget: float, at_threshold: Array) -> tuple[float, int]:
@@ -91,11 +108,11 @@ def precision_and_recall(sample: Sample, flagged: Array) -> tuple[Estimate | Non
     missed, false_alarms, caught = np.bincount(cells, rows.weight, 4)[1:]
     totals = _plausible_totals(sample.comments, rows.stratum, cells, 4)
 
-    def share(others: float, drawn_others: Array) -> Estimate | None:
+    def caught_share(others: float, drawn_others: Array) -> Estimate | None:
         drawn = totals[:, 3] / np.maximum(totals[:, 3] + drawn_others, 1)
         return _estimate(caught / (caught + others), drawn, drawn) if caught + others else None
 
-    return share(false_alarms, totals[:, 2]), share(missed, totals[:, 1])
+    return caught_share(false_alarms, totals[:, 2]), caught_share(missed, totals[:, 1])
 
 
 def _plausible_totals(comments: Array, strata: Array, cells: Array, kinds: int) -> Array:

@@ -1,5 +1,6 @@
-"""Raters' votes: keeping the newest, merging them into labels, and how well they agree."""
+"""Raters' votes and moderators' decisions: keeping the newest, merging them into labels, and how well they agree."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,9 @@ import pandas as pd
 
 from threadsift.analysis.labelling.sampling import KEY
 from threadsift.features.compiled import Array
+from threadsift.model_output import CATEGORIES
 
-_VOTE = ["item", "rater"]
+_VOTE = [*KEY, "item", "rater"]  # A decision has no item.
 
 
 @dataclass(frozen=True)
@@ -18,24 +20,56 @@ class Agreement:
     alpha: float | None
 
 
-def add_votes(stored: pd.DataFrame, given: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, int]]:
-    """The new `labels`, and how many votes met each fate. Between votes of the same moment, the later given wins."""
+def add_votes(stored: pd.DataFrame, given: pd.DataFrame) -> tuple[pd.DataFrame | None, Counter[str]]:
+    """The new `labels`, or None if they stay the same, and how many votes met each fate.
+
+    A repeated vote takes the later time, or a contrary vote from in between could replace it. Between votes of the
+    same moment, the one given later wins.
+    """
     given = given.sort_values("voted_at", kind="stable").drop_duplicates(_VOTE, keep="last")
     before = given[_VOTE].merge(stored, "left", _VOTE).set_index(given.index)
+    is_same = (before.verdict == given.verdict) & (_spelled(before.categories) == _spelled(given.categories))
     fates = np.select(
-        [before.verdict.isna(), before.verdict == given.verdict, before.voted_at > given.voted_at],
-        ["new", "unchanged", "outdated"],
-        "changed",
+        [before.verdict.isna(), is_same, before.voted_at > given.voted_at], ["new", "unchanged", "outdated"], "changed"
     )
-    accepted = given[np.isin(fates, ["new", "changed"])]
-    labels = pd.concat([stored, accepted]) if len(stored) else accepted
-    counts = {fate: int((fates == fate).sum()) for fate in ("new", "changed", "unchanged", "outdated")}
-    return labels.drop_duplicates(_VOTE, keep="last"), counts
+    accepted = given[np.isin(fates, ["new", "changed"]) | (given.voted_at > before.voted_at)]
+    labels = pd.concat([stored, accepted.dropna(axis="columns", how="all")]) if len(stored) else accepted
+    counts = Counter({fate: int((fates == fate).sum()) for fate in ("new", "changed", "unchanged", "outdated")})
+    return labels.drop_duplicates(_VOTE, keep="last") if len(accepted) else None, counts
+
+
+def _spelled(categories: pd.Series) -> pd.Series:
+    return categories.map(" ".join, na_action="ignore").astype("string").fillna("")
+
+
+def decisions(labels: pd.DataFrame) -> pd.DataFrame:
+    """Each comment's newest decision by a moderator, if that is a yes or a no, with it as `label`."""
+    newest = labels[labels["item"].isna()].sort_values("voted_at", kind="stable").drop_duplicates(KEY, keep="last")
+    return newest[newest.verdict != "unsure"].assign(label=lambda rows: (rows.verdict == "yes").astype(float))
+
+
+def _newest_votes(labels: pd.DataFrame) -> pd.DataFrame:
+    """Raters' votes alone. A rater who met a comment in two batches counts once, with the newer vote."""
+    votes = labels[labels["item"].notna()]
+    return votes.sort_values("voted_at", kind="stable").drop_duplicates([*KEY, "rater"], keep="last")
+
+
+def merged_categories(labels: pd.DataFrame, vote_share: float) -> pd.DataFrame:
+    """For each comment, a boolean column for each category, from the raters who marked categories in its batch.
+
+    An empty mark from anyone else says nothing. Nor does a vote of harassment that names no category.
+    """
+    votes = _newest_votes(labels)
+    marked = _spelled(votes.categories)
+    marks_some = (marked != "").groupby([votes.batch_id, votes.rater]).transform("any")
+    answers = votes[KEY].assign(**{name: marked.str.contains(name).astype(float) for name in CATEGORIES})
+    shares = answers[marks_some & ((marked != "") | (votes.verdict == "no"))].groupby(KEY).mean()
+    return (shares >= vote_share - 1e-9).astype("boolean").reset_index()
 
 
 def tally(labels: pd.DataFrame) -> pd.DataFrame:
-    """The `yes` and `no` votes of each comment. A rater who met it in two batches counts once, with the newer vote."""
-    votes = labels.sort_values("voted_at", kind="stable").drop_duplicates([*KEY, "rater"], keep="last")
+    """The raters' `yes` and `no` votes on each comment."""
+    votes = _newest_votes(labels)
     return votes.assign(yes=votes.verdict == "yes", no=votes.verdict == "no").groupby(KEY)[["yes", "no"]].sum()
 
 

@@ -1,28 +1,43 @@
-"""Short stand-ins for names, the same on every report of a warehouse."""
+"""Finds people's names in a text, and gives each a short pseudonym that is the same throughout a warehouse."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from threadsift.analysis.incidents.targets import NAME
 from threadsift.analysis.privacy.people import person_keys
+from threadsift.features.text.word_classes import WORD_CLASSES
 
 # What follows one of these is a name: a mention, a Reddit profile, or a link to a profile on Reddit, X or the Guardian.
 _BEFORE_NAME = r"@|\bu/|\buser/(?:id/)?|\br/u\\?_|\b(?:twitter|x)\.com/(?!i/)"
 NAMED = re.compile(rf"(?i)(?:{_BEFORE_NAME})(?=({NAME}))")  # A name may begin another's prefix, as in @u/name.
 MAY_NAME = r"(?i)@|u/|user/|r/u|(twitter|x)\.com/"  # In every text that `NAMED` matches, and simple enough for Arrow.
-SHORTEST_BARE_NAME = 3
+_APOSTROPHES = "'’‘ʼ`´"
+# A mention such as @john.doe, @o'brien or @ann@example.social, and an e-mail address. A final 's is not part of it.
+_LONG_NAME = re.compile(
+    rf"(?i)(?<=@){NAME}(?:(?:[.@]|[{_APOSTROPHES}](?!s\b)){NAME})+|(?<![\w.+-])[\w.+-]{{1,64}}@[\w-]+(?:\.[\w-]+)+"
+)
+_WORD = re.compile(r"[^\W_]+")
+_LONGEST_ORDINARY_NUMBER = 5
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    name: str  # As its owner spells it, if they are known.
 
 
 def pseudonym(person_key: str) -> str:
-    """It shows the start of the key, so that a query can find the person's other comments."""
+    """The start of the key, so that a query can find the person's account and other comments."""
     return f"user-{person_key[:8]}"
 
 
-def names_in(text: str) -> set[str]:
-    return {name.replace("\\", "") for name in NAMED.findall(text)}
+def key_of(source: str, name: str, secret: bytes) -> str:
+    return str(person_keys(source, pa.array([name]), secret)[0])
 
 
 def is_handle(name: str) -> bool:
@@ -30,28 +45,63 @@ def is_handle(name: str) -> bool:
     return not name.isdigit() and not (name.isalpha() and name[1:].islower())
 
 
-@dataclass(frozen=True)
-class Pseudonyms:
-    source: str
-    key: bytes
-    known: Iterable[str]  # Names to replace even without an @ or u/.
+class NameFinder:
+    """Finds mentions, links to profiles, and the `known` names even without an @ or u/."""
 
-    def key_of(self, name: str) -> str:
-        return str(person_keys(self.source, pa.array([name.replace("\\", "")]), self.key)[0])
+    def __init__(self, known: Iterable[str] = (), also: "NameFinder | None" = None) -> None:
+        """`also` has more names, which several finders share."""
+        self._also = also
+        # Each spelling is filed under its longest word, so a thread of many people costs no more for each text.
+        self._by_word: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for name in sorted(known):
+            bare = re.sub(r"^(?:@|/?u/)", "", name)
+            parts = [part for part in bare.split() if part != bare and part.istitle() and part.isalpha()]
+            for spelling in bare, *parts:
+                if len(spelling) > 1 and (words := _WORD.findall(spelling.lower())):
+                    self._by_word[max(words, key=len)].append((spelling, name))
 
-    def of(self, name: str) -> str:
-        return pseudonym(self.key_of(name))
-
-    def replacements(self, text: str) -> list[tuple[int, int, str]]:
-        """The start, end and pseudonym of each name in a text, in order and without overlaps."""
-        spans = [match.span(1) for match in NAMED.finditer(text)]
-        folded = text.replace("\\", "").lower()
-        for name in self.known:
-            if len(name) >= SHORTEST_BARE_NAME and name.lower() in folded:
-                spelled = re.escape(name).replace("_", r"\\?_")
-                spans += (match.span() for match in re.finditer(rf"(?i)(?<![^\W_]){spelled}(?![^\W_])", text))
-        found: list[tuple[int, int, str]] = []
-        for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-            if not found or start >= found[-1][1]:
-                found.append((start, end, self.of(text[start:end])))
+    def find(self, text: str) -> list[Mention]:
+        """In order and without overlaps. Of two that start together the longer wins, and then a known one."""
+        found: list[Mention] = []
+        for mention in sorted([*self._known(text), *_marked(text)], key=lambda one: (one.start, -one.end)):
+            if not found or mention.start >= found[-1].end:
+                found.append(mention)
+            elif mention.end > found[-1].end:
+                found[-1] = found[-1]._replace(end=mention.end)
         return found
+
+    def _known(self, text: str) -> Iterator[Mention]:
+        if self._also:
+            yield from self._also._known(text)
+        for word in dict.fromkeys(_WORD.findall(text.lower())):
+            for spelling, name in self._by_word.get(word, ()):
+                if pattern := _pattern(spelling, is_whole=" " not in name or " " in spelling):
+                    yield from (Mention(*match.span(), name) for match in re.finditer(pattern, text))
+
+
+def _marked(text: str) -> Iterator[Mention]:
+    spans = [*(match.span(1) for match in NAMED.finditer(text)), *(match.span() for match in _LONG_NAME.finditer(text))]
+    return (Mention(start, end, text[start:end].replace("\\", "")) for start, end in spans)
+
+
+def _pattern(spelling: str, is_whole: bool) -> str | None:
+    """How a name may be written. One word of a longer name counts only with its capital."""
+    if _is_ordinary(spelling):
+        # Replacing the word everywhere would garble the text, and give the name away. "Will" is a name in mid-sentence.
+        return rf"(?<=[a-z,] ){spelling}\b" if is_whole and spelling.istitle() else None
+    loose = {"_": r"\\?_", " ": r"\s+"} | dict.fromkeys(_APOSTROPHES, f"[{_APOSTROPHES}]")
+    letters = "".join(loose.get(letter, re.escape(letter)) for letter in spelling)
+    return rf"{'(?i)' if is_whole else ''}(?<![^\W_]){letters}(?![^\W_])"
+
+
+def _is_ordinary(name: str) -> bool:
+    if name.isdigit():
+        return len(name) <= _LONGEST_ORDINARY_NUMBER
+    return name.isalpha() and name.lower() in _ordinary_words()
+
+
+@cache
+def _ordinary_words() -> frozenset[str]:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # Slow to import, and seldom needed.
+
+    return frozenset(ENGLISH_STOP_WORDS).union(*(words.split() for words in WORD_CLASSES.values()))

@@ -1,49 +1,17 @@
-"""The report as one HTML page. Its charts are CSS, so they fit any screen and the page needs no script."""
+"""The report as one HTML page. Its charts and filters are CSS, so the page needs no script."""
 
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import date, timedelta
-from typing import Any
+from datetime import timedelta
+from functools import partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from threadsift.analysis.report.conversations import Row, Turn
+from threadsift.analysis.report.charts import Chart, over_time, rate_chart, volume_chart
+from threadsift.analysis.report.content import KIND_NAMES, Community, Report
+from threadsift.log import printable
+from threadsift.model_output import CATEGORIES
 
-MOST_BARS = 62
-_PERIODS: dict[str, Callable[[date], date]] = {
-    "day": lambda day: day,
-    "week": lambda day: day - timedelta(day.weekday()),
-    "month": lambda day: day.replace(day=1),
-    "quarter": lambda day: day.replace(month=day.month - (day.month - 1) % 3, day=1),
-    "year": lambda day: day.replace(month=1, day=1),
-}
-
-
-@dataclass(frozen=True)
-class Story:
-    """An incident as the page tells it."""
-
-    incident: Row
-    authors: list[str]
-    target: str
-    turns: list[Turn]
-
-
-@dataclass(frozen=True)
-class Report:
-    first: date
-    last: date
-    days: list[Row]
-    communities: list[Row]
-    kinds: dict[str, int]
-    stories: list[Story]
-    queue: list[list[Turn]]
-    models: dict[tuple[str, float], int]  # The days scored with each model_id and threshold.
-    model_names: dict[str, str]
-    warnings: list[str]
-    runs: list[Row]
-    show_names: bool
+COMMUNITIES_SHOWN = 15  # In each of the two tables.
+BARS_IN_TREND = 28
 
 
 def render(report: Report) -> str:
@@ -54,30 +22,47 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(count="{:,}".format, percent=_percent, rate=_rate, counted=_counted)
-    period, bars = over_time(report.days, report.first, report.last)
-    totals = {name: sum(day[name] for day in report.days) for name in ("comments", "scored", "flagged")}
-    return pages.get_template("report.html").render(vars(report), period=period, bars=bars, totals=totals)
+    communities = _communities_met(report)
+    pages.filters.update(
+        count="{:,.0f}".format,
+        percent=_percent,
+        counted=_counted,
+        trend=partial(_trend, report),
+        # Filters select by class, and a community's class is its number, so that no name reaches the style sheet.
+        place=lambda name: f"in-{communities.index(name)}" if name in communities else "",
+    )
+    period, counts = over_time(report.days, report.first, report.last)
+    page = pages.get_template("report.html").render(
+        vars(report),
+        period=period,
+        volume=volume_chart(counts),
+        rates=rate_chart(counts),
+        filter_communities=communities,
+        before_to=report.periods.after_from - timedelta(1),
+        CATEGORIES=CATEGORIES,
+        COMMUNITIES_SHOWN=COMMUNITIES_SHOWN,
+        KIND_NAMES=KIND_NAMES,
+    )
+    return printable(page)
 
 
-def over_time(days: list[Row], first: date, last: date) -> tuple[str, list[dict[str, Any]]]:
-    """The shortest period that gives few enough bars, and the counts for each, empty ones too."""
-    every_day = [first + timedelta(offset) for offset in range((last - first).days + 1)]
-    period = next((name for name, of in _PERIODS.items() if len(set(map(of, every_day))) <= MOST_BARS), "year")
-    counts = {start: Counter(comments=0, scored=0, flagged=0) for start in map(_PERIODS[period], every_day)}
-    for day in days:
-        total = counts[_PERIODS[period](day["day"])]
-        total.update({name: day[name] for name in total})
-    return period, [{"start": start, **total} for start, total in counts.items()]
+def _communities_met(report: Report) -> list[str]:
+    names = {
+        *(item.comment.community for item in report.queue),
+        *(turn.community for incident in report.incidents for turn in incident.turns),
+        *(row.community for row in report.threads),
+        *(row.community for row in report.communities),
+    }
+    return sorted((name for name in names if name), key=str.casefold)
 
 
-def _rate(counts: Row) -> float:
-    return float(counts["flagged"] / counts["scored"]) if counts["scored"] else 0
+def _trend(report: Report, community: Community) -> Chart:
+    return rate_chart(over_time(community.days, report.periods.trend_from, report.last, BARS_IN_TREND)[1])
 
 
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.1 else f"{share:.2%}"
+def _percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}" if share >= 0.1 else f"{share:.2%}"
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"

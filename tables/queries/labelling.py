@@ -11,6 +11,7 @@ from threadsift.errors import ThreadsiftError
 from threadsift.schemas import COMMENTS, SCORES, conform
 from threadsift.settings import Days
 from threadsift.tables.delta import Table
+from threadsift.tables.queries.lookup import find_rows, on_days, spans_backwards
 from threadsift.tables.reading import only, scan_files
 from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
@@ -78,3 +79,32 @@ def read_threads(warehouse: Warehouse, chosen: pd.DataFrame, horizon: range) -> 
             batches = scan_files(comments.places(files), COMMENTS)
             found += (rows.filter(pc.is_in(rows["thread_id"], threads)) for rows in batches)
     return pa.concat_tables(found).combine_chunks()
+
+
+def find_scores(warehouse: Warehouse, sources: set[str] | None, spellings: dict[str, str]) -> pd.DataFrame:
+    """Rows of `scores` on any day. `spellings` maps each id to look for to the id that it may stand for.
+
+    A source is searched from its newest day back, until each id has been found in one spelling.
+    """
+    scores, found = warehouse.table("scores"), [_FOR_SAMPLING.empty_table()]
+    stored, table = scores.partitions(), scores.dataset()
+    for source in {source for source, _ in stored if sources is None or source in sources}:
+        days, missing = [day for its, day in stored if its == source], spellings
+        for span in spans_backwards(min(days), max(days)):
+            new = list(find_rows(table, on_days(source, *span), "comment_id", missing, _FOR_SAMPLING.names))
+            met = {missing[id] for rows in new for id in rows["comment_id"].to_pylist()}
+            missing = {spelling: id for spelling, id in missing.items() if id not in met}
+            found += (conform(rows, _FOR_SAMPLING) for rows in new)
+    return pa.concat_tables(found).to_pandas()
+
+
+def stored_flags(warehouse: Warehouse, comments: pd.DataFrame) -> pd.DataFrame:
+    """The `source` and `comment_id` of those of some comments that are flagged now."""
+    table, key = warehouse.table("scores").dataset(), only(SCORES, "source", "comment_id")
+    found = [
+        conform(rows, key)
+        for source, some in comments.groupby("source")
+        for where in [on_days(source, some.day.min(), some.day.max()) & pc.field("flagged")]
+        for rows in find_rows(table, where, "comment_id", set(some.comment_id), key.names)
+    ]
+    return pa.concat_tables([key.empty_table(), *found]).to_pandas()

@@ -7,6 +7,7 @@ from typing import Any
 
 import duckdb
 
+from threadsift.tables.queries.views import MACROS, VIEWS
 from threadsift.tables.warehouse import TABLES, Warehouse
 
 _LOCK_DOWN = """
@@ -18,24 +19,6 @@ _LOCK_DOWN = """
     SET allowed_configs = ['TimeZone', 'memory_limit', 'threads'];
     SET lock_configuration = true;
 """
-VIEWS = {
-    "scored_comments": """
-        SELECT s.*, c.author, c.text, c.url
-        FROM scores s JOIN comments c USING (source, day, comment_id)
-    """,
-    "flagged_comments": """
-        SELECT s.* EXCLUDE (flagged), c.text, c.url, p.text AS parent_text
-        FROM scores s
-        JOIN comments c USING (source, comment_id)
-        LEFT JOIN comments p ON p.source = s.source AND p.comment_id = s.parent_id
-        WHERE s.flagged
-    """,
-    "incident_comments": """
-        SELECT i.*, c.community, c.text, c.url
-        FROM (SELECT incident_id, kind, source, unnest(comments, recursive := true) FROM incidents) i
-        JOIN comments c USING (source, comment_id)
-    """,
-}
 
 
 @contextmanager
@@ -49,6 +32,8 @@ def connect(warehouse: Warehouse, memory_limit: str | None = None) -> Iterator[d
         with duckdb.connect(config=config | ({"memory_limit": memory_limit} if memory_limit else {})) as connection:
             for name in TABLES.keys() - {"forgotten"}:
                 connection.register(name, warehouse.table(name).dataset())
+            for name, body in MACROS.items():
+                connection.execute(f"CREATE TEMPORARY MACRO {name} AS {body}")
             for name, query in VIEWS.items():
                 connection.execute(f"CREATE TEMPORARY VIEW {name} AS {query}")
             connection.execute(_LOCK_DOWN)

@@ -62,6 +62,7 @@ def random_scores(rng, count):
             {"source": "own" if number % 9 else "other", "comment_id": f"c{number}", "created_at": at, "day": at.date()}
             | {"thread_id": f"t{rng.randrange(5)}", "community": rng.choice("xy"), "score": 0.9, "flagged": True}
             | {"author_key": author, "target_key": target}
+            | ({"target_key": None, "threat": 0.9, "categories": ["threat"]} if number % 7 == 0 else {})
         )
     return rows
 
@@ -94,14 +95,15 @@ def test_nights_late_days_and_erasures_end_in_the_tables_of_a_backfill(spark, tm
     incidents = tables["incidents"]
     assert {row["kind"] for row in incidents} == {"pile_on", "pursuit", "feud"}
     assert len({row["incident_id"] for row in incidents}) == len(incidents)
-    piled = [comment["comment_id"] for row in incidents if row["kind"] == "pile_on" for comment in row["comments"]]
-    assert sorted(piled) == sorted(in_pile_ons(rows))
+    piled = [comment for row in incidents if row["kind"] == "pile_on" for comment in row["comments"]]
+    assert sorted(one["comment_id"] for one in piled if one["target_key"]) == sorted(in_pile_ons(rows))
+    assert any(one["categories"] == ["threat"] for one in piled)
 
 
 def in_pile_ons(rows):
     """By trying every three attacks, and every fourth that lies between them or close by."""
     found = set()
-    for target in {(row["source"], row["target_key"]) for row in rows}:
+    for target in {(row["source"], row["target_key"]) for row in rows if row["target_key"]}:
         theirs = [row for row in rows if (row["source"], row["target_key"]) == target]
         for three in (t for t in combinations(theirs, 3) if len({row["author_key"] for row in t}) == 3):
             if is_close(three):

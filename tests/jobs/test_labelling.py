@@ -8,6 +8,9 @@ from support.raters import read_sheet, write_sheet
 from support.samples import DAY, comment, post
 from support.scored import scored_warehouse
 
+from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.pipeline.labelled_rows import labelled_rows
+
 # Each score has so many comments, all harassment or none. So any fair sample gives the exact prevalence.
 GROUPS = [(0.01, 800, "calm"), (0.3, 150, "tense"), (0.45, 30, "rude"), (0.9, 20, "rude")]
 
@@ -135,6 +138,26 @@ def test_importing_again_changes_nothing_and_a_newer_vote_replaces_an_older(read
     assert "1 unchanged, 1 outdated" in ready.run("import-labels", old)
     assert "1 outdated" in ready.run("import-labels", desk.votes("x", "y", rater="ann", voted_at="2001-01-01T00:00Z"))
     assert [row["verdict"] for row in query("FROM labels ORDER BY item")] == ["no", "no", "yes"]
+
+
+def test_a_vote_that_was_repeated_is_not_beaten_by_a_contrary_one_from_in_between(ready, desk, query):
+    for verdict, year in ("y", 2001), ("y", 2003), ("n", 2002):
+        ready.report(desk.votes("ann", verdict, voted_at=f"{year}-01-01T00:00Z"))
+    assert query("SELECT verdict FROM labels") == [{"verdict": "yes"}]
+
+
+def test_categories_count_only_from_raters_who_mark_them(ready, desk, query):
+    marks = [("y", "threat insult"), ("n", ""), ("y", ""), ("n", "distress")]
+    rows = [
+        {"item": item, "verdict": said, "categories": some}
+        for item, (said, some) in zip(desk.items, marks, strict=True)
+    ]
+    ready.report(write_sheet(ready.folder / "ann.csv", rows), desk.votes("bo", "nnnn"), desk.votes("cy", "nnnn"))
+    found = labelled_rows(None, str(ready.warehouse), TableOptions(), 0.4, looks_ahead=False).to_pylist()
+    by_id = {row["comment_id"]: (row["threat"], row["distress"]) for row in found}
+    assert [by_id[row["comment_id"]] for row in query("FROM samples ORDER BY item")] == [
+        *((True, False), (False, False), (None, None), (False, True))
+    ]
 
 
 def test_votes_are_read_as_a_spreadsheet_saves_them(ready, desk, query):

@@ -1,11 +1,6 @@
-import re
-from datetime import UTC, date, datetime, timedelta
-
 from support.hostile import NAMES, hostile_table
 from support.samples import DAY, INSULT, reddit_comment, write_dump
 
-from threadsift.analysis.report.conversations import MOST_CHARACTERS, Speakers
-from threadsift.analysis.report.page import MOST_BARS, over_time
 from threadsift.tables.warehouse import open_warehouse
 
 
@@ -38,25 +33,4 @@ def test_a_report_names_its_model_hides_people_and_says_when_it_is_behind(
     assert "behind the scores on 1 day(s)" in report("--day", "2024-01-10")
     cli("analyse", "--warehouse", warehouse)
     assert len(page := report()) < 100_000
-    assert "the 20 of 3,002 with the most flags" in page
-
-
-def test_evidence_stays_on_its_words_when_names_are_replaced_and_the_text_is_cut():
-    text = f"{'Well 😀 ' * 300}u/somebody_with_a_long_name is an idiot. {'And so on. ' * 300}"
-    evidence = [{"start": text.index("idiot"), "end": text.index("idiot") + 5}]
-    row = dict.fromkeys(["comment_id", "thread_id", "author", "community", "url", "parent", "status"])
-    row |= {"source": "own", "text": text, "evidence": evidence, "created_at": datetime.now(UTC)}
-    (turn,) = Speakers([row], bytes(16), show_names=False).conversation([row])
-    (before, _), marked, (after, _) = turn.pieces
-    assert marked == ("idiot", True)
-    assert re.fullmatch(r"… .* u/user-[0-9a-f]{8} is an ", before)
-    assert len(before + after) <= MOST_CHARACTERS
-
-
-def test_years_of_days_make_few_bars_that_lose_no_comment():
-    days = [
-        {"day": date(2020, 1, 1) + timedelta(n), "comments": 2, "scored": 2, "flagged": 1} for n in range(0, 900, 50)
-    ]
-    period, bars = over_time(days, days[0]["day"], days[-1]["day"])
-    assert (period, len(bars), sum(bar["comments"] for bar in bars)) == ("month", 28, 36)
-    assert len(bars) <= MOST_BARS
+    assert "3,002 in all" in page

@@ -1,0 +1,86 @@
+"""Comments laid out as a conversation: in order of time, each tied to its parent, with long texts folded."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from threadsift.analysis.review.display import Comment, Display, Piece, shortened
+
+EXCERPT, EXCERPT_OF_PARENT, LEAD_IN = 400, 240, 100
+LONGEST_UNFOLDED, LONGEST_QUOTE = 10_000, 70
+
+
+@dataclass(frozen=True)
+class Turn:
+    comment_id: str
+    thread_id: str
+    thread_title: str | None
+    community: str | None
+    author: str | None
+    created_at: datetime
+    status: str
+    url: str | None
+    is_context: bool  # A parent, shown only so that its reply makes sense.
+    score: float | None
+    categories: list[str]
+    excerpt: list[Piece]  # Empty if no text is stored.
+    whole: list[Piece] | None  # None where the excerpt is all of it.
+    answers: str | None  # The parent, where that is not the turn just above.
+
+
+def conversation(comments: Iterable[Comment], display: Display) -> list[Turn]:
+    chosen = {comment.key: comment for comment in comments}
+    parents = {parent.key: parent for comment in chosen.values() if (parent := display.parent(comment))}
+    shown = parents | chosen
+
+    def depth(comment: Comment) -> int:
+        """Among those shown. It puts a reply after its parent when both have the same time."""
+        found = 0
+        while found < len(shown) and (key := (comment.source, comment.parent_id or "")) in shown:
+            comment, found = shown[key], found + 1
+        return found
+
+    ordered = sorted(shown.values(), key=lambda comment: (comment.created_at, depth(comment), comment.comment_id))
+    return [
+        _turn(comment, above, comment.key not in chosen, display)
+        for comment, above in zip(ordered, [None, *ordered], strict=False)
+    ]
+
+
+def _turn(comment: Comment, above: Comment | None, is_context: bool, display: Display) -> Turn:
+    pieces = display.pieces(comment) if not is_context else [Piece(display.text(comment), False)]
+    pieces, room = [piece for piece in pieces if piece.text], EXCERPT_OF_PARENT if is_context else EXCERPT
+    length = sum(len(piece.text) for piece in pieces)
+    evidence_at = len(pieces[0].text) if pieces[1:] and not pieces[0].is_evidence else 0
+    return Turn(
+        comment.comment_id,
+        comment.thread_id,
+        display.title(comment.thread),
+        comment.community,
+        display.author(comment),
+        comment.created_at,
+        comment.status,
+        display.link(comment),
+        is_context,
+        None if is_context else comment.score,
+        [] if is_context else comment.categories or [],
+        _cut(pieces, max(0, min(evidence_at - LEAD_IN, length - room)), room),
+        _cut(pieces, 0, LONGEST_UNFOLDED) if length > room else None,
+        None if is_context else _answers(comment, above, display),
+    )
+
+
+def _answers(comment: Comment, above: Comment | None, display: Display) -> str | None:
+    if parent := display.parent(comment):
+        quote = shortened(" ".join(display.text(parent).split()), LONGEST_QUOTE)
+        return None if above and above.key == parent.key else f"{display.author(parent) or 'unknown'}: “{quote}”"
+    return "a comment that is not shown" if comment.parent_id else None
+
+
+def _cut(pieces: list[Piece], start: int, length: int) -> list[Piece]:
+    kept, place = [Piece("… ", False)] * (start > 0), 0
+    for text, is_evidence in pieces:
+        if part := text[max(0, start - place) : max(0, start + length - place)]:
+            kept.append(Piece(part, is_evidence))
+        place += len(text)
+    return kept + [Piece(" …", False)] * (place > start + length)

@@ -1,0 +1,138 @@
+"""Sends each address one digest of what it has not yet been told, through Apprise, and records that in `alerts`."""
+
+import hmac
+import logging
+import os
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, get_args
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
+
+from threadsift.analysis.review.digest import Alert, Kind, digest, listed
+from threadsift.errors import UsageError, missing_extra
+from threadsift.log import log
+from threadsift.pipeline.review.alerts import describe, find_alerts
+from threadsift.pipeline.review.reader import reading
+from threadsift.schemas import ALERTS
+from threadsift.settings import Settings, describe_invalid, fingerprint
+from threadsift.tables.queries.labelling import read_whole, replace_whole
+from threadsift.tables.runs import Run
+from threadsift.tables.warehouse import Warehouse
+
+DAYS_REMEMBERED = 90  # An incident that flares up again within this time is not new.
+
+
+class AlertSettings(BaseModel):
+    """The `[alerts]` section."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    urls: list[SecretStr] = Field(min_length=1)
+    on: frozenset[Kind] = frozenset(get_args(Kind))
+    days: int = Field(default=7, ge=1, le=DAYS_REMEMBERED)
+    show_text: bool = False
+    show_names: bool = False
+
+
+@dataclass(frozen=True)
+class _Record:
+    """A row of `alerts`."""
+
+    kind: str
+    key: str
+    source: str
+    day: date
+    address_key: str
+    sent_at: datetime | None
+
+
+def choose_alerts(settings: Settings) -> AlertSettings | None:
+    """Checks the section and each address before the night starts. None if there is no such section."""
+    if not settings.alerts:
+        return None
+    try:
+        alerts = AlertSettings.model_validate(settings.alerts)
+    except ValidationError as error:
+        raise UsageError(describe_invalid(error, "alerts")) from None
+    for number, url in enumerate(_addresses(alerts), 1):
+        if not _service(url):
+            raise UsageError(
+                f"Wrong settings. alerts.urls: address {number} is not an Apprise URL, such as jsons://HOST/PATH, "
+                "or it names a variable that is not set."
+            )
+    return alerts
+
+
+def send_digest(run: Run, alerts: AlertSettings, failures: dict[str, str]) -> dict[str, str]:
+    """Returns its own failure, if any. What an address did not get is in its next digest."""
+    table, now, secret = run.warehouse.table("alerts"), datetime.now(UTC), run.warehouse.key()
+    urls = {hmac.digest(secret, url.encode(), "sha256").hex()[:16]: url for url in _addresses(alerts)}
+    stored = [_Record(**row) for row in read_whole(table).astype(object).replace({pd.NaT: None}).to_dict("records")]
+    first_days = _first_days(run.warehouse, alerts.days, [record for record in stored if record.address_key in urls])
+    records = {
+        (record.address_key, record.key): record
+        for record in stored
+        # A source that has recovered is forgotten, so that its next failure is news.
+        if record.sent_at
+        and (record.source in failures if record.kind == "failure" else _is_recent(record, first_days))
+    }
+    undelivered = []
+    with reading(run.warehouse) as reader:
+        found = [Alert("failure", name, name, now.date()) for name in failures] + find_alerts(reader, first_days)
+        keys = {
+            alert: fingerprint(alert.kind, alert.source, alert.subject) for alert in found if alert.kind in alerts.on
+        }
+        for number, (address, url) in enumerate(urls.items(), 1):
+            if not (new := [alert for alert, key in keys.items() if (address, key) not in records]):
+                continue
+            title, body = digest(new, describe(reader, listed(new), alerts.show_text, alerts.show_names))
+            if is_sent := bool(_service(url).notify(body, title, "warning", body_format="text")):
+                log.info("Sent address %d its digest. %s.", number, title)
+            else:
+                undelivered.append(str(number))
+            for alert in new:
+                records[address, keys[alert]] = _Record(
+                    alert.kind, keys[alert], alert.source, alert.day, address, now if is_sent else None
+                )
+    if set(records.values()) != set(stored):
+        replace_whole(table, pd.DataFrame(records.values(), columns=ALERTS.names))
+    if not undelivered:
+        return {}
+    return {
+        "alerts": f"The digest did not reach address {', '.join(undelivered)} of alerts.urls. The next run retries."
+    }
+
+
+def _first_days(warehouse: Warehouse, days: int, stored: list[_Record]) -> dict[str, date]:
+    """For each source, where its news starts: its newest `days`, so a backfill is none, and what is undelivered."""
+    tomorrow = datetime.now(UTC).date() + timedelta(1)  # One row with a wrong year must not silence the rest.
+    first = {
+        source: day - timedelta(days - 1)
+        for source, day in sorted(warehouse.table("scores").partitions())
+        if day <= tomorrow
+    }
+    for record in stored:
+        if not record.sent_at and record.kind != "failure" and record.source in first:
+            first[record.source] = min(first[record.source], record.day)
+    return first
+
+
+def _is_recent(record: _Record, first_days: dict[str, date]) -> bool:
+    kept_for = timedelta(DAYS_REMEMBERED if record.kind == "incident" else 0)
+    return record.day >= first_days.get(record.source, date.max) - kept_for
+
+
+def _addresses(alerts: AlertSettings) -> list[str]:
+    return [os.path.expandvars(url.get_secret_value()) for url in alerts.urls]
+
+
+def _service(url: str) -> Any:
+    """An empty one if Apprise does not know the address."""
+    try:
+        import apprise
+    except ImportError as error:
+        raise missing_extra("alerts") from error
+    logging.getLogger("apprise").propagate = False  # Its messages quote addresses.
+    return apprise.Apprise(url)

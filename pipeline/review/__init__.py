@@ -1,0 +1,1 @@
+"""The steps behind `queue`, `report`, `preview` and the import of decisions. None starts a JVM."""

@@ -1,0 +1,125 @@
+"""Scores stored days with a candidate model, in this process, and compares its flags with the stored ones."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from threadsift.analysis.review.display import Comment
+from threadsift.model import Model
+from threadsift.model_output import CATEGORIES
+from threadsift.pipeline.review.reader import Reader
+from threadsift.schemas import COMMENTS, conform
+from threadsift.tables.queries import reporting
+from threadsift.tables.queries.reporting import Scope
+
+OUTPUTS = ("flagged", *CATEGORIES)
+CHANGES = pa.schema(
+    [
+        *((name, pa.string()) for name in ("change", "source", "comment_id", "community")),
+        ("day", pa.date32()),
+        ("score_now", pa.float64()),
+        ("score_new", pa.float64()),
+        ("categories_now", pa.list_(pa.string())),
+        ("categories_new", pa.list_(pa.string())),
+        ("decision", pa.string()),
+        ("text", pa.string()),
+    ]
+)
+_READ = pa.schema(
+    [
+        *COMMENTS,
+        ("wanted", pa.bool_()),
+        ("score_now", pa.float64()),
+        ("flagged_now", pa.bool_()),
+        ("categories_now", pa.list_(pa.string())),
+        ("decision", pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    change: str  # `added` or `dropped` for a flag, or `categories` where only those differ.
+    comment: Comment
+    score_now: float | None
+    categories_now: list[str] | None
+    decision: str | None
+
+    @property
+    def size(self) -> float:
+        return abs((self.comment.score or 0) - (self.score_now or 0))
+
+
+@dataclass
+class Preview:
+    compared: int = 0
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # By output, and `now`, `added` or `dropped`.
+    decided: Counter[tuple[str, str]] = field(default_factory=Counter)  # By a flag's change, and the verdict.
+    largest: dict[str, list[Change]] = field(default_factory=lambda: {"dropped": [], "added": [], "categories": []})
+
+
+def preview_model(reader: Reader, scope: Scope, model: Model, most: int) -> Preview:
+    """Counts every change, and keeps the `most` largest of each sort."""
+    found = Preview()
+    for scored in model.score_batches(_threads(reader, scope, model.window.horizon)):
+        found.compared += len(scored)
+        marks = [scored["flagged"], scored["flagged_now"]]
+        marks += [pc.greater(pc.list_value_length(scored[name]), 0) for name in ("categories", "categories_now")]
+        is_marked = pc.greater(sum(mark.fill_null(False).to_numpy().astype(int) for mark in marks), 0)
+        for row in scored.filter(is_marked).to_pylist():
+            now, new = (
+                {*(row[f"categories{at}"] or ()), *["flagged"] * bool(row[f"flagged{at}"])} for at in ("_now", "")
+            )
+            for sort, outputs in ("now", now), ("added", new - now), ("dropped", now - new):
+                found.counts.update((output, sort) for output in outputs)
+            if now != new:
+                sort = "added" if "flagged" in new - now else "dropped" if "flagged" in now - new else "categories"
+                found.decided[sort, row["decision"]] += 1
+                comment = Comment(**{name: row[name] for name in Comment.__annotations__ if name != "evidence"})
+                found.largest[sort].append(
+                    Change(sort, comment, row["score_now"], row["categories_now"], row["decision"])
+                )
+        for changes in found.largest.values():
+            changes[:] = sorted(changes, key=lambda change: (-change.size, change.comment.key))[:most]
+    return found
+
+
+def _threads(reader: Reader, scope: Scope, horizon: range) -> Iterator[pa.Table]:
+    reach = {"reach_first": scope.first + timedelta(min(horizon)), "reach_last": scope.last + timedelta(max(horizon))}
+    for batch in reporting.stream(reader.connection, reporting.THREADS_TO_SCORE, scope, **reach):
+        yield conform(pa.table(batch), _READ)
+
+
+def changes_table(reader: Reader, preview: Preview, show_names: bool) -> pa.Table:
+    changes = [change for some in preview.largest.values() for change in some]
+    stored = {comment.key: comment for comment in reader.comments([change.comment for change in changes])}
+    display = reader.display(list(stored.values()), show_names)
+    rows = [
+        vars(comment := stored[change.comment.key])
+        | vars(change)
+        | {
+            "score_new": change.comment.score,
+            "categories_new": change.comment.categories,
+            "text": display.text(comment),
+        }
+        for change in changes
+    ]
+    return pa.Table.from_pylist(rows, CHANGES)
+
+
+def summary(preview: Preview, model: Model) -> str:
+    lines = [f"Model {model.model_id} on {preview.compared:,} stored comments. Nothing was written to the warehouse."]
+    for output in OUTPUTS:
+        now, added, dropped = (preview.counts[output, sort] for sort in ("now", "added", "dropped"))
+        if now or added or output == "flagged":
+            lines.append(
+                f"  {output}: {now:,} now, {now + added - dropped:,} with it ({added:,} added, {dropped:,} dropped)"
+            )
+    for sort in "added", "dropped":
+        if (upheld := preview.decided[sort, "yes"]) + (dismissed := preview.decided[sort, "no"]):
+            lines.append(f"Of the flags {sort}, moderators had upheld {upheld:,} and dismissed {dismissed:,}.")
+    return "\n".join(lines)

@@ -1,0 +1,131 @@
+"""Reads what the queue, the report and alerts show: results of queries, and comments with their surroundings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from datetime import date, timedelta
+from functools import cached_property
+from typing import Protocol, TypeVar
+
+import duckdb
+import msgspec
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+
+from threadsift.analysis.review.display import Comment, Display, Key, Span
+from threadsift.connectors.reddit.profiles import without_profile_names
+from threadsift.errors import ThreadsiftError, UsageError
+from threadsift.schemas import COMMENTS, DAYS_BACK
+from threadsift.settings import Days
+from threadsift.tables.queries import reporting
+from threadsift.tables.queries.lookup import find_rows, on_days, spans_backwards
+from threadsift.tables.queries.reporting import Scope
+from threadsift.tables.queries.sql import connect
+from threadsift.tables.warehouse import Warehouse
+
+Row = TypeVar("Row")
+_Located = TypeVar("_Located", bound="Located")
+MEMORY_LIMIT = "1GB"  # Beyond it, DuckDB spills to disk.
+DAYS_FOR_PARENTS = 30  # How far back a parent or an opening post is looked for.
+_SHOWN = [column.name for column in fields(Comment) if column.name in COMMENTS.names]
+_WRITERS = ["thread_id", "author"]
+
+
+class Located(Protocol):
+    """Enough to find a comment without searching other days."""
+
+    @property
+    def source(self) -> str: ...
+    @property
+    def comment_id(self) -> str: ...
+    @property
+    def day(self) -> date: ...
+
+
+@dataclass(frozen=True)
+class Verdict:
+    source: str
+    comment_id: str
+    day: date
+    score: float | None
+    flagged: bool | None
+    categories: list[str] | None
+    evidence: list[Span] | None
+
+
+@dataclass(frozen=True)
+class Reader:
+    warehouse: Warehouse
+    connection: duckdb.DuckDBPyConnection
+
+    def rows(self, kind: type[Row], query: str, scope: Scope, **values: object) -> list[Row]:
+        batches = reporting.stream(self.connection, query, scope, **values)
+        return [msgspec.convert(row, kind) for batch in batches for row in batch.to_pylist()]
+
+    def comments(self, wanted: Sequence[Located]) -> list[Comment]:
+        """In the order given, with the verdicts among them. One that has since been erased is left out."""
+        found: dict[Key, Comment] = {}
+        verdicts = {(one.source, one.comment_id): vars(one) for one in wanted if isinstance(one, Verdict)}
+        for source, first, last, some in _by_source(wanted):
+            for row in self._find(source, first, last, {one.comment_id for one in some}):
+                found[row.key] = Comment(**vars(row) | verdicts.get(row.key, {}))
+        return [found[key] for one in wanted if (key := (one.source, one.comment_id)) in found]
+
+    def display(self, comments: Sequence[Comment], show_names: bool) -> Display:
+        """Reads the comments' parents and opening posts, and who else wrote in their threads."""
+        around: list[Comment] = []
+        authors: dict[Key, set[str]] = defaultdict(set)
+        for source, first, last, some in _by_source(comments):
+            threads = {comment.thread_id for comment in some}
+            # Most sources give an opening post its thread's id. Any other is met among the thread's comments.
+            missing = threads | {comment.parent_id for comment in some if comment.parent_id}
+            near = on_days(source, first - timedelta(DAYS_BACK), last + timedelta(1))
+            for rows in find_rows(self._table, near, "thread_id", threads, [*_WRITERS, "kind", "comment_id"]):
+                missing.update(rows.filter(pc.field("kind") == "post")["comment_id"].to_pylist())
+                for row in rows.select(_WRITERS).drop_null().group_by(_WRITERS).aggregate([]).to_pylist():
+                    authors[source, row["thread_id"]].add(row["author"])
+            for span in [(first, last), *spans_backwards(first - timedelta(DAYS_FOR_PARENTS), first - timedelta(1))]:
+                around += (found := list(self._find(source, *span, missing)))
+                missing -= {comment.comment_id for comment in found}
+        return Display([*around, *comments], authors, self.warehouse.key(), show_names)
+
+    @cached_property
+    def _table(self) -> ds.Dataset:
+        return self.warehouse.table("comments").dataset()
+
+    def _find(self, source: str, first: date, last: date, ids: set[str]) -> Iterator[Comment]:
+        for rows in find_rows(self._table, on_days(source, first, last), "comment_id", ids, _SHOWN):
+            yield from (Comment(**row) for row in without_profile_names(rows).to_pylist())
+
+
+def _by_source(rows: Iterable[_Located]) -> Iterator[tuple[str, date, date, list[_Located]]]:
+    """Each source with its first and last day, and its rows."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.source].append(row)
+    for source, some in groups.items():
+        yield source, min(row.day for row in some), max(row.day for row in some), some
+
+
+@contextmanager
+def reading(warehouse: Warehouse) -> Iterator[Reader]:
+    with connect(warehouse, MEMORY_LIMIT) as connection:
+        yield Reader(warehouse, connection)
+
+
+def scored_days(warehouse: Warehouse) -> list[date]:
+    if not (stored := warehouse.table("scores").partitions()):
+        raise ThreadsiftError(f"{warehouse.root} has no scores yet. Run `threadsift run FILE...` first.")
+    return sorted({day for _, day in stored})
+
+
+def choose_scope(reader: Reader, days: Days, community: str | None) -> Scope:
+    """A day or a community that has no scores is an error: an empty result would look like a quiet day."""
+    stored = scored_days(reader.warehouse)
+    if not (chosen := [day for day in stored if day in days]):
+        raise UsageError(f"None of those days has scores. Choose some from {stored[0]} to {stored[-1]}.")
+    scope, ever = Scope(chosen[0], chosen[-1], community, days), Scope(stored[0], stored[-1], community)
+    if community and not any(reader.rows(dict, reporting.HAS_ROWS, some) for some in (scope, ever)):
+        raise UsageError(f"No community is called {community}. The table daily_rates lists them.")
+    return scope

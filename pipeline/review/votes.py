@@ -1,0 +1,69 @@
+"""Stores raters' votes and moderators' decisions in `labels`, each tied to its comment."""
+
+from collections import Counter
+
+import pandas as pd
+import pyarrow as pa
+
+from threadsift.analysis.labelling.sampling import KEY
+from threadsift.analysis.labelling.votes import add_votes
+from threadsift.errors import ThreadsiftError
+from threadsift.log import log
+from threadsift.schemas import LABELS
+from threadsift.tables.queries.labelling import find_scores, read_whole, replace_whole
+from threadsift.tables.warehouse import Warehouse
+
+# Moderation tools often give Reddit's ids without the prefix that tells a comment from a post.
+_ID_PREFIXES = ["", "t1_", "t3_"]
+
+
+def store_votes(warehouse: Warehouse, given: pd.DataFrame) -> Counter[str]:
+    """Returns how many rows met each fate."""
+    votes, decisions = given[given["item"].notna()], given[given["item"].isna()]
+    drawn, decided = _drawn(warehouse, votes), _decided(warehouse, decisions)
+    table = warehouse.table("labels")
+    placed = [
+        pa.Table.from_pandas(rows.reindex(columns=LABELS.names).astype(object), LABELS) for rows in (drawn, decided)
+    ]
+    labels, fates = add_votes(read_whole(table), pa.concat_tables(placed).to_pandas())
+    if labels is not None:
+        replace_whole(table, labels)
+    fates.update(forgotten=len(votes) - len(drawn), unknown=len(decisions) - len(decided))
+    return fates
+
+
+def _drawn(warehouse: Warehouse, votes: pd.DataFrame) -> pd.DataFrame:
+    """The votes with their rows of `samples`. One whose comment has been forgotten is left out."""
+    batches, samples = (read_whole(warehouse.table(name)) for name in ("batches", "samples"))
+    sizes = batches.groupby("batch_id").drawn.sum()
+    for item, file in zip(votes["item"], votes.file, strict=True):
+        batch_id, number = item.split("-")
+        if not 1 <= int(number) <= sizes.get(batch_id, 0):
+            raise ThreadsiftError(f"{file}: item {item} was not drawn from this warehouse. Check it, and --warehouse.")
+    return votes.drop(columns=KEY).merge(samples, on="item")
+
+
+def _decided(warehouse: Warehouse, decisions: pd.DataFrame) -> pd.DataFrame:
+    """The decisions with their rows of `scores`. A tool's log may reach beyond the warehouse: others are left out."""
+    if decisions.empty:
+        return decisions
+    rows = decisions.rename(columns={"source": "named_source", "comment_id": "given_id"}).reset_index(names="row")
+    spellings = pd.concat(rows.assign(comment_id=prefix + rows.given_id, prefix=prefix) for prefix in _ID_PREFIXES)
+    sources = None if rows.named_source.isna().any() else set(rows.named_source)
+    stored = find_scores(warehouse, sources, dict(zip(spellings.comment_id, spellings.given_id, strict=True)))
+    found = spellings.merge(stored, on="comment_id")
+    found = found[found.named_source.isna() | (found.named_source == found.source)]
+    found = found.sort_values(["row", "prefix"]).drop_duplicates(["row", "source"])
+    if len(twice := found[found.duplicated("row", keep=False)]):
+        first = twice.iloc[0]
+        raise ThreadsiftError(
+            f"{first.file}, line {first.line}: {' and '.join(sorted(twice.source[twice.row == first.row]))} each "
+            f"have a comment {first.given_id}. Add a column source."
+        )
+    if len(unknown := rows[~rows.row.isin(found.row)]):
+        first = unknown.iloc[0]
+        where = f"{first.file}, line {first.line}: {first.given_id}"
+        if found.empty:
+            raise ThreadsiftError(f"{where} is no scored comment, nor is any other. Check the ids, and --warehouse.")
+        log.warning("%d decision(s) are on no scored comment and were left out. The first is %s.", len(unknown), where)
+    return found

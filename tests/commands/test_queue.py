@@ -1,0 +1,132 @@
+import csv
+import json
+
+import pyarrow.parquet as pq
+import pytest
+from support.forum import DISTRESS, THREAT, VICTIM, raid, said, store
+from support.raters import read_sheet, write_sheet
+from support.samples import DAY, INSULT
+
+from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.pipeline.labelled_rows import labelled_rows
+
+
+@pytest.fixture
+def raided(warehouse):
+    return store(warehouse, raid())
+
+
+@pytest.fixture
+def queue(analyst):
+    return lambda *args: json.loads(analyst.run("queue", "--format", "json", *args))
+
+
+def ids(rows):
+    return [row["comment_id"] for row in rows]
+
+
+def decide(analyst, code=0, name="decisions", **verdicts):
+    rows = [{"comment_id": id, "verdict": verdict} for id, verdict in verdicts.items()]
+    return analyst.run("import-labels", write_sheet(analyst.folder / f"{name}.csv", rows), code=code)
+
+
+def test_threats_and_distress_come_first_and_near_copies_fold(raided, queue, query):
+    threat, distress, copies, _ = rows = queue()
+    assert ids(rows) == ["threat", "help", "c0", "other"]
+    assert (copies["count"], set(copies["copy_ids"])) == (49, {f"c{n}" for n in range(1, 49)})
+    (incident,) = query("FROM incidents")
+    assert (incident["attacks"], incident["categories"]) == (51, ["insult", "threat"])
+    assert [row["incident_id"] for row in rows] == [incident["incident_id"], None, *[incident["incident_id"]] * 2]
+    expected = {"text": THREAT, "categories": ["threat"], "thread_title": "My first loaf", "below_threshold": False}
+    expected |= {"parent_text": "Nobody here can stand you, clown.", "url": "https://example.org/threat"}
+    assert {name: threat[name] for name in expected} == expected
+    assert (distress["text"], distress["below_threshold"]) == (DISTRESS, False)
+
+
+def test_top_reaches_below_the_threshold_and_says_so(raided, queue, analyst, cli_without_spark):
+    assert [(row["comment_id"], row["below_threshold"]) for row in queue("--top", 5)[3:]] == [
+        ("other", False),
+        ("near", True),
+    ]
+    assert "5. below threshold | score 0.30 | own near | bread" in analyst.run("queue", "--top", 5)
+    assert "50 more comments await" in cli_without_spark("queue", "--top", 2, "--warehouse", raided).err
+
+
+def test_filters_choose_rows_and_a_wrong_one_is_no_quiet_day(raided, queue, analyst):
+    assert ids(queue("--community", "School")) == ids(queue("--category", "distress")) == ["help"]
+    assert "No community is called brad" in analyst.run("queue", "--community", "brad", code=2)
+    assert "from 2024-01-02 to 2024-01-02" in analyst.run("queue", "--day", "2024-02-02", code=2)
+    assert analyst.run("queue", "--category", "sexual_harassment") == "Nothing awaits review.\n"
+
+
+def test_a_pseudonym_leads_to_its_account_in_one_query(raided, queue, query, analyst):
+    assert VICTIM not in analyst.run("queue") + json.dumps(rows := queue())
+    assert query(f"SELECT author FROM accounts WHERE pseudonym = '{rows[2]['parent_author']}'") == [{"author": VICTIM}]
+    assert queue("--show-names")[2]["parent_author"] == VICTIM
+
+
+def test_different_people_in_distress_and_threats_in_different_threads_stay_apart(warehouse, queue):
+    rows = [said(f"d{n}", DISTRESS, 0.1, "distress", by=name) for n, name in enumerate(["ann_1", "ann_1", "bo_2"])]
+    rows += [said(f"t{n}", THREAT, 0.9, "threat", thread=thread) for n, thread in enumerate("ppq")]
+    store(warehouse, [*rows, said("i", INSULT, 0.9, "insult"), said("j", "You are a liar.", 0.8, "insult")])
+    assert {row["comment_id"]: row["count"] for row in queue()} == {"t0": 2, "t2": 1, "d0": 2, "d2": 1, "i": 1, "j": 1}
+
+
+def test_a_parent_and_a_title_are_found_on_earlier_days(warehouse, queue):
+    store(
+        warehouse,
+        [said("p", "Old news"), said("a", "First.", at=9 * DAY), said("b", INSULT, 0.9, parent="a", at=20 * DAY)],
+    )
+    assert [(row["thread_title"], row["parent_text"]) for row in queue("--day", "2024-01-21")] == [
+        ("Old news", "First.")
+    ]
+
+
+def test_a_comment_stays_text_in_every_format(warehouse, analyst, tmp_path):
+    store(warehouse, [said("a", "=1+1\x1b[2J\n1. forged", 0.9, community="\x1b[1m")])
+    assert analyst.run("queue").splitlines()[1].endswith(": =1+1 [2J 1. forged")
+    assert "\x1b" not in analyst.run("queue")
+    assert next(csv.DictReader(analyst.run("queue", "--format", "csv").splitlines(True)))["text"].startswith(
+        "'=1+1 [2J"
+    )
+    analyst.run("queue", "--format", "parquet", "--out", tmp_path / "queue.parquet")
+    assert pq.read_table(tmp_path / "queue.parquet")["comment_id"].to_pylist() == ["a"]
+
+
+def test_decided_comments_leave_the_queue_and_measure_precision_alone(raided, queue, analyst):
+    said = decide(analyst, threat="removed", other="approved", c0="yes", help="unsure", near="no", stranger="no")
+    assert "5 new, 1 unknown" in said
+    assert [(row["comment_id"], row["count"]) for row in queue("--top", 3)] == [("help", 1), ("c1", 48), ("p", 1)]
+    report = analyst.report()
+    assert (report["populations"], report["raters"], report["decisions"]["flagged"]) == ([], {}, 3)
+    assert report["decisions"]["precision"]["value"] == pytest.approx(2 / 3)
+    rows = labelled_rows(None, str(raided), TableOptions(), 0.4, looks_ahead=False).to_pylist()
+    assert {row["comment_id"]: (row["label"], row["weight"]) for row in rows if row["label"] is not None} == {
+        "threat": (True, None),
+        "c0": (True, None),
+        "other": (False, None),
+        "near": (False, None),
+    }
+
+
+def test_the_queues_own_csv_comes_back_with_verdicts_that_cover_the_copies(raided, queue, analyst, tmp_path):
+    analyst.run("queue", "--format", "csv", "--out", path := tmp_path / "queue.csv")
+    write_sheet(path, [row | {"verdict": "yes" if row["count"] == "49" else ""} for row in read_sheet(path)])
+    assert "49 new" in analyst.run("import-labels", path)
+    assert ids(queue()) == ["threat", "help", "other"]
+
+
+def test_decisions_leave_a_samples_prevalence_alone(raided, analyst):
+    before = analyst.label(analyst.draw("--size", 60), lambda text: "idiot" in text)
+    decide(analyst, **{f"c{n}": "no" for n in range(49)})
+    after = analyst.report()
+    assert [after[part] for part in ("populations", "labels")] == [before[part] for part in ("populations", "labels")]
+
+
+def test_a_decision_must_name_one_comment(warehouse, analyst, queue):
+    store(warehouse, [said("7", INSULT, 0.9), said("7", INSULT, 0.9, source="blog"), said("t1_x", "Clown.", 0.9)])
+    assert "blog and own each have a comment 7" in decide(analyst, code=1, **{"7": "yes"})
+    assert "line 2: 8 is no scored comment" in decide(analyst, code=1, **{"8": "yes"})
+    rows = [{"comment_id": "7", "source": "blog", "verdict": "no"}, {"comment_id": "x", "source": "", "verdict": "no"}]
+    analyst.run("import-labels", write_sheet(analyst.folder / "both.csv", rows))
+    assert [(row["source"], row["comment_id"]) for row in queue()] == [("own", "7")]

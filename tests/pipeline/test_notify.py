@@ -1,0 +1,109 @@
+import json
+import re
+
+import pytest
+from support.forum import THREAT, VICTIM, raid, said, store
+from support.samples import DAY
+from support.webhook import webhook
+
+from threadsift.errors import UsageError
+from threadsift.pipeline.notify import choose_alerts, send_digest
+from threadsift.settings import Settings
+from threadsift.tables.locking import writing
+
+
+@pytest.fixture
+def hook():
+    with webhook() as server:
+        yield server
+
+
+@pytest.fixture
+def night(warehouse, hook):
+    """Ends a night, and returns the failure of its alerts."""
+
+    def send(*failed, **section):
+        settings = Settings(warehouse=str(warehouse), alerts={"urls": [hook.url]} | section)
+        with writing("nightly", settings) as run:
+            return send_digest(run, choose_alerts(settings), dict.fromkeys(failed, "No file /home/ann_1/x."))
+
+    return send
+
+
+def test_one_digest_reports_each_item_once_without_names_or_text(warehouse, hook, night, query):
+    store(warehouse, raid())
+    assert night() == night() == {}
+    (digest,) = hook.received
+    assert digest["title"] == "threadsift: 1 likely threat, 1 comment of likely distress, 1 new incident"
+    assert "- own threat, 2024-01-02, in bread" in digest["message"]
+    assert "pile-on, 51 attacks by 51 people, with a likely threat" in digest["message"]
+    assert not re.search("bullet|idiot|vera|writer|user-", digest["message"])
+    assert hook.secret not in json.dumps([query("FROM runs"), query("FROM alerts")])
+
+    store(warehouse, [*raid(), said("more", "Clown.", 0.9, to=VICTIM, at=2 * DAY), said("t2", THREAT, 0.9, "threat")])
+    night()
+    assert hook.received[1]["title"] == "threadsift: 1 likely threat"
+
+
+def test_a_failed_delivery_is_retried_at_that_address_alone_however_late(warehouse, hook, night, caplog, capsys):
+    store(warehouse, raid())
+    with webhook() as other:
+        other.status = 500
+        failure = night(urls=[hook.url, other.url])
+        assert "address 2 of" in failure["alerts"]
+        assert other.secret not in f"{failure}{caplog.text}{capsys.readouterr()}"
+        store(warehouse, [*raid(), said("later", at=40 * DAY)])
+        other.status = 200
+        assert night(urls=[hook.url, other.url]) == night(urls=[hook.url, other.url]) == {}
+        assert other.received == hook.received
+        assert len(hook.received) == 1
+
+
+def test_a_backfill_is_no_flood(warehouse, hook, night):
+    def threats(days):
+        return [said(f"t{day}-{n}", THREAT, 0.9, "threat", at=day * DAY) for day in days for n in range(30)]
+
+    store(warehouse, [*threats(range(20, 30)), said("wrong_year", at=70 * 365 * DAY)])
+    night()
+    store(warehouse, threats(range(10, 30)))
+    night()
+    (digest,) = hook.received
+    assert (digest["title"], len(digest["message"].splitlines())) == ("threadsift: 210 likely threats", 8)
+
+
+def test_a_failing_source_is_reported_once_until_it_has_recovered(warehouse, hook, night):
+    store(warehouse, [said("a")])
+    for failed in ["dumps"], ["dumps"], [], ["dumps"]:
+        night(*failed)
+    assert [digest["title"] for digest in hook.received] == ["threadsift: 1 failed source or step"] * 2
+    assert "ann_1" not in hook.received[0]["message"]
+
+
+def test_text_that_was_asked_for_pings_nobody_and_links_nowhere(warehouse, hook, night):
+    text = "Die @everyone <!channel> <@1> [x](https://evil.example) *b* _i_ `c` www.evil.example\n- forged\x1b"
+    store(warehouse, [said("t", text, 0.9, "threat", by="ann_1", community="@here")])
+    night(show_text=True, show_names=True, on=["threat"])
+    (line,) = hook.received[0]["message"].splitlines()[1:-1]
+    assert "by ann_1: Die ＠everyone" in line
+    assert not re.search(r"[@<>\[\]*`\x1b]|//|evil\.example| _i", line)
+
+
+@pytest.mark.parametrize(
+    ("section", "complaint"),
+    [
+        ({"urls": ["hunter2"]}, "address 1 is not an Apprise URL"),
+        ({"url": "hunter2"}, "alerts.url: no such setting"),
+        ({"urls": ["json://127.0.0.1/hunter2"], "on": ["threats"]}, "alerts.on.0"),
+    ],
+)
+def test_wrong_settings_are_named_without_the_address(section, complaint):
+    with pytest.raises(UsageError, match=complaint) as refusal:
+        choose_alerts(Settings(alerts=section))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_an_address_may_come_from_the_environment(warehouse, hook, night, monkeypatch):
+    monkeypatch.setenv("HOOK", hook.url)
+    store(warehouse, raid())
+    night(urls=["${HOOK}"])
+    assert len(hook.received) == 1
