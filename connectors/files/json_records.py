@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -13,7 +14,9 @@ from threadsift.connectors.records import Reject
 from threadsift.errors import ThreadsiftError
 
 # An array of records, or a record that is laid out over several lines.
-_DOCUMENT = re.compile(rb"\s*(\[\s*(\{|$)|\{\s*$)")
+_DOCUMENT = re.compile(rb"\s*(\[\s*([{\[]|$)|\{\s*$|\{.{0,1000}[,\[{]\s*$)")
+_LENIENT = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
+_SPACE = re.compile(r"[\s,]*")
 
 
 def json_records(
@@ -33,26 +36,40 @@ def json_records(
             started = True
             if _DOCUMENT.match(line):
                 for place, item in enumerate(_document(file, line, lines), 1):
-                    yield place, _carefully(decode, bytes(item), place)
+                    try:
+                        yield place, decode(item)
+                    except (ValueError, RecursionError):
+                        yield place, _decode_leniently(decode, bytes(item), place)
                 return
         try:
             yield number, decode(line)
         except (ValueError, RecursionError):
             if line.strip(b"\0 \t\r"):
-                yield number, _carefully(decode, line, number)
+                yield number, _decode_leniently(decode, line, number)
     if not may_be_cut and line.startswith(b'{"') and _is_cut_off(line):
         raise file.truncated()
 
 
-def _carefully(decode: Callable[[bytes], Any], line: bytes, number: int) -> Any:
-    """Gets past what real dumps hold and strict parsers refuse: NUL bytes around a record, and lone surrogates."""
+def without_lone_surrogates(text: str) -> str:
+    """Half of a surrogate pair, which a cut-off emoji leaves and Arrow refuses, becomes U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def parse_leniently(text: str) -> Any:
+    """JSON as strict parsers refuse it: with NaN, raw control characters or lone surrogates."""
+    return json.loads(_strict(_LENIENT.decode(text)))
+
+
+def _strict(value: Any) -> bytes:
+    return without_lone_surrogates(json.dumps(value, ensure_ascii=False)).encode()
+
+
+def _decode_leniently(decode: Callable[[bytes], Any], line: bytes, number: int) -> Any:
+    """Real dumps also hold NUL bytes around a record."""
     try:
-        text = json.dumps(
-            json.loads(line.strip(b"\0 \t\r").decode("utf-8-sig"), parse_constant=lambda _: None), ensure_ascii=False
-        )
-        return decode(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode())
+        return decode(_strict(_LENIENT.decode(line.strip(b"\0 \t\r").decode("utf-8-sig"))))
     except UnicodeDecodeError:
-        return Reject(number, "not UTF-8")
+        return Reject(number, "not UTF-8; pass --encoding")
     except RecursionError:
         return Reject(number, "nested too deeply")
     except msgspec.ValidationError as error:
@@ -69,7 +86,7 @@ def _is_cut_off(line: bytes) -> bool:
     return False
 
 
-def _document(file: InputFile, first: bytes, rest: Iterator[bytes]) -> list[msgspec.Raw]:
+def _document(file: InputFile, first: bytes, rest: Iterator[bytes]) -> list[Any]:
     content = bytearray(first)
     for line in rest:
         content += b"\n" + line
@@ -78,7 +95,18 @@ def _document(file: InputFile, first: bytes, rest: Iterator[bytes]) -> list[msgs
                 f"{file.place} is one JSON document of over {LONGEST_LINE >> 20} MiB. Save it as one record a line."
             )
     try:
-        is_array = first.lstrip().startswith(b"[")
-        return msgspec.json.decode(content if is_array else b"[" + content + b"]", type=list[msgspec.Raw])
+        with suppress(msgspec.DecodeError):
+            is_array = first.lstrip().startswith(b"[")
+            return msgspec.json.decode(content if is_array else b"[" + content + b"]", type=list[msgspec.Raw])
+        return list(map(_strict, _documents(content.decode().strip())))
     except (ValueError, RecursionError) as error:
         raise ThreadsiftError(f"{file.place} is neither one JSON record a line nor one document: {error}.") from error
+
+
+def _documents(text: str) -> Iterator[Any]:
+    """The records of several documents in a row, as `jq` prints them or a script appends them."""
+    at = 0
+    while at < len(text):
+        document, end = _LENIENT.raw_decode(text, at)
+        yield from document if isinstance(document, list) else [document]
+        at = space.end() if (space := _SPACE.match(text, end)) else end

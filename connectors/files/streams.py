@@ -6,16 +6,19 @@ import gzip
 import lzma
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import PurePosixPath
 from typing import IO, Any
+from zipfile import BadZipFile
 
 import webencodings
 from pyarrow import fs
 
 from threadsift import storage
+from threadsift.connectors.files import delta_tables
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 
@@ -25,9 +28,13 @@ else:
     from backports import zstd
 
 BLOCK = 2**20
-LONGEST_LINE = 32 * 2**20
+LONGEST_LINE = 128 * 2**20
 MOST_EXPANSION, EXPANSION_FREE_BYTES = 500, 256 * 2**20  # Real dumps expand about 10 times.
-DATA_SUFFIXES = {"", ".zst", ".bz2", ".xz", ".gz", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet"}
+DATA_SUFFIXES = {
+    *["", ".zst", ".bz2", ".xz", ".gz", ".zip", ".tar", ".tgz"],
+    *[".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls"],
+}
+HIDDEN = (".", "_", "~$")  # The last starts the name of Excel's lock files.
 
 # Pushshift's files declare a 2 GiB window. This zstd reader, unlike others, notices a file that was cut short.
 _LONG_WINDOW = {int(zstd.DecompressionParameter.window_log_max): 31}
@@ -59,9 +66,14 @@ class InputFile:
     place: str
     size: int
     modified: int | None
-    encoding: str = "utf-8"  # Unless a byte-order mark says otherwise.
+    encoding: str | None = None  # As the user named it. A byte-order mark overrides it.
+    partition: Mapping[str, Any] | None = None  # Columns whose values stand in a Delta table's log.
+    is_delta_table: bool = False
+    opener: Callable[[], Any] | None = None  # For a file inside an archive.
 
     def open(self) -> Any:
+        if self.opener:
+            return self.opener()
         filesystem, path = storage.locate(self.place)
         return filesystem.open_input_file(path)
 
@@ -82,7 +94,7 @@ class InputFile:
             raise self.truncated() from error
         except (FileNotFoundError, PermissionError) as error:
             raise ThreadsiftError(f"Cannot open {self.place}: {error}") from error
-        except (OSError, zstd.ZstdError, lzma.LZMAError, zlib.error) as error:
+        except (OSError, zstd.ZstdError, lzma.LZMAError, zlib.error, BadZipFile) as error:
             raise ThreadsiftError(f"{self.place} is damaged ({error}). Download or copy it again.") from error
 
     def lines(self, share: Share = WHOLE) -> Iterator[list[bytes]]:
@@ -106,28 +118,59 @@ class InputFile:
         """UTF-8 is passed on undecoded, so that one bad byte costs one line."""
         blocks = self.blocks()
         head = next(blocks, b"")
-        _, encoding = webencodings.decode(head[:4], self.encoding)
-        if encoding.name == "utf-8":
-            return chain([head.removeprefix(b"\xef\xbb\xbf")], blocks)
-        return (text.encode() for text in webencodings.iter_decode(chain([head], blocks), self.encoding)[0])
+        encoding = self.declared_encoding(head) or "utf-8"
+        if encoding == "utf-8":
+            return chain([head.removeprefix(BOM_UTF8)], blocks)
+        return (text.encode() for text in webencodings.iter_decode(chain([head], blocks), encoding)[0])
+
+    def declared_encoding(self, head: bytes) -> str | None:
+        """What the byte-order mark at the start of `head` says, or else the user."""
+        if self.encoding or head.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)):
+            return str(webencodings.decode(head[:4], self.encoding or "utf-8")[1].name)
+        return None
 
     def truncated(self) -> ThreadsiftError:
         return ThreadsiftError(f"{self.place} is truncated: it ends in mid-stream. Download or copy it again.")
 
 
-def find_files(place: str, encoding: str = "utf-8") -> list[InputFile]:
-    """The file at `place`, the data files in that folder and below, or the matches of that pattern."""
+def is_named_like_data(path: str) -> bool:
+    return PurePosixPath(path).suffix.lower() in DATA_SUFFIXES
+
+
+def side_files(paths: Iterable[str]) -> set[str]:
+    """The files that only describe a ConvoKit corpus's `utterances.jsonl`."""
+    folders = [path.rpartition("utterances.json")[0] for path in paths if "utterances.json" in path]
+    return {
+        f"{folder}{name}.json"
+        for folder in folders
+        for name in ("speakers", "users", "conversations", "corpus", "index")
+    }
+
+
+def find_files(
+    place: str, encoding: str | None = None, wanted: Callable[[str], bool] = is_named_like_data
+) -> list[InputFile]:
+    """The file at `place`, the `wanted` files in that folder and below, or the matches of that pattern.
+
+    A Delta table gives the files that its log lists.
+    """
     filesystem, path = storage.locate(place)
     matches = [filesystem.get_file_info(path)]
     if matches[0].type == fs.FileType.NotFound:
         matches = _matches(filesystem, path) if glob.has_magic(path) else []
     if not matches:
         raise ThreadsiftError(f"{place} does not exist, or matches no file.")
-    found = [info for match in matches for info in ([match] if match.is_file else _data_files(filesystem, match.path))]
-    if not found:
-        raise ThreadsiftError(f"{place} holds no data files.")
     prefix = place.removesuffix(path)
-    return [InputFile(prefix + info.path, info.size, info.mtime_ns, encoding) for info in sorted(found, key=str)]
+    entries = [info for match in matches for info in ([match] if match.is_file else _below(filesystem, match, wanted))]
+    if not entries:
+        raise ThreadsiftError(f"{place} holds no data files.")
+    found = [InputFile(prefix + info.path, info.size, info.mtime_ns, encoding) for info in entries if info.is_file]
+    for table in (prefix + info.path for info in entries if not info.is_file):
+        found += [
+            InputFile(part.place, part.size, part.modified, None, part.partition, part.place == table)
+            for part in delta_tables.live_parts(table)
+        ]
+    return sorted(found, key=lambda file: file.place)
 
 
 def _matches(filesystem: fs.FileSystem, pattern: str) -> list[fs.FileInfo]:
@@ -138,13 +181,19 @@ def _matches(filesystem: fs.FileSystem, pattern: str) -> list[fs.FileInfo]:
     return [info for info in below if PurePosixPath(info.path).match(pattern)]
 
 
-def _data_files(filesystem: fs.FileSystem, folder: str) -> Iterator[fs.FileInfo]:
-    for info in filesystem.get_file_info(fs.FileSelector(folder)):
-        if info.base_name.startswith((".", "_")):
+def _below(filesystem: fs.FileSystem, folder: fs.FileInfo, wanted: Callable[[str], bool]) -> Iterator[fs.FileInfo]:
+    """The wanted files in a folder, and the folders of Delta tables."""
+    entries = filesystem.get_file_info(fs.FileSelector(folder.path))
+    if any(info.base_name == "_delta_log" for info in entries):
+        yield folder
+        return
+    beside = side_files(info.path for info in entries)
+    for info in entries:
+        if info.base_name.startswith(HIDDEN) or info.path in beside:
             continue
         if not info.is_file:
-            yield from _data_files(filesystem, info.path)
-        elif PurePosixPath(info.path).suffix.lower() in DATA_SUFFIXES:
+            yield from _below(filesystem, info, wanted)
+        elif wanted(info.path):
             yield info
         else:
             log.info("Passing over %s, which is not named like a data file", info.path)

@@ -4,24 +4,17 @@ One month exists in several editions with different types, so each value is coer
 """
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from threadsift.connectors.files.json_records import json_records
 from threadsift.connectors.files.streams import WHOLE, InputFile, Share
+from threadsift.connectors.placeholders import PLACEHOLDERS, Status, status_of, title_and_body
 from threadsift.connectors.records import LAST_TIME, MICROS, Comment, Reject, Unusable
 
-Status = Literal["visible", "deleted", "removed"]
-_PLACEHOLDERS: dict[str | None, Status] = {
-    "[deleted]": "deleted",
-    "[deleted by user]": "deleted",
-    "[removed]": "removed",
-    "[ Removed by Reddit ]": "removed",
-    "[ Removed by moderator ]": "removed",
-}
-_LONG_PLACEHOLDER = "[ Removed by Reddit "
+_BY_AUTHOR = ("deleted", "author")  # Any other remover is a moderator, a filter or Reddit itself.
 
 
 class Meta(msgspec.Struct, gc=False):
@@ -51,10 +44,23 @@ class Item(msgspec.Struct, gc=False):
     meta: Meta | None = msgspec.field(default=None, name="_meta")
 
 
-def recognises(record: dict[str, Any]) -> bool:
-    is_comment = "body" in record and "link_id" in record
-    is_post = "title" in record and ("selftext" in record or "subreddit" in record) and "body" not in record
-    return "created_utc" in record and "id" in record and (is_comment or is_post)
+def is_dump(records: list[dict[str, Any]]) -> bool:
+    """Whether a JSON file that starts with these records is a dump. Other scripts' files are read as tables."""
+    return any(map(_is_item, records)) and not any(map(_is_reshaped, records))
+
+
+def _is_item(record: dict[str, Any]) -> bool:
+    is_whole = ("body" in record and "link_id" in record) or ("title" in record and "selftext" in record)
+    return is_whole and "id" in record and _micros(record.get("created_utc")) is not None
+
+
+def _is_reshaped(record: dict[str, Any]) -> bool:
+    """Whether it holds comments that `Item` would miss."""
+    nested = (record.get(name) for name in ("comments", "replies"))
+    return ("body" in record and "link_id" not in record and "created_utc" in record) or any(
+        isinstance(found, dict) or (isinstance(found, list) and found and isinstance(found[0], dict))
+        for found in nested
+    )
 
 
 def read_dump(file: InputFile, share: Share = WHOLE) -> Iterator[Comment | Reject]:
@@ -75,13 +81,13 @@ def to_comment(item: Item) -> Comment:
     if item.link_id:
         if item.body is None:
             raise Unusable("body is missing")
-        comment_id, thread_id = _prefixed(own_id, "t1_"), _prefixed(item.link_id, "t3_")
+        comment_id, thread_id = prefixed(own_id, "t1_"), prefixed(item.link_id, "t3_")
         parent_id = _parent(item.parent_id, thread_id)
-        status = _placeholder(item.body)
+        status = status_of(item.body)
         text = item.body if status == "visible" else None
         url = f"https://www.reddit.com/comments/{thread_id[3:]}/_/{comment_id[3:]}/"
     elif item.title is not None:
-        comment_id = thread_id = _prefixed(own_id, "t3_")
+        comment_id = thread_id = prefixed(own_id, "t3_")
         parent_id = None
         status, text = _post(item, item.title)
         url = f"https://www.reddit.com/comments/{thread_id[3:]}/"
@@ -92,7 +98,8 @@ def to_comment(item: Item) -> Comment:
     if item.meta:
         observed_at = max(observed_at, _micros(item.meta.retrieved_2nd_on) or 0)
         if item.meta.was_deleted_later:  # The row still carries text that has since been taken down.
-            status = "removed" if str(item.meta.removal_type).startswith("removed") else "deleted"
+            remover = item.meta.removal_type or item.removed_by_category or "deleted"
+            status = "deleted" if remover in _BY_AUTHOR or status == "deleted" else "removed"
     return Comment(
         "reddit",
         comment_id,
@@ -102,7 +109,7 @@ def to_comment(item: Item) -> Comment:
         community,
         created_at,
         status,
-        str(item.author) if item.author and item.author not in _PLACEHOLDERS else None,
+        str(item.author) if item.author and item.author not in PLACEHOLDERS else None,
         text and _unescape(text),
         url,
         observed_at or None,
@@ -110,22 +117,13 @@ def to_comment(item: Item) -> Comment:
 
 
 def _post(item: Item, title: str) -> tuple[Status, str | None]:
-    """A removed post's title stays public, so it remains as the text."""
-    body_status, title_status = _placeholder(item.selftext or ""), _placeholder(title)
-    shown = [part for part, its in ((title, title_status), (item.selftext, body_status)) if part and its == "visible"]
-    if item.removed_by_category in ("deleted", "author") or "deleted" in (body_status, title_status):
+    status, text = title_and_body(title, item.selftext)
+    if status == "deleted" or item.removed_by_category in _BY_AUTHOR:
         return "deleted", None
-    removed = item.removed_by_category or "removed" in (body_status, title_status)
-    return "removed" if removed else "visible", "\n\n".join(shown) or None
+    return "removed" if item.removed_by_category else status, text
 
 
-def _placeholder(text: str) -> Status:
-    if text[:1] != "[":
-        return "visible"
-    return "removed" if text.startswith(_LONG_PLACEHOLDER) else _PLACEHOLDERS.get(text, "visible")
-
-
-def _prefixed(identifier: str | int, prefix: str) -> str:
+def prefixed(identifier: str | int, prefix: str) -> str:
     """A bare integer is the number that the base-36 id spells."""
     if isinstance(identifier, int):
         return prefix + np.base_repr(identifier, 36).lower()
@@ -135,9 +133,9 @@ def _prefixed(identifier: str | int, prefix: str) -> str:
 def _parent(parent_id: str | int | None, thread_id: str) -> str:
     if isinstance(parent_id, str) and parent_id.startswith(("t1_", "t3_")):
         return parent_id
-    if not parent_id or _prefixed(parent_id, "t3_") == thread_id:
+    if not parent_id or prefixed(parent_id, "t3_") == thread_id:
         return thread_id
-    return _prefixed(parent_id, "t1_")
+    return prefixed(parent_id, "t1_")
 
 
 def _micros(seconds: Any) -> int | None:

@@ -1,56 +1,105 @@
-"""Which column of a user's table holds which of our fields."""
+"""The names under which users' tables hold each field."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
-from threadsift.errors import ThreadsiftError
 from threadsift.model_output import CATEGORIES
 
-# The obvious names for each field, best first, compared without case, spaces or punctuation.
-NAMES = {
-    "text": "text body comment_text comment_body full_text tweet_text message content comment tweet utterance",
-    "comment_id": "comment_id id_str id tweet_id message_id",
-    "thread_id": "thread_id link_id conversation_id discussion_id thread",
-    "parent_id": "parent_id parent_comment_id in_reply_to_status_id_str in_reply_to_id reply_to",
-    "author": "author author_name username user_name screen_name user author_id user_id",
-    "created_at": "created_at created_utc timestamp datetime created posted_at created_date date time",
+# Best first. Names are compared without case, spaces or punctuation, so `user_login` also finds `user.login`.
+SYNONYMS = {
+    "text": "comment_text comment_body full_text text body tweet_text message content comment tweet utterance "
+    "selftext text_original text_display raw_content content_rendered msg post reply review caption",
+    "title": "title subject headline",
+    "comment_id": "comment_id id_str id tweet_id message_id uri cid reply_id status_id review_id utterance_id post_id "
+    "submission_id",
+    "thread_id": "thread_id link_id conversation_id discussion_id thread topic_id submission_id post_id video_id "
+    "article_id story_id root_id reply_root_uri root issue_url video_url post_url article_url thread_url",
+    "parent_id": "parent_id parent_comment_id in_reply_to_status_id_str in_reply_to_id reply_to reply_to_id "
+    "in_reply_to in_reply_to_status_id in_reply_to_tweet_id reply_to_message_id reply_to_comment_id parent_message_id "
+    "parent_post_id reply_parent_uri parent_uri parent",
+    "author": "author author_username author_handle author_login account_acct acct user_screen_name user_username "
+    "user_login user_handle author_name username user_name screen_name handle author_display_name account_username "
+    "user speaker by posted_by commenter commenter_name poster sender sender_name from from_name creator creator_name "
+    "owner_username account nickname user_nickname display_name user_display_name author_id user_id",
+    "created_at": "created_at created_utc timestamp datetime created posted_at created_date published_at published "
+    "date_posted date_created created_time create_time creation_date created_on posted posted_on published_date "
+    "publish_date sent_at date_gmt timestamp_ms time_parsed date time post_date dt ds day",
     "observed_at": "observed_at updated_at edited_at retrieved_on",
-    "community": "community subreddit forum channel",
-    "url": "url permalink",
-    "kind": "kind",
+    "community": "community subreddit forum channel community_name subreddit_name forum_name channel_name board",
+    "url": "permalink url html_url link",
+    "kind": "kind is_post is_opening_post is_first_post is_root is_submission is_thread_starter type",
     "status": "status",
+    "deleted": "deleted is_deleted",
+    "removed": "removed is_removed dead",
     "source": "source",
-    "label": "label",
-    "weight": "weight",
-    "language": "language",
-    **{name: name for name in CATEGORIES},
 }
+LABEL_SYNONYMS = {name: name for name in ("label", "weight", "language", *CATEGORIES)}
+ALL_SYNONYMS = SYNONYMS | LABEL_SYNONYMS
+
+CONTAINER = "container"  # Before the names of a JSON document's own values, such as a channel's id above its messages.
+_NEUTRAL_PREFIXES = ("meta", "metadata", "data")
+_TEXT_ENDING = re.compile(r"(.+ )(text|body|content|message|comment|tweet|selftext|text original|text display)")
+# A column with one of these words holds something other than the row's own text.
+_NOT_OWN_TEXT = re.compile(
+    r"\b(parent|quoted?|reblog|retweet(ed)?|referenced?|reply (to|\d)|embeds?|attachments?|card|flair|spoiler|alt"
+    r"|author|user|account|profile|num|n|count|has|is|id|top level comment$|entities|hashtags|mentions|media|blocks"
+    rf"|reactions|error|labels|tags|poll|source|{CONTAINER})\b"
+)
 
 
-def _bare(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name).casefold()
+@lru_cache(4096)
+def words(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
-def match_columns(names: Iterable[str], chosen: Mapping[str, str]) -> dict[str, str]:
-    """For each field that the table has, its column. `chosen` overrides the obvious names; "" leaves a field out."""
+def bare(name: str) -> str:
+    return "".join(words(name))
+
+
+def find_column(wanted: str, names: Iterable[str]) -> str | None:
+    """The column that a user means by `wanted`."""
     names = list(names)
-    by_bare = {_bare(name): name for name in reversed(names)}
-    found = {field: name if name in names else by_bare.get(_bare(name)) for field, name in chosen.items() if name}
-    for field, obvious in NAMES.items():
-        if field not in chosen:
-            candidates = (by_bare.get(_bare(name)) for name in obvious.split())
-            found[field] = next((name for name in candidates if name and name not in found.values()), None)
-    return {field: name for field, name in found.items() if name is not None}
+    return wanted if wanted in names else next((name for name in names if bare(name) == bare(wanted)), None)
 
 
-def time_of_day_column(names: Iterable[str], columns: Mapping[str, str]) -> str | None:
-    """A `time` column that stands beside the `date` column."""
-    if _bare(columns.get("created_at", "")) != "date":
-        return None
-    return next((name for name in names if _bare(name) == "time"), None)
+def is_about_others(name: str) -> bool:
+    return bool(_NOT_OWN_TEXT.search(" ".join(words(name))))
 
 
-def check_chosen(place: str, chosen: Mapping[str, str], columns: Mapping[str, str]) -> None:
-    for field, name in chosen.items():
-        if name and field not in columns:
-            raise ThreadsiftError(f"{place} has no column {name!r} to read {field} from.")
+def prefixes_of(text_column: str | None) -> list[str]:
+    """What may stand before a field's name: beside `data.body`, the author is `data.author`. Best first."""
+    parts = words(text_column or "")
+    own = ["".join(parts[:length]) for length in range(len(parts), 0, -1)]
+    return [*own, "comment", "", *_NEUTRAL_PREFIXES]
+
+
+def matching(synonyms: str, names: Iterable[str], prefixes: Sequence[str] = ("",)) -> list[str]:
+    """The columns that are named by a prefix and a synonym, best first."""
+    by_bare = {bare(name): name for name in reversed(list(names))}
+    found = (by_bare.get(prefix + bare(synonym)) for prefix in prefixes for synonym in synonyms.split())
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def text_columns(names: Iterable[str], chosen: Mapping[str, str], first: str = "") -> list[str]:
+    """The columns that could hold the text, best first. After the synonyms come names such as `Review Text`."""
+    names = list(names)
+    if "text" in chosen:
+        return list(filter(None, [find_column(chosen["text"], names)]))
+    by_ending = [name for name in names if _TEXT_ENDING.fullmatch(" ".join(words(name))) and not is_about_others(name)]
+    by_ending.sort(key=lambda name: ("comment" not in words(name), words(name)[-1] == "display", len(words(name))))
+    return list(dict.fromkeys([*matching(f"{first} {SYNONYMS['text']}", names), *by_ending]))
+
+
+def title_columns(names: Iterable[str]) -> list[str]:
+    return matching("title", names, ("", "post", "submission", "story", *_NEUTRAL_PREFIXES))
+
+
+def header_score(names: Sequence[str], chosen: Mapping[str, str]) -> int:
+    """How many fields these names would give as a header. 0 unless there is a text or a title among them."""
+    texts = text_columns(names, chosen) or ([] if "text" in chosen else title_columns(names))
+    if not texts:
+        return 0
+    prefixes = prefixes_of(texts[0])
+    others = (chosen.get(field, "").replace(" ", "") or synonyms for field, synonyms in ALL_SYNONYMS.items())
+    return len({texts[0]}.union(*(matching(synonyms, names, prefixes)[:1] for synonyms in others)))

@@ -1,26 +1,41 @@
 """Users' own tables as comments. `docs/guides/own-tables.md` says what happens without ids, threads or times."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, islice
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any, Literal, NamedTuple
 
-import msgspec
 import webencodings
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from threadsift.connectors.files.streams import InputFile
-from threadsift.connectors.records import MICROS, SOURCE_NAME, Comment, Reject, Unusable
-from threadsift.connectors.reddit import dumps as reddit
-from threadsift.connectors.tabular.columns import NAMES, check_chosen, match_columns, time_of_day_column
-from threadsift.connectors.tabular.rows import Rows, no_text_column, table_rows
-from threadsift.connectors.tabular.times import days_come_first, to_micros
+from threadsift.connectors.html_text import markup_to_text
+from threadsift.connectors.placeholders import Status, title_and_body
+from threadsift.connectors.records import LAST_TIME, LONGEST_TEXT, MICROS, SOURCE_NAME, Comment, Reject, Unusable
+from threadsift.connectors.shape import Fields, Shape
+from threadsift.connectors.tabular.cells import (
+    as_author,
+    as_name,
+    as_text,
+    identifier,
+    is_null,
+    is_true,
+    optional_identifier,
+)
+from threadsift.connectors.tabular.columns import ALL_SYNONYMS, header_score
+from threadsift.connectors.tabular.formats.rows import tables_in
+from threadsift.connectors.tabular.formats.table import Cells, Row, Table
+from threadsift.connectors.tabular.identity import FIRST_REAL_TIME, ReplyLinks, SeenRows, content_id
+from threadsift.connectors.tabular.layout import Layout
+from threadsift.connectors.tabular.mapping import POST_KINDS, ColumnMapping
+from threadsift.connectors.tabular.source_names import source_name
+from threadsift.connectors.tabular.times import days_come_first, precision, to_micros
 from threadsift.errors import ThreadsiftError
-from threadsift.settings import fingerprint
 
-_SPELLINGS_OF_NULL = {"", "null", "none", "nan", "na", "n/a", "#n/a", "\\n"}
+SAMPLE_ROWS = 1_000
+_NO_PARENT = ("0", "-1")
+_CLASH = "id belongs to a different comment in an earlier row; --column comment_id= makes ids from the content"
 
 
 class TableOptions(BaseModel):
@@ -28,7 +43,7 @@ class TableOptions(BaseModel):
 
     source: str | None = None
     columns: dict[str, str] = {}
-    encoding: str = "utf-8"
+    encoding: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
 
     @field_validator("source")
@@ -41,140 +56,230 @@ class TableOptions(BaseModel):
     @field_validator("columns")
     @classmethod
     def _known_fields(cls, columns: dict[str, str]) -> dict[str, str]:
-        if unknown := columns.keys() - NAMES.keys():
-            raise ValueError(f"{unknown.pop()} is not one of {', '.join(NAMES)}")
+        if unknown := columns.keys() - ALL_SYNONYMS.keys():
+            raise ValueError(f"{unknown.pop()} is not one of {', '.join(ALL_SYNONYMS)}")
         return columns
 
     @field_validator("encoding")
     @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        if not webencodings.lookup(encoding):
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        if encoding and not webencodings.lookup(encoding):
             raise ValueError("unknown; try utf-8, windows-1252 or utf-16le")
         return encoding
 
 
-def source_name(name: str) -> str:
-    """A file's name, or a cell, as the name of a source."""
-    return re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-_")[:64] or f"table-{fingerprint(name)}"
+class Reading(NamedTuple):
+    line: int
+    record: Comment | Reject
+    cells: Cells  # By field.
 
 
-@dataclass
+def own_tables(
+    file: InputFile, options: TableOptions, default_source: str, shapes: Sequence[Shape], most_lines: int | None = None
+) -> Iterator["OwnTable"]:
+    for table in tables_in(file, partial(header_score, chosen=options.columns), most_lines):
+        yield OwnTable(table, options, default_source, shapes)
+
+
 class OwnTable:
-    file: InputFile
-    options: TableOptions
-    default_source: str
+    def __init__(self, table: Table, options: TableOptions, default_source: str, shapes: Sequence[Shape]) -> None:
+        self.table, self.place, self.options = table, table.place, options
+        rows = [row for row in islice(table.rows(), SAMPLE_ROWS) if isinstance(row, Row)]
+        self.layout = Layout(table.place, [row.cells for row in rows], shapes, options.columns)
+        self.shape = self.layout.shape
+        self._sample = [self.layout.mapping_of(row.cells).cells(row.cells) for row in rows]
+        self.fields = {name for cells in self._sample for name in cells} | self.shape.ids_from.keys()
+        if any(row.depth for row in rows):
+            self.fields |= {"parent_id", "thread_id"}
+        self.source = options.source or ("created_at" in self.fields and self.shape.source) or default_source
+        ids = {as_name(cells.get("comment_id")) for cells in self._sample}
+        self._no_parent = [spelling for spelling in _NO_PARENT if spelling not in ids]
+        self._parents = {as_name(cells.get("parent_id")) for cells in self._sample}
+        self._communities: dict[str, str] = {}
 
-    def read(self) -> Iterator[tuple[int, Comment | Reject, dict[str, Any]]]:
-        """Each row's line, its comment, and its cells by field."""
-        for number, (line, row, cells) in enumerate(self._cells(), 1):
-            try:
-                yield line, row if isinstance(row, Reject) else self._comment(number, row, cells), cells
-            except Unusable as error:
-                yield line, Reject(line, str(error)), cells
+    def read(self, seen: SeenRows, most_rows: int | None = None) -> Iterator[Reading]:
+        """`seen` holds the rows of the same input's earlier tables."""
+        links = None
+        if self._needs_links():
+            records = (reading.record for reading in self._readings(SeenRows(), most_rows))
+            links = ReplyLinks(record for record in records if isinstance(record, Comment))
+        for reading in self._readings(seen, most_rows):
+            line, record, cells = reading
+            if isinstance(record, Comment):
+                if "comment_id" in cells and seen.clashes(record):
+                    reading = Reading(line, Reject(line, _CLASH), cells)
+                elif links:
+                    links.settle(record)
+            yield reading
 
-    def _cells(self) -> Iterator[tuple[int, dict[str, Any] | Reject, dict[str, Any]]]:
-        chosen = self.options.columns
-        rows: Rows = table_rows(self.file, lambda names: match_columns(names, chosen))
-        first = list(islice(rows, 1000))
-        names = list(dict.fromkeys(name for _, row in first if isinstance(row, dict) for name in row))
-        columns = match_columns(names, chosen)
-        if names:
-            check_chosen(self.file.place, chosen, columns)
-            if "text" not in columns:
-                raise no_text_column(self.file, names)
-        clock, known = time_of_day_column(names, columns), set(names)
-        for line, row in chain(first, rows):
+    def _needs_links(self) -> bool:
+        """Following them takes a second pass, which a table with threads and exact times can do without."""
+        if "parent_id" not in self.fields:
+            return False
+        lacks_threads = any(is_null(cells.get("thread_id")) for cells in self._sample)
+        times = [self._optional_time(cells.get("created_at")) or 0 for cells in self._sample]
+        is_coarse = 2 * sum(time % (60 * MICROS) == 0 for time in times) > len(times)
+        return lacks_threads or is_coarse or any(time % FIRST_REAL_TIME == 0 for time in times)
+
+    def _readings(self, seen: SeenRows, most_rows: int | None) -> Iterator[Reading]:
+        enclosing: list[Comment | None] = []  # The records that the next one may be nested in.
+        for number, row in enumerate(islice(self.table.rows(), most_rows), 1):
             if isinstance(row, Reject):
-                yield line, row, {}
+                yield Reading(row.line, row, {})
                 continue
-            if not known.issuperset(row):  # JSON records need not all have the same keys.
-                known.update(row)
-                columns = match_columns(sorted(known), chosen) | columns
-            cells = {field: row.get(name) for field, name in columns.items()}
-            if clock and row.get(clock):
-                cells["created_at"] = f"{cells['created_at']} {row[clock]}"
-            yield line, row if columns.get("text") in row else Reject(line, "text is missing"), cells
+            mapping = self.layout.mapping_of(row.cells)
+            cells = mapping.cells(row.cells)
+            if not self._apply_shape(cells):
+                continue
+            del enclosing[row.depth :]
+            record: Comment | Reject
+            try:
+                fields = self._fields(row, number, mapping, cells, enclosing[-1] if enclosing else None)
+                fields.comment_id = fields.comment_id or _id_from_content(fields, row, seen)
+                record = (self.shape.rules or _plain_comment)(fields)
+            except Unusable as error:
+                record = Reject(row.line, str(error))
+            enclosing.append(record if isinstance(record, Comment) else None)
+            yield Reading(row.line, record, cells)
 
-    def _comment(self, number: int, row: dict[str, Any], cells: dict[str, Any]) -> Comment:
-        if reddit.recognises(row) and not self.options.columns and not self.options.source:
-            return self._reddit_comment(row)
-        text = _string(cells["text"])
-        text = text if text and text.strip() else None
-        comment_id = identifier(cells["comment_id"]) if "comment_id" in cells else f"{number}-{fingerprint(text)[:12]}"
-        if comment_id is None:
-            raise Unusable("id is missing")
-        thread_id, parent_id = identifier(cells.get("thread_id")), identifier(cells.get("parent_id"))
-        kind, status = (_name(cells.get(field), "").lower() for field in ("kind", "status"))
-        if text in ("[deleted]", "[removed]"):
-            status, text = text[1:-1], None
-        author, source = _name(cells.get("author"), ""), _name(cells.get("source"), self.default_source)
-        observed = cells.get("observed_at")
-        return Comment(
-            source=self.options.source or source_name(source),
-            comment_id=comment_id,
-            thread_id=thread_id or comment_id,
+    def _apply_shape(self, cells: Cells) -> bool:
+        """Blanks the cells that mean nothing in this shape. False if the record is no comment."""
+        shape = self.shape
+        for name in shape.columns.keys() & cells.keys() - ALL_SYNONYMS.keys():
+            cells[name] = None if is_null(cells[name]) else cells[name]
+        for name, pattern in shape.blanks.items():
+            if re.fullmatch(pattern, str(cells.get(name)) if name in cells else ""):
+                cells[name] = None
+        for name, parts in shape.ids_from.items():
+            values = [as_name(cells.get(part)) for part in parts.split()]
+            cells.setdefault(name, content_id(*values) if all(values) else None)
+        return not any(re.fullmatch(pattern, str(cells.get(name))) for name, pattern in shape.skips.items())
+
+    def _fields(self, row: Row, number: int, mapping: ColumnMapping, cells: Cells, above: Comment | None) -> Fields:
+        """`above` is the record that this one is nested in. The id is "" where the table has none."""
+        if not any(mapping.columns.get(name) in row.cells for name in ("text", "title", "comment_id", "created_at")):
+            raise Unusable("text is missing")
+        needed = "comment_id"
+        try:
+            if (own_id := identifier(cells["comment_id"]) if "comment_id" in cells else "") is None:
+                raise Unusable("id is missing")
+            needed = "text"
+            text = as_text(cells.get("text"))
+            needed = "created_at"
+            created_at = self._created_at(row, number, cells, above)
+        except Unusable as error:
+            raise Unusable(f"{error} (column {mapping.columns.get(needed, needed)})") from error
+        thread_id, parent_id = optional_identifier(cells.get("thread_id")), optional_identifier(cells.get("parent_id"))
+        if parent_id in self._no_parent:
+            parent_id = None
+        is_own_thread = thread_id in (own_id, self.shape.post_prefix + own_id)
+        if mapping.ids_restart:
+            own_id, parent_id = f"{thread_id}/{own_id}", parent_id and f"{thread_id}/{parent_id}"
+        if above:
+            thread_id, parent_id = thread_id or above.thread_id, parent_id or above.comment_id
+        if parent_id == own_id:
+            parent_id = None
+        title = as_name(cells.get("title"))
+        if not is_null(kind := cells.get("kind")):
+            is_post = is_true(kind) or str(kind).strip().lower() in POST_KINDS
+        elif thread_id or parent_id:
+            is_post = not parent_id and is_own_thread
+        else:
+            is_called_comment = self.shape.comment_prefix and self.shape.comment_prefix + own_id in self._parents
+            is_post = bool(title or row.replies) or ("parent_id" in self.fields and not is_called_comment)
+        community = as_name(cells.get("community")) or (above.community if above else None)
+        source = None if self.options.source else as_name(cells.get("source"))
+        return Fields(
+            source=source_name(source) if source else self.source,
+            comment_id=own_id,
+            thread_id=thread_id,
             parent_id=parent_id,
-            kind="post" if kind == "post" or (not kind and not parent_id and thread_id == comment_id) else "comment",
-            community=_name(cells.get("community"), "") or None,
-            # Without times, the order of the rows is their order in time.
-            created_at=self._time(cells["created_at"]) if "created_at" in cells else number,
-            status="deleted" if status == "deleted" else "removed" if status == "removed" else "visible",
-            author=None if author in ("", "[deleted]") else author,
+            is_post=is_post,
+            community=community and self._communities.setdefault(community.casefold(), community),
+            created_at=created_at,
+            observed_at=self._optional_time(cells.get("observed_at")),
+            status=_status(cells, text),
+            author=as_author(cells.get("author")),
+            title=title if is_post else None,
             text=text,
-            url=_name(cells.get("url"), "") or None,
-            observed_at=None if is_null(observed) else self._time(observed),
+            url=as_name(cells.get("url")),
+            cells=cells,
         )
 
-    def _reddit_comment(self, row: dict[str, Any]) -> Comment:
-        """A dump that was saved as a table."""
-        try:
-            item = msgspec.convert(row | {"_meta": None}, reddit.Item)
-        except msgspec.ValidationError as error:
-            raise Unusable(f"wrong type: {error}") from error
-        item.created_utc = self._time(item.created_utc) / MICROS
-        return reddit.to_comment(item)
-
-    def _time(self, value: Any) -> int:
-        if is_null(value):
+    def _created_at(self, row: Row, number: int, cells: Cells, above: Comment | None) -> int:
+        """A nested record without a time takes its neighbours'. Otherwise the rows are in order of time."""
+        if not is_null(value := cells.get("created_at")):
+            if not 0 <= (micros := to_micros(value, self._day_first)) < LAST_TIME:
+                raise Unusable("time is not between 1970 and 2100")
+            return micros
+        of_replies = (self.layout.mapping_of(reply).cells(reply).get("created_at") for reply in row.replies)
+        if earliest := min(filter(None, map(self._optional_time, of_replies)), default=None):
+            return earliest
+        if above and above.created_at >= FIRST_REAL_TIME:
+            return above.created_at + 1
+        if "created_at" in cells:
             raise Unusable("time is missing")
-        return to_micros(value, self._day_first)
+        return number
+
+    def _optional_time(self, value: Any) -> int | None:
+        """Tables write "never" as 0, False, a year 1 and in many other ways."""
+        try:
+            micros = 0 if is_null(value) else to_micros(value, self._day_first)
+        except Unusable:
+            return None
+        return micros if FIRST_REAL_TIME <= micros < LAST_TIME else None
 
     def _day_first(self, spelled: str) -> bool:
-        if self._column_day_first is None:
+        """A date with dots has its day first, unless the user or the column says otherwise."""
+        if self._column_day_first is None and "." not in spelled:
             raise ThreadsiftError(
-                f"{self.file.place}: {spelled} could be day/month or month/day. Pass --date-order dmy or mdy."
+                f"{self.place}: {spelled} could be day/month or month/day. Pass --date-order dmy or mdy."
             )
-        return self._column_day_first
+        return self._column_day_first is not False
 
     @cached_property
     def _column_day_first(self) -> bool | None:
         if self.options.date_order:
             return self.options.date_order == "dmy"
-        return days_come_first(
-            cells.get(field) for *_, cells in self._cells() for field in ("created_at", "observed_at")
+        records = (
+            self.layout.mapping_of(row.cells).cells(row.cells) for row in self.table.rows() if isinstance(row, Row)
         )
+        return days_come_first(cells.get(name) for cells in records for name in ("created_at", "observed_at"))
 
 
-def is_null(value: Any) -> bool:
-    return value is None or str(value).strip().lower() in _SPELLINGS_OF_NULL
+def _id_from_content(fields: Fields, row: Row, seen: SeenRows) -> str:
+    """The same in any order of rows. Rows that may be different comments with the same content are numbered."""
+    time = fields.created_at if fields.created_at >= FIRST_REAL_TIME else None
+    own_id = content_id(fields.thread_id, fields.parent_id, fields.author, time, fields.title, fields.text)
+    if fields.author and precision(fields.cells.get("created_at")):
+        return own_id
+    return seen.numbered(own_id, row.cells if fields.author else None)
 
 
-def _string(value: Any) -> str | None:
-    if isinstance(value, dict | list):
-        raise Unusable("a cell holds a nested value")
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    return None if value is None or value != value else str(value)
+def _status(cells: Cells, text: str | None) -> Status:
+    """A flag doesn't say who deleted a text that the export still holds, so that counts as a removal."""
+    status, is_deleted = (as_name(cells.get("status")) or "").lower(), is_true(cells.get("deleted"))
+    if status == "deleted" or (is_deleted and not text):
+        return "deleted"
+    return "removed" if status == "removed" or is_deleted or is_true(cells.get("removed")) else "visible"
 
 
-def _name(value: Any, default: str) -> str:
-    return default if is_null(value) else (_string(value) or "").strip()
-
-
-def identifier(value: Any) -> str | None:
-    """An id as text. Programs that hold a column with blanks as floats write 17 as 17.0, and round long ids."""
-    spelled = _name(value, "")
-    whole = re.fullmatch(r"(\d+)\.0", spelled)
-    if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", spelled) or (whole and int(whole[1][:20]) >= 2**53):
-        raise Unusable("id was rounded to a float; export the column as text")
-    return whole[1] if whole else spelled or None
+def _plain_comment(row: Fields) -> Comment:
+    title, body = (
+        part if not part or len(part) > LONGEST_TEXT else markup_to_text(part) for part in (row.title, row.text)
+    )
+    status, text = title_and_body(title, body)
+    return Comment(
+        source=row.source,
+        comment_id=row.comment_id,
+        thread_id=row.thread_id or row.comment_id,
+        parent_id=row.parent_id,
+        kind="post" if row.is_post else "comment",
+        community=row.community,
+        created_at=row.created_at,
+        status=row.status if status == "visible" or row.status == "deleted" else status,
+        author=row.author,
+        text=text,
+        url=row.url,
+        observed_at=row.observed_at,
+    )

@@ -1,5 +1,6 @@
 """Labelled tables, read onto the driver for fitting and evaluation."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,15 @@ import pyarrow as pa
 
 from threadsift import storage
 from threadsift.connectors.batches import to_table
-from threadsift.connectors.file_source import default_source
-from threadsift.connectors.files.streams import InputFile, find_files
+from threadsift.connectors.files.archives import unpacked
+from threadsift.connectors.files.streams import find_files
 from threadsift.connectors.records import Comment, Reject, Unusable
-from threadsift.connectors.tabular.comments import OwnTable, TableOptions, is_null
+from threadsift.connectors.shape import Shape
+from threadsift.connectors.tabular.cells import is_null
+from threadsift.connectors.tabular.comments import OwnTable, TableOptions, own_tables
+from threadsift.connectors.tabular.identity import SeenRows
+from threadsift.connectors.tabular.source_names import default_source
+from threadsift.connectors.tabular.tools import TOOL_SHAPES
 from threadsift.errors import ThreadsiftError
 from threadsift.model_output import CATEGORIES
 from threadsift.schemas import LABELLED, conform, with_columns
@@ -29,21 +35,21 @@ class _LabelledRow:
     language: str | None
 
 
-def read_labelled(paths: list[str], options: TableOptions, vote_share: float = VOTE_SHARE) -> pa.Table:
+def read_labelled(
+    paths: list[str], options: TableOptions, vote_share: float = VOTE_SHARE, shapes: Sequence[Shape] = TOOL_SHAPES
+) -> pa.Table:
     """Several rows with one id are raters' votes, and a label between 0 and 1 is the share who said yes.
 
     A column that is named for a category is read like `label`.
     """
     rows: dict[tuple[str, str], list[_LabelledRow]] = {}
-    for place in map(storage.absolute, paths):
-        for file in find_files(place, options.encoding):
-            for row in _labelled_rows(file, options, default_source(place, file)):
-                same = rows.setdefault((row.comment.source, row.comment.comment_id), [])
-                same.append(row)
-                if same[0].comment.text != row.comment.text:
-                    raise ThreadsiftError(
-                        f"{file.place}, line {row.line}: id {row.comment.comment_id} has another text in an earlier row."
-                    )
+    for table in _tables(paths, options, shapes):
+        for row in _labelled_rows(table):
+            same = rows.setdefault((row.comment.source, row.comment.comment_id), [])
+            same.append(row)
+            if same[0].comment.text != row.comment.text:
+                where = f"{table.place}, line {row.line}"
+                raise ThreadsiftError(f"{where}: id {row.comment.comment_id} has another text in an earlier row.")
     columns = {
         name: pa.array([_majority(same, name, vote_share) for same in rows.values()], pa.bool_()) for name in _VOTED
     }
@@ -55,15 +61,28 @@ def read_labelled(paths: list[str], options: TableOptions, vote_share: float = V
     return conform(with_columns(to_table([row.comment for row in firsts]), columns), LABELLED)
 
 
+def _tables(paths: list[str], options: TableOptions, shapes: Sequence[Shape]) -> Iterator[OwnTable]:
+    for place in map(storage.absolute, paths):
+        for file in find_files(place, options.encoding, may_hold_labels):
+            for member in unpacked(file, may_hold_labels):
+                yield from own_tables(member, options, default_source(place, file), shapes)
+
+
+def may_hold_labels(path: str) -> bool:
+    """Labels cost too much to pass over, so every file is tried but pages, notes and pictures."""
+    path = path.lower()
+    return not path.endswith((".html", ".md", ".pdf", ".png", ".jpg", "readme.txt", "thumbs.db", "desktop.ini"))
+
+
 def _majority(rows: list[_LabelledRow], name: str, vote_share: float) -> bool | None:
     votes = [row.votes[name] for row in rows if name in row.votes]
     return sum(votes) / len(votes) >= vote_share - 1e-9 if votes else None
 
 
-def _labelled_rows(file: InputFile, options: TableOptions, source: str) -> list[_LabelledRow]:
+def _labelled_rows(table: OwnTable) -> list[_LabelledRow]:
     """A bad row stops everything: there is no `rejects` here, and labels cost too much to lose quietly."""
-    found = []
-    for line, record, cells in OwnTable(file, options, source).read():
+    found, place = [], table.place
+    for line, record, cells in table.read(SeenRows()):
         try:
             if isinstance(record, Reject):
                 raise Unusable(record.reason)
@@ -71,9 +90,9 @@ def _labelled_rows(file: InputFile, options: TableOptions, source: str) -> list[
             language = None if is_null(cells.get("language")) else str(cells["language"]).strip().lower()
             found.append(_LabelledRow(line, record, votes, _weight(cells.get("weight")), language))
         except Unusable as error:
-            raise ThreadsiftError(f"{file.place}, line {line}: {error}.") from error
-    if found and "label" not in cells:
-        raise ThreadsiftError(f"{file.place} has no column named label. Name it with --column label=NAME.")
+            raise ThreadsiftError(f"{place}, line {line}: {error}.") from error
+    if found and "label" not in table.fields:
+        raise ThreadsiftError(f"{place} has no column named label. Name it with --column label=NAME.")
     return found
 
 

@@ -13,12 +13,12 @@ from threadsift.connectors.records import MICROS, Unusable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH_DAYS = 25_569  # Spreadsheets count days from 1899-12-30.
-_DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
+_DAY_AND_MONTH = re.compile(r"(?<![\d/.:-])(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
 _UNREADABLE = "time is not in a known spelling"
 
 
 def to_micros(value: Any, day_first: Callable[[str], bool]) -> int:
-    """`day_first` is asked only about a date that reads both ways."""
+    """Microseconds since 1970. `day_first` is asked only about a date that reads both ways."""
     if not isinstance(value, date):
         spelled = str(value).strip()
         if re.fullmatch(r"\d+([.,]\d+)?", spelled) and not re.fullmatch(r"(19|20)\d{6}(\d{6})?", spelled):
@@ -29,9 +29,17 @@ def to_micros(value: Any, day_first: Callable[[str], bool]) -> int:
     return int((value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1))
 
 
+def precision(value: Any) -> int:
+    """0 for a date alone, 1 for a time of day without a zone, and 2 for a time that names one moment everywhere."""
+    spelled = str(value).strip()
+    if re.fullmatch(r"1\d{9,}([.,]\d+)?", spelled) or re.search(r":\d\d[.\d]* ?(Z|UTC|GMT|[+-]\d\d)", spelled):
+        return 2
+    return int(":" in spelled and not spelled.endswith("00:00:00"))
+
+
 def days_come_first(values: Iterable[Any]) -> bool | None:
     """What a whole column shows of its dates' order: None if nothing, or both."""
-    found = (_DAY_AND_MONTH.match(str(value).strip()) for value in values)
+    found = (_DAY_AND_MONTH.search(str(value)) for value in values)
     orders = {int(parts[1]) > 12 for parts in found if parts and max(int(parts[1]), int(parts[3])) > 12}
     return orders.pop() if len(orders) == 1 else None
 
@@ -50,9 +58,10 @@ def _from_words(spelled: str, day_first: Callable[[str], bool]) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(spelled)
     order = False
-    if (parts := _DAY_AND_MONTH.match(spelled)) and int(parts[1]) != int(parts[3]):
+    spelled = re.sub(r"^(\d{1,2}\.) (\d{1,2}\.) ", r"\1\2", spelled)
+    if (parts := _DAY_AND_MONTH.search(spelled)) and int(parts[1]) != int(parts[3]):
         first, second = int(parts[1]), int(parts[3])
-        order = first > 12 or (second <= 12 and (parts[2] == "." or day_first(parts[0])))
+        order = first > 12 or (second <= 12 and day_first(parts[0]))
     # The parser reads "UTC+2" the POSIX way, as two hours behind. People mean ahead.
     spelled = re.sub(r"(?:UTC|GMT)(?=[+-]\d)", " ", spelled[:100])
     try:

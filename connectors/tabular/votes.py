@@ -1,18 +1,24 @@
 """Raters' votes on a batch, and moderators' decisions on comments."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
+import msgspec
 import pandas as pd
 
 from threadsift import storage
+from threadsift.connectors.files.archives import unpacked
 from threadsift.connectors.files.streams import InputFile, find_files
 from threadsift.connectors.records import Reject
-from threadsift.connectors.tabular.comments import identifier, is_null
-from threadsift.connectors.tabular.rows import table_rows
+from threadsift.connectors.tabular.cells import as_author, identifier, is_null
+from threadsift.connectors.tabular.columns import words
+from threadsift.connectors.tabular.formats.rows import tables_in
+from threadsift.connectors.tabular.formats.table import NoHeader
+from threadsift.connectors.tabular.labelled import may_hold_labels
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.model_output import CATEGORIES
 
@@ -21,11 +27,13 @@ _BATCH = "b[0-9a-f]{6}"
 _ITEM = re.compile(rf"{_BATCH}-\d+")
 _SPELLINGS = {"yes": "yes y 1 1.0 1,0 true", "no": "no n 0 0.0 0,0 false", "unsure": "unsure u ?"}
 _VERDICTS = {spelling: verdict for verdict, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-_ACTIONS = {
-    **dict.fromkeys(["remove", "removed", "delete", "deleted", "reject", "rejected", "ban", "banned"], "yes"),
-    **dict.fromkeys(["approve", "approved", "keep", "kept", "ignore", "ignored", "dismiss", "dismissed"], "no"),
+_ACTION_SPELLINGS = {
+    "yes": "remove removed ban banned reject rejected delete deleted hide hidden",
+    "no": "approve approved keep kept allow allowed ignore ignored dismiss dismissed ok",
+    "unsure": "skip skipped escalate escalated",
 }
-_COLUMNS = ["item", "source", "comment_id", "rater", "verdict", "categories", "voted_at"]
+_ACTIONS = {action: verdict for verdict, actions in _ACTION_SPELLINGS.items() for action in actions.split()}
+_COLUMNS = ["item", "source", "comment_id", "copy_ids", "rater", "verdict", "categories", "voted_at", "decided_at"]
 
 
 class Vote(NamedTuple):
@@ -36,16 +44,17 @@ class Vote(NamedTuple):
     comment_id: str | None
     rater: str
     verdict: str
-    categories: list[str] | None  # None where none was marked.
+    categories: list[str] | None  # None where the rater was not asked, and for a decision.
     voted_at: datetime
     file: str
     line: int
 
 
-def read_votes(paths: list[str], rater: str | None, encoding: str) -> pd.DataFrame:
+def read_votes(paths: list[str], rater: str | None, encoding: str | None) -> pd.DataFrame:
     """A row for each vote, with the columns of `Vote`."""
     votes, folders = [], dict[str, PurePosixPath]()
-    for file in (file for path in paths for file in find_files(storage.absolute(path), encoding)):
+    files = (file for path in paths for file in find_files(storage.absolute(path), encoding, may_hold_labels))
+    for file in (member for found in files for member in unpacked(found, may_hold_labels)):
         rows, place = list(_rows(file)), PurePosixPath(file.place)
         cast = [(line, row) for line, row in rows if row["verdict"]]
         named = {row["rater"].casefold() for _, row in rows} - {""}
@@ -56,7 +65,10 @@ def read_votes(paths: list[str], rater: str | None, encoding: str) -> pd.DataFra
                 raise UsageError(f"Two folders hold a file named for {usual}. Name each file for its own rater.")
         for line, row in cast:
             try:
-                votes.append(_vote(row, row["rater"].casefold() or usual, file, line))
+                if row["comment_id"] and not row["item"]:
+                    votes += _decisions(row, (row["rater"] or rater or MODERATOR).strip().casefold(), file, line)
+                else:
+                    votes.append(_vote(row, row["rater"].casefold() or usual, file, line))
             except ValueError as error:
                 raise ThreadsiftError(f"{file.place}, line {line}: {error}.") from error
     if not votes:
@@ -66,29 +78,40 @@ def read_votes(paths: list[str], rater: str | None, encoding: str) -> pd.DataFra
 
 def _rows(file: InputFile) -> Iterator[tuple[int, dict[str, str]]]:
     """A bad row stops everything, since labels cost too much to lose quietly."""
+    lacking = ThreadsiftError(
+        f"{file.place} lacks the column item or verdict. Keep the batch's own header, "
+        "or for moderators' decisions give comment_id and verdict."
+    )
+    try:
+        for table in tables_in(file, _header_score):
+            for row in table.rows():
+                if isinstance(row, Reject):
+                    raise ThreadsiftError(f"{table.place}, line {row.line}: {row.reason}.")
+                cells = {_plain(name): cell for name, cell in row.cells.items()}
+                if not cells.keys() & {"item", "comment_id"}:
+                    raise lacking
+                yield row.line, {name: _spelled(name, cells.get(name)) for name in _COLUMNS}
+    except NoHeader:
+        raise lacking from None
 
-    def is_header(names: Sequence[str]) -> bool:
-        return "verdict" in (found := set(map(_plain, names))) and bool(found & {"item", "comment_id"})
 
-    for line, row in table_rows(file, lambda names: ["text", "item"] if is_header(names) else ["text"]):
-        if isinstance(row, Reject):
-            raise ThreadsiftError(f"{file.place}, line {line}: {row.reason}.")
-        if not is_header(list(row)):
-            raise ThreadsiftError(
-                f"{file.place} lacks the column item or verdict. Keep the batch's own header, "
-                "or for moderators' decisions give comment_id and verdict."
-            )
-        yield line, dict.fromkeys(_COLUMNS, "") | {_plain(name): _spelled(cell) for name, cell in row.items()}
+def _header_score(names: Sequence[str]) -> int:
+    found = set(map(_plain, names)).intersection(_COLUMNS)
+    return len(found) if "verdict" in found and found & {"item", "comment_id"} else 0
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
+    return "_".join(words(name))
 
 
-def _spelled(cell: Any) -> str:
-    return (
-        "" if is_null(cell) else " ".join((",".join(map(str, cell)) if isinstance(cell, list) else str(cell)).split())
-    )
+def _spelled(name: str, cell: Any) -> str:
+    if name == "rater":
+        cell = as_author(cell)
+    elif isinstance(cell, list):
+        cell = json.dumps(cell)
+    elif is_null(cell) and not (name == "categories" and cell is not None and str(cell).strip().lower() == "none"):
+        cell = None
+    return "" if cell is None else " ".join(str(cell).split())
 
 
 def _rater_from_name(place: PurePosixPath) -> str:
@@ -100,33 +123,46 @@ def _rater_from_name(place: PurePosixPath) -> str:
 
 
 def _vote(row: dict[str, str], rater: str | None, file: InputFile, line: int) -> Vote:
-    item, comment_id, said = row["item"].lower() or None, None, row["verdict"].lower()
-    if not item and row["comment_id"]:
-        comment_id, rater, said = identifier(row["comment_id"]), rater or MODERATOR, _ACTIONS.get(said, said)
-    elif not _ITEM.fullmatch(item or ""):
+    if not _ITEM.fullmatch(item := row["item"].lower()):
         raise ValueError("the item is missing or was changed, and there is no comment_id. Restore it from the batch")
-    if not (verdict := _VERDICTS.get(said)):
-        raise ValueError(f"verdict {row['verdict'][:30]!r} is not yes, no or unsure")
+    verdict = _verdict(row["verdict"], _VERDICTS)
     if not rater:
         raise ValueError("the rater is blank, and the file has several. Fill it in")
-    source = (row["source"].lower() or None) if comment_id else None
-    # A queue's `categories` are the model's, and stay in the file when a moderator adds verdicts to it.
-    categories = None if comment_id and "score" in row else _categories(row)
-    return Vote(item, source, comment_id, rater, verdict, categories, _time(row, file), file.place, line)
+    return Vote(item, None, None, rater, verdict, _categories(row["categories"]), _time(row, file), file.place, line)
 
 
-def _categories(row: dict[str, str]) -> list[str] | None:
-    listed = re.sub(r"(identity|sexual)[ -]", r"\1_", row["categories"].lower())
-    marked = set(re.findall(r"\w+", listed))
-    if unknown := marked - set(CATEGORIES):
+def _decisions(row: dict[str, str], rater: str, file: InputFile, line: int) -> list[Vote]:
+    """A row of the queue also stands for its near copies. Its `categories` are the model's, not the moderator's."""
+    try:
+        copies = msgspec.json.decode(row["copy_ids"] or "[]", type=list[str])
+    except ValueError:
+        raise ValueError("copy_ids is not a JSON list of ids. Restore it from the queue") from None
+    # Our CSV files put an apostrophe before what a spreadsheet would take for a formula.
+    ids = [identifier(re.sub(r"^'(?=[=+@-])", "", row["comment_id"])), *copies]
+    source, verdict = row["source"].lower() or None, _verdict(row["verdict"], _VERDICTS | _ACTIONS)
+    return [
+        Vote(None, source, own_id, rater, verdict, None, _time(row, file), file.place, line)
+        for own_id in dict.fromkeys(ids)
+    ]
+
+
+def _verdict(cell: str, spellings: dict[str, str]) -> str:
+    if cell.lower() not in spellings:
+        raise ValueError(f"verdict {cell[:30]!r} is not yes, no or unsure")
+    return spellings[cell.lower()]
+
+
+def _categories(cell: str) -> list[str] | None:
+    marked = set(re.findall(r"\w+", re.sub(r"(identity|sexual)[ -]", r"\1_", cell.lower())))
+    if unknown := marked - {"none", *CATEGORIES}:
         raise ValueError(f"category {min(unknown)[:30]!r} is not one of {', '.join(CATEGORIES)}")
-    return [name for name in CATEGORIES if name in marked] or None
+    return [name for name in CATEGORIES if name in marked] if cell else None
 
 
 def _time(row: dict[str, str], file: InputFile) -> datetime:
     """The page stamps each vote. One without a stamp, or whose stamp was rewritten, is as old as its file."""
     try:
-        if (stamp := datetime.fromisoformat(row["voted_at"])).tzinfo:
+        if (stamp := datetime.fromisoformat(row["voted_at"] or row["decided_at"])).tzinfo:
             return stamp.astimezone(UTC)
     except ValueError:
         pass

@@ -1,6 +1,7 @@
 """Files of X posts: twarc2's pages, streams and flattened posts, saved API v2 replies, and API v1.1 statuses."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from threadsift.connectors.files.json_records import json_records
@@ -35,10 +36,10 @@ def recognises(record: dict[str, Any]) -> bool:
     return False
 
 
-def read_archive(file: InputFile) -> Iterator[Comment | Reject]:
-    first_ids, roots, is_stream = _survey(file)
+def read_archive(file: InputFile, most_lines: int | None = None) -> Iterator[Comment | Reject]:
+    first_ids, roots, is_stream = _find_links(file, most_lines)
     # A stream is ended by stopping its recorder, often in mid-line.
-    for line, record in json_records(file, may_be_cut=is_stream):
+    for line, record in islice(json_records(file, may_be_cut=is_stream), most_lines):
         if isinstance(record, Reject):
             yield record
         else:
@@ -46,12 +47,12 @@ def read_archive(file: InputFile) -> Iterator[Comment | Reject]:
             yield from to_records(reply, line, first_ids, roots)
 
 
-def _survey(file: InputFile) -> tuple[dict[str, str], dict[str, str], bool]:
+def _find_links(file: InputFile, most_lines: int | None) -> tuple[dict[str, str], dict[str, str], bool]:
     """A first pass. Newest come first, so the posts that tell which thread a reply is in are further down."""
     first_ids: dict[str, str] = {}
     roots: dict[str, str] = {}
     is_stream = False
-    for _, record in json_records(file, may_be_cut=True):
+    for _, record in islice(json_records(file, may_be_cut=True), most_lines):
         if isinstance(record, Reject):
             continue
         is_stream |= isinstance(record.get("data"), dict) or ("id_str" in record and "timestamp_ms" in record)

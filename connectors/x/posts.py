@@ -157,11 +157,13 @@ def to_records(
             yield Reject(line, str(error))
     for version in reply.gone:
         own_id = first_ids.get(version, version)
-        if (written := _id_time(own_id)) and version not in reply.posts:
+        if (written := time_of_id(own_id)) and version not in reply.posts:
             thread_id = threads.get(own_id) or roots.get(own_id, own_id)
             kind = _kind(own_id, thread_id)
             created_at = written // MICROS * MICROS
-            yield Comment(SOURCE, own_id, thread_id, None, kind, None, created_at, "deleted", None, None, _url(own_id))
+            yield Comment(
+                SOURCE, own_id, thread_id, None, kind, None, created_at, "deleted", None, None, post_url(own_id)
+            )
 
 
 def _to_comment(
@@ -171,9 +173,7 @@ def _to_comment(
     own_id = first_ids.get(version, version)
     root = str(post.conversation_id or roots.get(version) or parent or version)
     thread_id = first_ids.get(root, root)
-    text = _unescape((post.note_tweet and post.note_tweet.text) or post.text)
-    if post.refers_to("retweeted") or _RETWEET.match(text):
-        text = "\n".join(f"> {line}" for line in text.splitlines())
+    text = post_text((post.note_tweet and post.note_tweet.text) or post.text, bool(post.refers_to("retweeted")))
     author_id = None if post.author_id is None else str(post.author_id)
     written = written_at(post)
     return Comment(
@@ -183,11 +183,11 @@ def _to_comment(
         parent and first_ids.get(parent, parent),
         _kind(own_id, thread_id),
         None,
-        (_id_time(own_id) or written) // MICROS * MICROS,
+        (time_of_id(own_id) or written) // MICROS * MICROS,
         "visible",
         (post.author.username if post.author else None) or names.get(str(author_id)) or author_id,
-        text or None,
-        _url(own_id),
+        text,
+        post_url(own_id),
         written,  # Not the time of fetching: one reply can hold several versions.
     )
 
@@ -198,7 +198,7 @@ def _kind(own_id: str, thread_id: str) -> Literal["post", "comment"]:
 
 def written_at(post: Post) -> int:
     """When this version was written, in microseconds."""
-    if micros := _id_time(str(post.id)):
+    if micros := time_of_id(str(post.id)):
         return micros
     spelled = post.created_at or ""
     try:
@@ -209,14 +209,17 @@ def written_at(post: Post) -> int:
         raise Unusable("created_at is missing or is not a time in UTC") from None
 
 
-def _id_time(post_id: str) -> int | None:
+def time_of_id(post_id: str) -> int | None:
     return ((int(post_id) >> 22) + _EPOCH_MILLIS) * 1000 if _FIRST_TIMED_ID <= int(post_id) < 2**63 else None
 
 
-def _url(post_id: str) -> str:
+def post_url(post_id: str) -> str:
     return f"https://x.com/i/status/{post_id}"
 
 
-def _unescape(text: str) -> str:
-    """X escapes only these three."""
-    return text.replace("&gt;", ">").replace("&lt;", "<").replace("&amp;", "&")
+def post_text(written: str, is_retweet: bool) -> str | None:
+    """A retweet's words are somebody else's, so they become a quotation. X escapes only three characters."""
+    text = written.replace("&gt;", ">").replace("&lt;", "<").replace("&amp;", "&")
+    if is_retweet or _RETWEET.match(text):
+        text = "\n".join(f"> {line}" for line in text.splitlines())
+    return text or None

@@ -22,11 +22,11 @@ def _of_tables(flag: str, metavar: str, meaning: str) -> Any:
 
 
 OptionalFiles = Annotated[
-    list[str] | None, Argument(metavar="[FILES]...", help="Files, folders or patterns. Each kind is told from content.")
+    list[str] | None, Argument(metavar="[FILES]...", help="Files, folders or patterns. Formats are found from content.")
 ]
 LabelledFiles = Annotated[
     list[str] | None,
-    Argument(metavar="[FILES]...", help="CSV, TSV, JSON Lines or Parquet, with columns text and label."),
+    Argument(metavar="[FILES]...", help="CSV, Excel, JSON or Parquet, with columns text and label."),
 ]
 LabelledWarehouse = Annotated[str | None, Option(metavar="DIR", help="Use this warehouse's labels instead of files.")]
 Conf = Annotated[Path | None, Option(metavar="FILE", help="A TOML settings file.")]
@@ -50,7 +50,7 @@ SourceName = Annotated[str | None, _of_tables("--source", "NAME", "What to call 
 Columns = Annotated[
     list[str] | None, _of_tables("--column", "FIELD=NAME", "Where a field is, such as text=Remark. Repeat for each.")
 ]
-Encoding = Annotated[str | None, _of_tables("--encoding", "NAME", "For files without a byte-order mark.")]
+Encoding = Annotated[str | None, _of_tables("--encoding", "NAME", "Default: UTF-8, UTF-16 or Windows-1252.")]
 DateOrder = Annotated[str | None, _of_tables("--date-order", "dmy|mdy", "How to read a date like 01/02/2024.")]
 
 
@@ -71,7 +71,7 @@ def table_options(
     chosen = dict(pair.split("=", 1) for pair in columns or [])
     try:
         return TableOptions.model_validate(
-            {"source": source, "columns": chosen, "encoding": encoding or "utf-8", "date_order": date_order}
+            {"source": source, "columns": chosen, "encoding": encoding, "date_order": date_order}
         )
     except ValidationError as error:
         raise UsageError(describe_invalid(error)) from error

@@ -61,7 +61,11 @@ def test_a_dump_saved_on_windows_reads_the_same(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("content", "complaint"),
-    [(b"", "is empty"), (b"PK\3\4rest", "ZIP or Excel"), (b"<html>Not found</html>\n", "no known kind")],
+    [
+        (b"", "is empty"),
+        (b"PK\3\4rest", "truncated or damaged"),
+        (b"<html>Not found</html>\n", "is XML or HTML.*It reads CSV"),
+    ],
 )
 def test_what_is_no_data_is_refused(tmp_path, content, complaint):
     (tmp_path / "dump.zst").write_bytes(content)
@@ -70,7 +74,7 @@ def test_what_is_no_data_is_refused(tmp_path, content, complaint):
 
 
 @pytest.mark.parametrize(
-    ("unit", "complaint"), [(b"x", "line longer than 32 MiB"), (b" " * 1023 + b"\n", "expands more")]
+    ("unit", "complaint"), [(b"x", "line longer than 128 MiB"), (b" " * 1023 + b"\n", "expands more")]
 )
 def test_a_gigabyte_line_or_a_bomb_is_refused_long_before_its_end(tmp_path, unit, complaint):
     (tmp_path / "bomb").write_bytes(zstd.compress(unit * (2**24 // len(unit))) * 64)

@@ -65,6 +65,14 @@ def test_a_version_dates_from_its_last_fetch_or_edit(read, fields, seconds):
         (reddit_comment("a", "Oops", _meta={"was_deleted_later": True, "removal_type": "deleted"}), "deleted", None),
         (reddit_comment("a", "Rude", _meta={"was_deleted_later": True, "removal_type": "removed"}), "removed", "Rude"),
         (reddit_comment("a", "Back", _meta={"was_initially_deleted": True}), "visible", "Back"),
+        *[
+            (reddit_post("a", "Rude", "Very", _meta={"was_deleted_later": True, "removal_type": remover}), status, text)
+            for removers, status, text in [
+                (["moderator", "automod_filtered", "reddit", "content_takedown"], "removed", "Rude\n\nVery"),
+                (["deleted", "author"], "deleted", None),
+            ]
+            for remover in removers
+        ],
         (reddit_post("a", "A link", ""), "visible", "A link"),
         (reddit_post("a", "Title", "[removed]"), "removed", "Title"),
         (reddit_post("a", "Title", "", removed_by_category="moderator"), "removed", "Title"),

@@ -1,14 +1,13 @@
-import csv
-import io
 import json
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.samples import DAY, START, read_file, reddit_comment, write_dump
+from support.tables import delimited, micros, tarred, workbook, zipped
 
 from threadsift.connectors.records import Reject
 from threadsift.errors import ThreadsiftError
@@ -20,25 +19,7 @@ ROWS = [
 ]
 
 
-def delimited(rows, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **{"lineterminator": "\n"} | dialect).writerows(rows)
-    return text.getvalue()
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        (tmp_path / "table").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_file(tmp_path / "table", **options)
-
-    return read
-
-
-def micros(*parts):
-    return int(datetime(*parts, tzinfo=UTC).timestamp()) * 10**6
-
-
+RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 CLEAN = delimited([HEADER, *ROWS])
 SAVED = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
@@ -53,6 +34,19 @@ SAVED = {
     "two files joined": delimited([HEADER, ROWS[0], HEADER, ROWS[1]]),
     "day first": CLEAN.replace("2024-03-25", "25/03/2024").replace("2024-04-02", "02/04/2024"),
     "month first": CLEAN.replace("2024-03-25 14:05:00", "3/25/24 2:05 PM").replace("2024-04-02", "4/2/24"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "Spark's quoting": delimited([HEADER, *ROWS]).replace('""', '\\"'),
+    "spaces after commas": "\n".join(", ".join(delimited([[cell]]).strip() for cell in row) for row in [HEADER, *ROWS]),
+    "Excel": workbook([["Comments"], [], HEADER, ROWS[0], [*ROWS[1][:4], datetime(2024, 4, 2, 9), "NA"]]),  # noqa: DTZ001
+    "ZIP": zipped(
+        {"a/one.csv": delimited([HEADER, ROWS[0]]), "__MACOSX/._x": "?", "two.xlsx": workbook([HEADER, ROWS[1]])}
+    ),
+    "tar.gz": tarred({"README.md": "Hello", "./all.csv": CLEAN}),
+    "JSON document": json.dumps({"ok": True, "result": {"items": RECORDS}}, indent=1),
+    "JSON documents in a row": "".join(json.dumps(record | {"n": float("nan")}, indent=1) for record in RECORDS),
+    "JSON by column": json.dumps({name: {at: row[name] for at, row in enumerate(RECORDS)} for name in HEADER}),
+    "JSON by id": json.dumps({record["id"]: record for record in RECORDS}),
+    "JSON in wrappers": "\n".join(json.dumps({"_index": "x", "doc": record}) for record in RECORDS),
     "JSON Lines": "\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
 }
 
@@ -74,6 +68,7 @@ def test_a_table_reads_the_same_however_it_was_saved(read, way):
     st.sampled_from(",;\t|"),
 )
 def test_any_text_survives_any_separator(read, texts, separator):
+    assume(separator != "\t" or not any("\t" in text and "\n" in text for text in texts))  # Such a cell reads as rows.
     assert [row.text for row in read(delimited([["n", "text"], *enumerate(texts)], delimiter=separator))] == texts
 
 
@@ -97,7 +92,7 @@ def test_a_date_and_a_time_column_make_one_time(read):
     ("content", "complaint", "option"),
     [
         ("text,date\nHi,01/02/2024", "day/month or month/day", {"date_order": "dmy"}),
-        ("text,date\nCafé,2024-02-01".encode("cp1252"), "line 2, is not UTF-8", {"encoding": "windows-1252"}),
+        ("text,date\nあ、,2024-02-01".encode("shift_jis"), "not UTF-8, UTF-16 or Windows-1252", {"encoding": "sjis"}),
         ("remark,date\nHi,2024-02-01", r"it has remark, date.*--column text=NAME", {"columns": {"text": "Remark"}}),
     ],
 )
@@ -139,7 +134,7 @@ def test_text_alone_is_enough_and_equal_texts_stay_apart(read):
     assert [row.created_at for row in found] == [1, 2, 3]
 
 
-def test_parquet_ids_keep_every_digit_or_are_refused(read, tmp_path):
+def test_parquet_ids_keep_every_digit_or_are_left_out(read, tmp_path):
     table = {
         "id": [2**62 + 1, 2],
         "parent_id": [17.0, 2.0**62],
@@ -147,9 +142,9 @@ def test_parquet_ids_keep_every_digit_or_are_refused(read, tmp_path):
         "created_at": [datetime(2024, 1, 1, tzinfo=UTC)] * 2,
     }
     pq.write_table(pa.table({name: list(values) for name, values in table.items()}), tmp_path / "t")
-    good, bad = read((tmp_path / "t").read_bytes())
+    good, orphan = read((tmp_path / "t").read_bytes())
     assert (good.comment_id, good.parent_id, good.created_at) == (str(2**62 + 1), "17", micros(2024, 1, 1))
-    assert isinstance(bad, Reject)
+    assert (orphan.text, orphan.parent_id) == ("b", None)
     with pytest.raises(ThreadsiftError, match="truncated or damaged"):
         read((tmp_path / "t").read_bytes()[:-20])
 
@@ -162,7 +157,7 @@ def test_a_parquet_time_in_the_wrong_unit_rejects_its_row_alone(read, tmp_path, 
     times = pa.array([new_year, new_year * 1000, new_year], kind)
     pq.write_table(pa.table({"text": list("abc"), "created_at": times}), tmp_path / "t")
     first, bad, last = read((tmp_path / "t").read_bytes())
-    assert bad == Reject(2, "time is not between 1970 and 2100")
+    assert bad == Reject(2, "time is not between 1970 and 2100 (column created_at)")
     assert first.created_at == last.created_at == micros(2024, 1, 1)
 
 

@@ -1,4 +1,5 @@
 import pytest
+from support.tables import delimited, workbook, zipped
 
 from threadsift.connectors.tabular.votes import read_votes
 from threadsift.errors import ThreadsiftError
@@ -8,7 +9,7 @@ from threadsift.errors import ThreadsiftError
 def read(tmp_path):
     def read(content, name="ann.csv", rater=None):
         (tmp_path / name).write_text(content)
-        return read_votes([str(tmp_path / name)], rater, "utf-8").to_dict("records")
+        return read_votes([str(tmp_path / name)], rater, None).to_dict("records")
 
     return read
 
@@ -30,3 +31,26 @@ def test_raters_may_mark_categories(read):
 
 def test_the_models_categories_in_a_queue_are_not_the_moderators(read):
     assert read("comment_id,score,categories,verdict\na,0.9,threat,no\n")[0]["categories"] is None
+
+
+def test_a_decision_on_a_row_of_the_queue_covers_its_copies(read):
+    found = read('comment_id,copy_ids,verdict,decided_at\n\'-a,"[""b"", ""c""]",hide,2024-03-05T10:00Z\n')
+    assert [(v["comment_id"], v["verdict"], v["voted_at"].day) for v in found] == [
+        (id, "yes", 5) for id in ("-a", "b", "c")
+    ]
+
+
+def test_none_is_an_answer_about_categories_and_a_blank_is_not(read):
+    assert [v["categories"] for v in read("item,verdict,categories\nb000000-1,y,None\nb000000-2,y,\n")] == [[], None]
+
+
+def test_every_raters_file_in_a_folder_is_read_whatever_its_format(tmp_path):
+    rows = [["item", "verdict"], ["b000000-1", 1]]
+    (tmp_path / "ann.txt").write_bytes(delimited(rows, delimiter="\t").encode("utf-16"))
+    (tmp_path / "bo.xlsx").write_bytes(workbook(rows))
+    (tmp_path / "more.zip").write_bytes(zipped({"cy.csv": delimited(rows)}))
+    (tmp_path / "b000000.html").write_text("<html>")
+    assert list(read_votes([str(tmp_path)], None, None).rater) == ["ann", "bo", "cy"]
+    (tmp_path / "di.numbers").write_bytes(b"%PDF")
+    with pytest.raises(ThreadsiftError, match=r"di\.numbers is a PDF"):
+        read_votes([str(tmp_path)], None, None)

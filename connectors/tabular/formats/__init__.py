@@ -1,0 +1,1 @@
+"""Turns each format of file into rows of named cells."""

@@ -1,0 +1,28 @@
+"""The shapes of tools' exports that the usual column names don't cover. Reddit and X declare their own.
+
+YouTube, Mastodon, Bluesky's API, ConvoKit and Hacker News need nothing here: `columns.SYNONYMS` has their names.
+"""
+
+from threadsift.connectors.shape import Shape
+
+PLAIN_TABLE = Shape("table")
+TOOL_SHAPES = (
+    Shape(
+        "Discord",
+        marks=("container.guild.id container.channel.id", "channel_id author.discriminator"),
+        columns={
+            "thread_id": "container.channel.id channel_id",
+            "parent_id": "reference.message_id message_reference.message_id",
+            "community": "container.channel.name",
+            "observed_at": "timestamp_edited edited_timestamp",
+        },
+    ),
+    Shape(
+        "Bluesky without post ids",
+        marks=("did created_at parent_did parent_created_at",),
+        columns={"did": "did", "at": "created_at", "parent_did": "parent_did", "parent_at": "parent_created_at"},
+        ids_from={"comment_id": "did at", "parent_id": "parent_did parent_at"},
+    ),
+    # Its `channel` is the commenter's own.
+    Shape("youtube-comment-downloader", marks=("cid channel votes",), columns={"community": ""}),
+)

@@ -1,0 +1,146 @@
+import json
+
+import pytest
+from support.samples import json_lines
+from support.tables import delimited, micros
+
+from threadsift.errors import ThreadsiftError
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (
+            "post_id,post_title,author,comment_body,comment_author\n7,T,op,hi,bo",
+            {"author": "bo", "thread_id": "7", "text": "hi"},
+        ),
+        ("id,title,body\n1,Kites,Which one?", {"kind": "post", "text": "Kites\n\nWhich one?"}),
+        ("Review Text,Review Date\nhi,2024-03-05", {"text": "hi", "created_at": micros(2024, 3, 5)}),
+        ("text,date,time\nhi,2024-03-05,1709647200", {"created_at": micros(2024, 3, 5, 14)}),
+        ("text,date,time\nhi,2024-03-05,1 day ago", {"created_at": micros(2024, 3, 5)}),
+        ("text,year,month,day\nhi,2024,3,5", {"created_at": micros(2024, 3, 5)}),
+        ("text,thread,is_post\nhi,7,TRUE", {"kind": "post"}),
+        ("id,parent_id,text\n5,0,hi", {"parent_id": None}),
+        ("text,author\nhi,Nan", {"author": "Nan"}),
+        ("text,author\nhi,None", {"author": "None"}),
+        ("text,author\nhi,NULL", {"author": None}),
+        ("""text,user\nhi,"{'id': 1, 'username': 'bo'}\"""", {"author": "bo"}),
+        ("text,author\n[ Removed by Reddit ],bo", {"status": "removed", "text": None, "author": "bo"}),
+        ("text,is_deleted\nhi,1", {"status": "removed", "text": "hi"}),
+        ('{"text": "hi", "url": ["a"], "forum": {"x": 1}, "updated_at": "soon"}', {"text": "hi", "url": None}),
+        ('{"text": ["hi ", {"type": "bold", "text": "you"}]}', {"text": "hi you"}),
+        ('{"text": "hi", "quoted": {"text": "no"}, "hashtags": [{"text": "no"}]}', {"text": "hi"}),
+    ],
+)
+def test_a_row_is_understood(read, content, expected):
+    (row,) = read(content)
+    assert {field: getattr(row, field) for field in expected} == expected
+
+
+def test_the_title_of_what_is_commented_on_is_no_part_of_a_comment(read):
+    assert [row.text for row in read("title,text\nKites,a\nKites,b")] == ["a", "b"]
+
+
+@pytest.mark.parametrize("content", ["id,title,remark\n1,Kites,Nice one", "type,remark\ncomment,Nice one"])
+def test_an_unknown_text_column_is_asked_for_and_nothing_else_is_taken_for_it(read, content):
+    with pytest.raises(ThreadsiftError, match=r"remark.*--column text=NAME"):
+        read(content)
+
+
+def test_only_a_repeated_name_that_is_read_is_refused(read):
+    assert read("text,x,x\nhi,1,2")[0].text == "hi"
+    with pytest.raises(ThreadsiftError, match="more than one column named 'author'"):
+        read("text,author,author\nhi,1,2")
+
+
+def test_a_community_has_one_spelling(read):
+    assert {row.community for row in read("text,forum\na,college\nb,College")} == {"college"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "sources"),
+    [
+        (["1,1,Blog", "2,2,shop"], ["blog", "shop"]),
+        (["1,1,a", "1,1,b"], ["a", "b"]),
+        (["1,1,web", "2,1,app"], ["own"] * 2),
+    ],
+)
+def test_a_source_column_never_splits_a_thread(read, rows, sources):
+    assert [row.source for row in read("\n".join(["id,thread,source,text", *(f"{row},hi" for row in rows)]))] == sources
+
+
+def test_the_date_order_governs_dotted_dates_too(read):
+    assert read("text,date\nhi,01.02.2024")[0].created_at == micros(2024, 2, 1)
+    assert read("text,date\nhi,01.02.2024", date_order="mdy")[0].created_at == micros(2024, 1, 2)
+    assert read("text,date\nhi,01.02.2024\nho,01.13.2024")[0].created_at == micros(2024, 1, 2)
+
+
+def test_keys_that_first_come_late_are_still_read(read):
+    *_, reply, other = read(
+        json_lines(
+            [
+                *({"id": at, "text": "a"} for at in range(1, 1100)),
+                {"id": 2000, "text": "b", "user": "bo"},
+                {"id": 2001, "body": "c"},
+            ]
+        )
+    )
+    assert (reply.author, other.text) == ("bo", "c")
+
+
+def test_youtubes_api_has_comments_and_replies_at_different_depths(read):
+    def said(id, **more):
+        return {
+            "id": id,
+            "snippet": {
+                "videoId": "v",
+                "textDisplay": "a<br>",
+                "textOriginal": id,
+                "authorDisplayName": "bo",
+                "publishedAt": "2024-03-05T14:00:01Z",
+            }
+            | more,
+        }
+
+    thread = {
+        "id": "a",
+        "snippet": {"videoId": "v", "topLevelComment": said("a")},
+        "replies": {"comments": [said("a.b", parentId="a")]},
+    }
+    found = read(json.dumps({"kind": "youtube#commentThreadListResponse", "items": [thread]}))
+    assert [(row.text, row.thread_id, row.parent_id, row.author) for row in found] == [
+        ("a", "v", None, "bo"),
+        ("a.b", "v", "a", "bo"),
+    ]
+
+
+def test_blueskys_api_names_posts_by_uri(read):
+    def post(uri, **more):
+        return {
+            "uri": uri,
+            "cid": "x" + uri,
+            "author": {"handle": "bo"},
+            "record": {"text": uri, "createdAt": "2024-03-05T14:00:01Z"} | more,
+        }
+
+    reply = {"post": post("b", reply={"parent": {"uri": "a"}, "root": {"uri": "a"}}), "reply": {"parent": post("a")}}
+    found = read(json.dumps({"feed": [{"post": post("a")}, reply]}))
+    assert [(row.comment_id, row.thread_id, row.parent_id, row.author) for row in found] == [
+        ("a", "a", None, "bo"),
+        ("b", "a", "a", "bo"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        ("<blockquote>you fool</blockquote>Be kind<br>now", "> you fool\n\nBe kind\nnow"),
+        ('[quote="ann, post: 3"]you\nfool[/quote]\n[b]Be[/b] kind [sic]', "> you\n> fool\n\nBe kind [sic]"),
+        ("<b>Hey</b> <you idiot> 1 < 2\nbye", "Hey <you idiot> 1 < 2\nbye"),
+        ("<i>x</i><script>you idiot</script>", "x<script>you idiot</script>"),
+        ("It&#39;s ?a=1&copy=2 &amp;lt;", "It's ?a=1&copy=2 &lt;"),
+        ("a  <3 [b] <div>\n\n\nc", "a  <3 [b] <div>\n\n\nc"),
+    ],
+)
+def test_markup_becomes_text_and_plain_text_is_left_alone(read, cell, text):
+    assert read(delimited([["id", "text"], [1, cell]]))[0].text == text

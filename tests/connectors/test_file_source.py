@@ -1,0 +1,199 @@
+"""Made-up files in the shapes that people really have, each read with no options."""
+
+import json
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+from support.samples import ROOT, reddit_comment, reddit_post, write_dump
+from support.tables import delimited, read_all, zipped
+
+from threadsift.connectors.records import Comment
+from threadsift.errors import ThreadsiftError
+
+CASES = ROOT / "tests/cases"
+# For each row: its author, its minute on 2024-03-09, its thread as a letter, and its parent as the number of a row.
+# A parent of "?" is not in the file. An asterisk marks an opening post.
+EXPORTS = {
+    "praw_comments.csv": "orla_quill 10:05 A ?, bram_tolley 10:09 A 1, orla_quill 10:14 A 2, "
+    "- 11:10 B ?, nessa_vorn 11:15 B 4",
+    "praw_posts.csv": "pim_harrowgate 10:00 A *, nessa_vorn 11:00 B *, bram_tolley 11:30 C *",
+    "kaggle_reddit.csv": "- 10:00 A *, - 10:30 B *, - 10:45 C -, - 23:30 D -",
+    "convokit.jsonl": "tavi_renn 10:00 A *, ulla_marsk 10:03 B *, corin_dask 10:06 A 1, tavi_renn 10:08 A 3, "
+    "- 10:12 B 2",
+    "youtube.csv": "@mira-oakhollow 10:00 A -, @dunstanfell42 10:07 A -, @mira-oakhollow 10:20 B -, "
+    "@yorick_pell 10:25 B -, @sefa-lindqvar 10:26 B -",
+    "mastodon.json": "ilse 10:00 A *, garrow@other.example 10:04 A 1, ilse 10:09 A 2, garrow 10:15 B ?",
+    "bluesky.csv": "wrenna.bsky.example 10:00 A *, osric.bsky.example 10:06 A 1, wrenna.bsky.example 10:11 A 2, "
+    "lumi.bsky.example 10:30 B ?",
+    "snscrape.jsonl": "edda_marl 10:00 A *, rook_tansy 10:03 A 1, edda_marl 10:08 A 2, jory_plim 10:40 B *",
+    "twarc.csv": "hale_brisco 10:00 A *, petra_sool 10:05 A 1, hale_brisco 10:09 A 2, wyn_adler 10:20 B *",
+    "reddit_listing.json": "isolde_penn 10:00 A *, marek_dunn 10:04 A 1, hob_yarrow 10:07 A 2, - 10:10 A 1",
+    "discord.json": "sunniva_k 10:00 A -, brack_olm 10:02 A 1, - 10:03 A -, sunniva_k 10:05 A -",
+    "hackernews.json": "quillfeather9 10:00 A *, norbeck_t 10:06 A 1, zeph_ardo 10:12 A 2, - 10:15 A 1",
+}
+
+
+def stored(path, **options):
+    records = read_all(path, **options)
+    assert all(isinstance(record, Comment) for record in records), records
+    return list({(row.source, row.comment_id): row for row in records}.values())
+
+
+def outline(rows):
+    numbers = {None: "-"} | {row.comment_id: number for number, row in enumerate(rows, 1)}
+    threads = list(dict.fromkeys((row.source, row.thread_id) for row in rows))
+    times = [datetime.fromtimestamp(row.created_at / 1e6, UTC) for row in rows]
+    assert {f"{time:%F}" for time in times} == {"2024-03-09"}
+    return ", ".join(
+        f"{row.author or '-'} {time:%H:%M} {'ABCD'[threads.index((row.source, row.thread_id))]} "
+        f"{'*' if row.kind == 'post' else numbers.get(row.parent_id, '?')}"
+        for row, time in zip(rows, times, strict=True)
+    )
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_a_tools_export_has_its_authors_times_threads_and_replies(name):
+    assert outline(stored(CASES / "exports" / name)) == EXPORTS[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "number", "expected"),
+    [
+        (
+            "exports/praw_comments.csv",
+            1,
+            {"text": 'Bamboo spars flex better.\n\nSoak them first, "overnight" is best.'},
+        ),
+        ("exports/praw_comments.csv", 4, {"status": "deleted", "source": "reddit", "parent_id": "t3_zp00a2"}),
+        ("exports/praw_posts.csv", 1, {"text": "Which spars for a box kite?\n\nMine keep snapping.\n\nPine, so far."}),
+        ("exports/praw_posts.csv", 2, {"comment_id": "t3_zp00a2", "url": "https://www.reddit.com/comments/zp00a2/"}),
+        ("exports/praw_posts.csv", 3, {"text": "Orla is a clueless fraud", "status": "removed", "source": "reddit"}),
+        ("exports/kaggle_reddit.csv", 1, {"text": "Moss grows faster on north walls"}),
+        ("exports/kaggle_reddit.csv", 3, {"text": "Keep it damp for a month."}),
+        ("exports/convokit.jsonl", 2, {"text": None, "community": "nightbuses"}),
+        ("exports/mastodon.json", 1, {"text": "Rye & caraway today.\n\nIt's dense. #bread"}),
+        ("exports/snscrape.jsonl", 1, {"text": "Ink & linen, my new map https://t.co/zzzzzzzzz1", "source": "twitter"}),
+        ("exports/twarc.csv", 1, {"text": "Leeks are in.\n\nBeans & peas next.", "source": "twitter"}),
+        ("exports/twarc.csv", 4, {"text": "> @hale_brisco Shut up,\n> you worthless fool"}),
+        ("exports/reddit_listing.json", 2, {"text": "Raise the bob & wait a week."}),
+        ("exports/reddit_listing.json", 4, {"text": None, "status": "removed"}),
+        ("exports/discord.json", 4, {"text": None, "community": "crosswords"}),
+        ("exports/hackernews.json", 3, {"text": "> real data\n\nYou're an ignorant shill.", "status": "removed"}),
+        ("exports/hackernews.json", 4, {"text": None, "status": "deleted"}),
+        ("tables/cp1252.csv", 3, {"text": "That’s uncalled for, café"}),
+        ("tables/spark-written.csv", 1, {"text": 'he said "go away" to me'}),
+        ("tables/swallowed-rows.tsv", 3, {"text": 'my screen is 27"'}),
+        ("tables/source-column.csv", 2, {"source": "source-column", "thread_id": "1"}),
+        ("tables/never-edited.csv", 5, {"text": "e", "observed_at": None}),
+        ("tables/nested-author.jsonl", 3, {"comment_id": "2", "author": "alder_fox"}),
+        ("tables/at-handles.csv", 2, {"author": "u/birch_owl", "parent_id": "1"}),
+        ("tables/at-handles-pile-on.csv", 4, {"author": "@dune_ant", "parent_id": "2"}),
+        ("tables/name-in-url.csv", 3, {"author": "cedar_elk", "thread_id": "1"}),
+        (
+            "tables/unrecognised-columns.csv",
+            2,
+            {"comment_id": "2", "thread_id": "7", "author": "birch_owl", "created_at": 1709633400 * 10**6},
+        ),
+    ],
+)
+def test_a_row_has_its_values(name, number, expected):
+    row = stored(CASES / name)[number - 1]
+    assert {field: getattr(row, field) for field in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [
+        ("exports/disqus.xml", "is XML.*It reads CSV"),
+        ("exports/wordpress.xml", "is XML.*It reads CSV"),
+        ("tables/months", r"Id 1 names different comments in .*(jan|feb)\.csv and .*--column comment_id="),
+        ("tables/corrected-options.csv", "03/04/2024 could be day/month or month/day. Pass --date-order"),
+    ],
+)
+def test_what_cannot_be_read_rightly_is_refused_with_its_cause(name, complaint):
+    with pytest.raises(ThreadsiftError, match=complaint):
+        read_all(CASES / name)
+
+
+def test_files_that_each_count_from_one_can_take_their_ids_from_the_content():
+    assert len(stored(CASES / "tables/months", columns={"comment_id": ""})) == 4
+
+
+def test_files_of_bare_ids_and_texts_clash_only_if_most_texts_differ(tmp_path):
+    (tmp_path / "a.csv").write_text("id,text\n1,a\n2,b\n3,c")
+    (tmp_path / "b.csv").write_text("id,text\n1,a\n2,b\n3,edited")
+    assert len(stored(tmp_path)) == 3
+    (tmp_path / "b.csv").write_text("id,text\n1,x\n2,y")
+    with pytest.raises(ThreadsiftError, match="names different comments"):
+        read_all(tmp_path)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPORTS if name.endswith(".csv")])
+def test_an_export_reads_the_same_as_parquet_and_as_json(name, tmp_path):
+    options = pyarrow.csv.ParseOptions(newlines_in_values=True), pyarrow.csv.ConvertOptions(strings_can_be_null=True)
+    table = pyarrow.csv.read_csv(CASES / "exports" / name, None, *options)
+    pq.write_table(table, tmp_path / "a")
+    (tmp_path / "b").write_text(json.dumps(table.to_pylist(), default=str))
+    assert outline(stored(tmp_path / "a")) == outline(stored(tmp_path / "b")) == EXPORTS[name]
+
+
+def test_parents_that_a_script_wrote_bare_still_join(tmp_path):
+    bare = (CASES / "exports/praw_comments.csv").read_text().replace("t1_", "").replace("t3_", "")
+    (tmp_path / "bare.csv").write_text(bare)
+    assert stored(tmp_path / "bare.csv") == stored(CASES / "exports/praw_comments.csv")
+
+
+def test_a_flattened_mastodon_export_has_its_own_id_in_post_id(tmp_path):
+    posts = json.loads((CASES / "exports/mastodon.json").read_text())
+    write_dump(
+        tmp_path / "flat.json",
+        [{"post_id": post.pop("id"), "author": post.pop("account")["acct"]} | post for post in posts],
+    )
+    assert outline(stored(tmp_path / "flat.json")) == EXPORTS["mastodon.json"]
+
+
+def test_a_dump_as_parquet_or_csv_follows_reddits_rules(tmp_path):
+    def gone(remover):
+        return {"_meta": {"was_deleted_later": True, "removal_type": remover}}
+
+    rows = [reddit_post(**gone("moderator")), reddit_post("q", selftext=""), reddit_comment("a", "&gt; hi <b>x</b>")]
+    rows += [reddit_comment("b", "Oops", **gone("deleted")), reddit_comment("c", author="None", parent="a")]
+    rows = [dict.fromkeys(name for row in rows for name in row) | row | {"retrieved_on": 1_800_000_000} for row in rows]
+    expected = stored(write_dump(tmp_path / "dump", rows))
+    assert [row.status for row in expected] == ["removed", "visible", "visible", "deleted", "visible"]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "parquet")
+    flat = [(row | {"_meta": row["_meta"] and json.dumps(row["_meta"])}).values() for row in rows]
+    (tmp_path / "csv").write_text(delimited([rows[0], *flat]))
+    assert stored(tmp_path / "parquet") == stored(tmp_path / "csv") == expected
+
+
+def test_comments_nested_in_a_scripts_posts_are_not_lost(read):
+    reply = {"id": "zzzc2", "body": "No", "author": "None", "created_utc": 1.8e9}
+    comment = {"id": "zzzc1", "body": "Yes", "author": "bo", "created_utc": 1.8e9, "replies": [reply]}
+    found = read(json.dumps([reddit_post("zzzp1", comments=[comment])]))
+    assert [(row.comment_id, row.thread_id, row.parent_id, row.author, row.community) for row in found] == [
+        ("t3_zzzp1", "t3_zzzp1", None, "poster_zzzp1", "testing"),
+        ("t1_zzzc1", "t3_zzzp1", "t3_zzzp1", "bo", "testing"),
+        ("t1_zzzc2", "t3_zzzp1", "t1_zzzc1", None, "testing"),
+    ]
+
+
+def test_a_convokit_corpus_is_read_without_its_side_files(read):
+    files = {"c/utterances.jsonl": (CASES / "exports/convokit.jsonl").read_text(), "c/speakers.json": '{"a": {}}'}
+    assert outline(read(zipped(files))) == EXPORTS["convokit.jsonl"]
+
+
+def test_planning_logs_each_mapping_once_and_refuses_one_that_gives_no_row(tmp_path, monkeypatch):
+    logged = []
+    monkeypatch.setattr("threadsift.log.log.info", lambda message, *values: logged.append(message % values))
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text(f"Body,User,When\n{name},ann,soon")
+    read_all(tmp_path)
+    assert len(logged) == 1
+    assert "text=Body, author=User" in logged[0]
+    assert "No created_at: every row falls on 1970-01-01" in logged[0]
+    with pytest.raises(ThreadsiftError, match=r"line 2: time is not in a known spelling \(column When\)"):
+        read_all(tmp_path, columns={"created_at": "When"})
