@@ -29,7 +29,7 @@ def _to_comment(row: Fields) -> Comment:
         meta=meta,
     )
     thread_id = row.thread_id or _thread_in(row)
-    if row.is_post or row.comment_id.startswith("t3_"):
+    if row.comment_id.startswith("t3_") or (row.is_post and not row.comment_id.startswith("t1_")):
         item.title, item.selftext = row.title or "", row.text
     else:
         item.link_id, item.body = thread_id or row.comment_id, row.text or ""
