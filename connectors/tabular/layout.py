@@ -33,7 +33,7 @@ class Layout:
             raise NoHeader(place, self.names)
 
     def _match(self, sample: Sequence[Cells], shape: Shape) -> None:
-        self.shape, self._texts = shape, []
+        self.shape, self._texts = shape, list[str]()
         self._titles = title_columns(self.names)
         declared = matching(shape.columns.get("text", ""), self.names)
         with_text = set[int]()

@@ -58,8 +58,8 @@ def workbook_tables(file: InputFile, score: HeaderScore) -> Iterator[Table]:
         yield Table(place, "Excel", partial(_rows, sheet, first[at], at + 1))
     if not found:
         raise without_header[0] if without_header else ThreadsiftError(f"{file.place} is empty.")
-    for error in without_header:
-        log.warning("Passing over %s, which has no column to read", error.place)
+    for passed in without_header:
+        log.warning("Passing over %s, which has no column to read", passed.place)
 
 
 def _rows(sheet: CalamineSheet, header: list[str], lines_above: int) -> Iterator[Row | Reject]:

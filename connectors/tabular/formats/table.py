@@ -51,7 +51,7 @@ def find_header(place: str, first_rows: Sequence[Sequence[str]], score: HeaderSc
         if fields and all(widths[above] < widths[at] or fields > max(1, scores[above]) for above in range(at))
     ]
     if not headers:
-        raise NoHeader(place, max(first_rows, key=len, default=[]))
+        raise NoHeader(place, first_rows[widths.index(max(widths))] if first_rows else [])
 
     def fit(at: int) -> float:
         """The share of the rows below that have one cell if this has one, and several if it has several."""
