@@ -27,7 +27,7 @@ def ingest(
     max_reject_share: opt.MaxRejectShare = None,
     source: opt.SourceName = None,
     column: opt.Columns = None,
-    encoding: opt.Encoding = "utf-8",
+    encoding: opt.Encoding = None,
     date_order: opt.DateOrder = None,
     partitions: opt.Partitions = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would be read and its cost, and stop.")] = False,

@@ -23,7 +23,7 @@ def run(
     max_reject_share: opt.MaxRejectShare = None,
     source: opt.SourceName = None,
     column: opt.Columns = None,
-    encoding: opt.Encoding = "utf-8",
+    encoding: opt.Encoding = None,
     date_order: opt.DateOrder = None,
     partitions: opt.Partitions = None,
     verbose: opt.Verbose = False,
