@@ -1,4 +1,4 @@
-"""The BigQuery emulator, which `make test-services` installs, and a browser."""
+"""The BigQuery emulator, which `make test-services` installs, and the browsers."""
 
 import io
 import os
@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from google.auth.credentials import AnonymousCredentials
 from google.cloud.bigquery import Client, LoadJobConfig, Table
-from support.browser import watched_tab
+from support.browser import BROWSERS, Tab, started_browser
 from support.processes import free_ports, is_listening, started, wait_until
 from support.samples import ROOT
 
@@ -79,7 +79,13 @@ def dataset(bigquery):
     return name
 
 
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request, tmp_path_factory):
+    with started_browser(request.param, tmp_path_factory.mktemp("downloads")) as driver:
+        yield driver
+
+
 @pytest.fixture
-def page():
-    with watched_tab() as tab:
-        yield tab
+def page(browser):
+    yield (tab := Tab(browser))
+    tab.close()

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from support.browser import LAPTOP, PHONE
+from selenium.webdriver import Keys
+from support.browser import LAPTOP, PHONE, Tab
 from support.raters import read_sheet
 from support.samples import comment, post
 from support.scored import scored_warehouse
@@ -22,56 +23,74 @@ def sheet(analyst):
     return Path(analyst.draw())
 
 
-def begin(tab, sheet, rater=RATER):
-    tab.goto(sheet.with_suffix(".html").as_uri())
-    tab.get_by_label("Your name").press_sequentially(rater)
-    tab.keyboard.press("Enter")
+def begin(tab, sheet, rater=RATER, screen=LAPTOP):
+    tab.open(sheet.with_suffix(".html"), screen).one("#rater").send_keys(rater, Keys.ENTER)
 
 
-def saved(tab, folder):
-    with tab.expect_download() as download:
-        tab.get_by_role("button", name="Save votes").click()
-    download.value.save_as(folder / "votes.csv")
-    return folder / "votes.csv"
+def saved(tab):
+    return [(row["verdict"], row["categories"]) for row in read_sheet(tab.download("#save"))]
 
 
-def test_votes_by_key_survive_a_reload_and_are_imported(page, sheet, analyst, query):
+def test_votes_and_categories_by_key_survive_a_reload_and_are_imported(page, sheet, analyst, query):
     begin(page, sheet)
-    assert "abuse aimed at a person" in page.inner_text("#definition")
-    for key in "ArrowRight", "Control+y", "y", "n":
-        page.keyboard.press(key)
-    page.reload()
-    assert page.inner_text("#count") == "3 of 3"
-    page.keyboard.press("ArrowLeft")
-    assert page.inner_text("[aria-pressed=true]") == "N No"
-    for key in "U", "n", "y":
-        page.keyboard.press(key)
-    assert "All 3 are labelled" in page.inner_text("#done")
-    assert analyst.report(saved(page, analyst.folder))["raters"] == {RATER.casefold(): 3}
-    assert [row["verdict"] for row in query("FROM labels ORDER BY item")] == ["yes", "unsure", "no"]
+    assert "abuse aimed at a person" in page.one("#definition").text
+    page.actions().key_down(Keys.CONTROL).send_keys("y").key_up(Keys.CONTROL).perform()
+    page.press(Keys.RIGHT, "2", "1", "3", "3", "y", "n")
+    page.open(sheet.with_suffix(".html"))
+    assert page.texts("#count") == ["3 of 3"]
+    page.press(Keys.LEFT)
+    assert page.texts("[aria-pressed=true]") == ["N No"]
+    page.press("U", "n", "y")
+    assert "All 3 are labelled" in page.one("#done").text
+    assert analyst.report(page.download("#save"))["raters"] == {RATER.casefold(): 3}
+    assert [(row["verdict"], row["categories"]) for row in query("FROM labels ORDER BY item")] == [
+        *(("yes", ["insult", "threat"]), ("unsure", None), ("no", None))
+    ]
 
-    page.get_by_role("button", name="Change rater").click()
+    page.one("#switch").click()
     begin(page, sheet, "Bo")
-    assert page.inner_text("#count") == "1 of 3"
+    assert page.texts("#count") == ["1 of 3"]
 
 
-@pytest.mark.parametrize("size", [LAPTOP, PHONE])
-def test_markup_is_shown_as_text_within_the_screen(page, sheet, size):
-    page.set_viewport_size(size)
+def test_neither_a_double_click_nor_space_votes_on_an_unseen_comment(page, sheet):
     begin(page, sheet)
+    page.actions().double_click(button := page.one("[data-verdict=yes]")).perform()
+    page.wait_for(button.is_enabled)
+    page.press(" ", Keys.ENTER)
+    assert saved(page) == [("yes", "")]
+
+
+def test_a_correction_in_one_tab_is_kept_by_another_and_beats_an_older_file(page, sheet, analyst, query):
+    begin(page, sheet)
+    page.press("y")
+    older = page.download("#save")
+    second = Tab(page.driver).open(sheet.with_suffix(".html"))
+    second.press(Keys.LEFT, "n")
+    second.close()
+    page.front().press("u")
+    analyst.report(page.download("#save"))
+    analyst.report(older)
+    assert [row["verdict"] for row in query("FROM labels ORDER BY item")] == ["no", "unsure"]
+
+
+@pytest.mark.parametrize("screen", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_markup_is_shown_as_text_with_the_raters_name_on_the_screen(page, sheet, screen):
+    begin(page, sheet, screen=screen)
     for row in read_sheet(sheet):
         assert row["text"] in HOSTILE
-        assert page.text_content(".judged p") == row["text"]
-        assert page.text_content("article p").startswith(HOSTILE[1])
-        assert page.locator("main :is(img, script, style), #signed b b").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
-        assert page.locator(".judged").bounding_box()["y"] < page.locator("footer").bounding_box()["y"]
-        page.get_by_role("button", name="Harassment").click()
+        assert page.one(".judged p").get_attribute("textContent") == row["text"]
+        assert page.one("article p").text.startswith(HOSTILE[1])
+        assert page.all("main :is(img, script, style), #signed b b") == []
+        assert page.fits(screen)
+        assert 0 <= page.box("#signed")["top"] < page.box(".judged")["top"] < page.box("footer")["top"]
+        page.wait_for((button := page.one("[data-verdict=yes]")).is_enabled)
+        button.click()
 
 
-def test_a_browser_without_storage_warns_and_still_saves(page, sheet, tmp_path):
-    page.add_init_script("Object.defineProperty(window, 'localStorage', { get() { throw new Error('refused') } })")
-    begin(page, sheet)
-    page.keyboard.type("yn")
-    assert page.is_visible("#unkept")
-    assert [row["verdict"] for row in read_sheet(saved(page, tmp_path))] == ["yes", "no"]
+def test_a_browser_without_storage_warns_and_still_saves(page, sheet):
+    page.open(sheet.with_suffix(".html"))
+    page.run("Object.defineProperty(window, 'localStorage', { get() { throw new Error('refused') } })")
+    page.one("#rater").send_keys(RATER, Keys.ENTER)
+    page.press("yn")
+    assert page.one("#unkept").is_displayed()
+    assert saved(page) == [("yes", ""), ("no", "")]

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from support.samples import DAY, INSULT, comment
 from threadsift.analysis.privacy.people import person_keys
 from threadsift.connectors.batches import to_table
+from threadsift.connectors.reddit.profiles import without_profile_names
 from threadsift.model_output import CATEGORIES
 from threadsift.pipeline.analyse import analyse_days
 from threadsift.schemas import SCORES, with_columns
@@ -48,7 +49,7 @@ def store(folder, rows):
     with writing("score", Settings(warehouse=str(folder)), create=True) as run:
         people = {"author_key": comments["author"], "target_key": pa.array([to for *_, to in rows], pa.string())}
         columns = {name: person_keys(comments["source"], names, run.warehouse.key()) for name, names in people.items()}
-        scores = with_columns(comments, columns | {name: verdicts[name] for name in rows[0][1]})
+        scores = with_columns(without_profile_names(comments), columns | {name: verdicts[name] for name in rows[0][1]})
         for name, content in ("comments", comments), ("scores", scores):
             table = run.warehouse.table(name)
             for file in (written := write_files([content], table.layout)):
