@@ -70,6 +70,7 @@ def _table_preview(table: OwnTable) -> Preview:
     comments = [reading.record for reading in readings if isinstance(reading.record, Comment)]
     # A source's rules and the nesting of records can supply a field that has no column.
     supplied = table.fields | {"url" for comment in comments if comment.url}
+    supplied |= {"parent_id" for comment in comments if comment.parent_id}
     if table.shape.rules and all(comment.kind == "post" for comment in comments):
         supplied |= {"thread_id", "parent_id"}
     missing = {name: cost for name, cost in _COSTS.items() if name not in supplied}

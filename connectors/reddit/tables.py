@@ -84,6 +84,12 @@ _DUMP = Shape(
 # PRAW gives None for a deleted account, and scripts write that as text.
 _SCRIPT = replace(_DUMP, name="Reddit", blanks={"author": "None"})
 SHAPES = [
+    Shape(
+        "Reddit posts and comments from Kaggle",
+        marks=("comms_num title body",),
+        columns={"title": "title"},
+        blanks={"title": "Comment"},
+    ),
     _DUMP,
     replace(_DUMP, name="ConvoKit's Reddit corpus", marks=("reply_to subreddit speaker", "reply_to subreddit root")),
     replace(_SCRIPT, marks=("id link_id created_utc",)),
@@ -92,15 +98,16 @@ SHAPES = [
     replace(
         _SCRIPT,
         marks=(
-            *("selftext", "upvote_ratio", "subreddit permalink", "subreddit num_comments", "subreddit score"),
+            *(
+                "selftext",
+                "upvote_ratio",
+                "subreddit permalink",
+                "subreddit num_comments",
+                "subreddit score",
+                "subreddit post_id",
+            ),
             *("created_utc subreddit", "created_utc permalink", "created_utc score"),
         ),
         values={"comment_id": _ID},
-    ),
-    Shape(
-        "Reddit posts and comments from Kaggle",
-        marks=("comms_num title body",),
-        columns={"title": "title"},
-        blanks={"title": "Comment"},
     ),
 ]

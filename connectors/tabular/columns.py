@@ -11,23 +11,25 @@ SYNONYMS = {
     "text": "comment_text comment_body full_text text body tweet_text message content comment tweet utterance "
     "selftext text_original text_display raw_content content_rendered msg post reply review caption",
     "title": "title subject headline",
-    "comment_id": "comment_id id_str id tweet_id message_id uri cid reply_id status_id review_id utterance_id post_id "
-    "submission_id",
+    "comment_id": "comment_id id_str id tweet_id message_id reply_id status_id review_id utterance_id post_id "
+    "submission_id uri cid object_id",
     "thread_id": "thread_id link_id conversation_id discussion_id thread topic_id submission_id post_id video_id "
-    "article_id story_id root_id reply_root_uri root issue_url video_url post_url article_url thread_url",
+    "article_id story_id root_id reply_root_uri root issue_url video_url post_url article_url thread_url "
+    "video_web_url video_link post_link",
     "parent_id": "parent_id parent_comment_id in_reply_to_status_id_str in_reply_to_id reply_to reply_to_id "
     "in_reply_to in_reply_to_status_id in_reply_to_tweet_id reply_to_message_id reply_to_comment_id parent_message_id "
     "parent_post_id reply_parent_uri parent_uri parent",
     "author": "author author_username author_handle author_login account_acct acct user_screen_name user_username "
-    "user_login user_handle author_name username user_name screen_name handle author_display_name account_username "
-    "user speaker by posted_by commenter commenter_name poster sender sender_name from from_name creator creator_name "
-    "owner_username account nickname user_nickname display_name user_display_name author_id user_id",
+    "user_login user_handle author_name username user_name screen_name handle author_display_name author_acct "
+    "account_username user speaker by posted_by commenter commenter_name poster sender sender_name from from_name "
+    "creator creator_name owner_username account nickname user_nickname display_name user_display_name author_id "
+    "user_id",
     "created_at": "created_at created_utc timestamp datetime created posted_at created_date published_at published "
     "date_posted date_created created_time create_time creation_date created_on posted posted_on published_date "
     "publish_date sent_at date_gmt timestamp_ms time_parsed date time post_date dt ds day",
     "observed_at": "observed_at updated_at edited_at retrieved_on",
     "community": "community subreddit forum channel community_name subreddit_name forum_name channel_name board",
-    "url": "permalink url html_url link",
+    "url": "permalink html_url url link",
     "kind": "kind is_post is_opening_post is_first_post is_root is_submission is_thread_starter type",
     "status": "status",
     "deleted": "deleted is_deleted",
@@ -44,8 +46,11 @@ _TEXT_ENDING = re.compile(r"(.+ )(text|body|content|message|comment|tweet|selfte
 _NOT_OWN_TEXT = re.compile(
     r"\b(parent|quoted?|reblog|retweet(ed)?|referenced?|reply (to|\d)|embeds?|attachments?|card|flair|spoiler|alt"
     r"|author|user|account|profile|num|n|count|has|is|id|top level comment$|entities|hashtags|mentions|media|blocks"
-    rf"|reactions|error|labels|tags|poll|source|{CONTAINER})\b"
+    rf"|forwarded|reactions|error|labels|tags|poll|source|{CONTAINER})\b"
 )
+
+_TIME_WORD = re.compile(r"\b(creat\w*|date\w*|time\w*|publi\w+|posted|sent|ts|utc|unixtime|updated)\b")
+_OTHER_TIME = re.compile(r"scrap|retriev|collect|fetch|crawl|export|extract|ingest|join|birth|video|article|thread")
 
 
 @lru_cache(4096)
@@ -89,6 +94,12 @@ def text_columns(names: Iterable[str], chosen: Mapping[str, str], first: str = "
     by_ending = [name for name in names if _TEXT_ENDING.fullmatch(" ".join(words(name))) and not is_about_others(name)]
     by_ending.sort(key=lambda name: ("comment" not in words(name), words(name)[-1] == "display", len(words(name))))
     return list(dict.fromkeys([*matching(f"{first} {SYNONYMS['text']}", names), *by_ending]))
+
+
+def may_be_time(name: str) -> bool:
+    """For names such as `createTimeISO`, where no synonym fits. The column's values must bear it out."""
+    spaced = " ".join(words(name))
+    return bool(_TIME_WORD.search(spaced)) and not _OTHER_TIME.search(spaced) and not is_about_others(name)
 
 
 def title_columns(names: Iterable[str]) -> list[str]:

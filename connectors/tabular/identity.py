@@ -36,7 +36,11 @@ class SeenRows:
     def clashes(self, comment: Comment) -> bool:
         """Whether an earlier row has its id and is another comment. Another text alone makes an edit."""
         key = comment.source, comment.comment_id
-        time = comment.created_at if comment.created_at >= FIRST_REAL_TIME else None
+        time = (
+            comment.created_at
+            if comment.created_at >= FIRST_REAL_TIME and not (comment.observed_at and comment.author)
+            else None
+        )
         mine = comment.text and hash(comment.text), comment.author and hash(comment.author.casefold()), time
         if self._database.execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?, ?, ?)", (*key, *mine)).rowcount:
             return False

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from threadsift.connectors.shape import Shape
 from threadsift.connectors.tabular.cells import is_blank
-from threadsift.connectors.tabular.columns import find_column, matching, text_columns, title_columns
+from threadsift.connectors.tabular.columns import SYNONYMS, find_column, matching, text_columns, title_columns
 from threadsift.connectors.tabular.formats.table import Cells, NoHeader
 from threadsift.connectors.tabular.mapping import ColumnMapping, Matcher, has_marks, has_values, names_in
 from threadsift.connectors.tabular.tools import PLAIN_TABLE
@@ -36,16 +36,15 @@ class Layout:
         self.shape, self._texts = shape, list[str]()
         self._titles = title_columns(self.names)
         declared = matching(shape.columns.get("text", ""), self.names)
-        with_text = set[int]()
+        synonyms, with_text = matching(SYNONYMS["text"], self.names), set[int]()
         for column in text_columns(self.names, self._chosen, shape.columns.get("text", "")):
-            # A further column holds text only if it is empty wherever the better ones are filled.
-            filled = {at: sample[at] for at in range(len(sample)) if not is_blank(sample[at].get(column))}
-            is_text = any(
-                " " in str(record[column]) or record.keys().isdisjoint(self._texts) for record in filled.values()
-            )
-            if not self._texts or column in declared or (is_text and with_text.isdisjoint(filled)):
+            filled = {at for at, record in enumerate(sample) if not is_blank(record.get(column))}
+            is_alone = any(column in record and record.keys().isdisjoint(self._texts) for record in sample)
+            is_prose = any(" " in str(sample[at][column]) for at in filled) if filled else column in synonyms
+            # A further column holds text in records that lack the better ones, or in rows where those are empty.
+            if is_alone or column in declared or (is_prose and "." not in column and not filled & with_text):
                 self._texts.append(column)
-                with_text.update(filled)
+                with_text |= filled
         by_sort = defaultdict(list)
         for record in sample:
             by_sort[self._sort_of(record)].append(record)

@@ -15,11 +15,13 @@ from threadsift.connectors.tabular.columns import (
     bare,
     find_column,
     matching,
+    may_be_time,
     prefixes_of,
     title_columns,
     words,
 )
 from threadsift.connectors.tabular.formats.table import Cells
+from threadsift.connectors.tabular.identity import content_id
 from threadsift.connectors.tabular.times import precision, to_micros
 
 POST_KINDS = {"post", "submission", "story", "article", "question", "topic", "t3"}
@@ -35,10 +37,13 @@ class ColumnMapping:
     columns: dict[str, str] = field(default_factory=dict)  # By field.
     time_parts: list[str] = field(default_factory=list)  # A date and a time, or a year, a month, a day and an hour.
     ids_restart: bool = False  # Whether each thread numbers its comments anew.
+    thread_is_link: bool = False  # A link can hold a name, and ids reach tables that hold none, so it is hashed.
     notes: list[str] = field(default_factory=list)  # Why a column with an obvious name is not used.
 
     def cells(self, record: Cells) -> Cells:
         cells = {name: record.get(column) for name, column in self.columns.items()}
+        if self.thread_is_link:
+            cells["thread_id"] = None if is_null(cells["thread_id"]) else content_id(cells["thread_id"])
         if self.time_parts and not is_null(cells["created_at"]):
             parts = [str(record[column]) for column in self.time_parts if not is_null(record.get(column))]
             if len(self.time_parts) == 2:
@@ -93,6 +98,8 @@ class Matcher:
             if name not in ALL_SYNONYMS and (found_columns := matching(synonyms, self.names, self.prefixes)):
                 columns[name] = found_columns[0]
         self._find_time_parts()
+        is_link = words(columns.get("thread_id", ""))[-1:] in (("url",), ("link",))
+        self.found.thread_is_link = is_link and "thread_id" not in self.chosen
         return self.found
 
     def _values(self, column: str | None) -> list[Any]:
@@ -105,15 +112,25 @@ class Matcher:
         """Best first, but a column that is empty so far goes last."""
         if (own := self.shape.columns.get(name)) == "" or name in self.shape.ids_from:
             return []
-        found = [
-            *matching(own or "", self.names, self.prefixes),
-            *matching(ALL_SYNONYMS[name], self.names, self.prefixes),
-        ]
+        declared = matching(own or "", self.names, self.prefixes)
+        found = [*declared, *matching(ALL_SYNONYMS[name], self.names, self.prefixes)]
         if name in _FROM_CONTAINER:
             found += matching(f"{ALL_SYNONYMS[name]} {_FROM_CONTAINER[name]}", self.names, [CONTAINER])
         if name == "title":
             found += title_columns(self.names)
-        free = [column for column in found if column not in self.found.columns.values()]
+        if name == "author" and self.is_comment:
+            found += matching("name", self.names)
+        if name == "created_at":
+            others = sorted(filter(may_be_time, self.names), key=lambda column: "updated" in words(column))
+            # Rows with ids can come again, and then the time of an update must tell their versions apart.
+            others = [
+                column for column in others if "updated" not in words(column) or not self._candidates("comment_id")
+            ]
+            found += filter(self._holds_times, others)
+        taken = {
+            column for field, column in self.found.columns.items() if field != "created_at" or column not in declared
+        }
+        free = [column for column in found if column not in taken]
         return sorted(dict.fromkeys(free), key=lambda column: all(map(is_blank, self._values(column))))
 
     def _fits(self, name: str, column: str) -> bool:
@@ -138,7 +155,9 @@ class Matcher:
 
     def _is_own_id(self, column: str) -> bool:
         """Not if different comments share it, as they share a post's id."""
-        if bare(column) in ("postid", "submissionid") and (self.is_comment or self._is_ever_parent(column)):
+        if bare(column) == "submissionid" and not title_columns(self.names):
+            return False
+        if bare(column) == "postid" and (self.is_comment or self._is_ever_parent(column)):
             return False
         columns = self.found.columns
         threads = self._values(next((name for name in self._candidates("thread_id") if name != column), None))
@@ -215,7 +234,14 @@ class Matcher:
         if any(re.search(r"\bago\b", str(value)) for value in values):
             self.found.notes.append(f"{column} holds times such as '2 days ago', which name no day.")
             return False
-        return bare(column) not in ("dt", "ds", "day") or any(_micros(value, True) for value in values[:20])
+        if not values:
+            self.found.notes.append(f"{column} is empty in the first rows, and is not read.")
+        return bool(values) and (bare(column) not in ("dt", "ds", "day") or self._holds_times(column))
+
+    def _holds_times(self, column: str) -> bool:
+        """A small number could be a spreadsheet's date, but is more likely a count."""
+        values = self._filled(column)[:20]
+        return bool(values) and all(len(str(value)) >= 6 and _micros(value, True) for value in values)
 
     def _best_time(self, candidates: list[str]) -> str | None:
         """The first that can be read, or a more exact spelling of the same moments."""

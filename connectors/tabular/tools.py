@@ -23,6 +23,12 @@ TOOL_SHAPES = (
         columns={"did": "did", "at": "created_at", "parent_did": "parent_did", "parent_at": "parent_created_at"},
         ids_from={"comment_id": "did at", "parent_id": "parent_did parent_at"},
     ),
+    Shape(
+        "Slack",
+        marks=("ts user type",),
+        columns={"comment_id": "ts", "created_at": "ts", "thread_id": "thread_ts", "observed_at": "edited.ts"},
+    ),
+    Shape("TikTok", marks=("digg_count",), columns={"author": "unique_id user.unique_id", "thread_id": "aweme_id"}),
     # Its `channel` is the commenter's own.
     Shape("youtube-comment-downloader", marks=("cid channel votes",), columns={"community": ""}),
 )

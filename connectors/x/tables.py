@@ -7,6 +7,9 @@ from threadsift.connectors.records import MICROS, Comment
 from threadsift.connectors.shape import Fields, Shape
 from threadsift.connectors.x.posts import SOURCE, post_text, post_url, time_of_id
 
+# In a list of references that was written into one cell, as JSON or by Python.
+_REFERENCE = re.compile(r"""type["'=:\s]+(replied_to|retweeted)["',\s]+id["'=:\s]+(\d+)""")
+
 
 def _to_comment(row: Fields) -> Comment:
     """An edited post is stored under its first id, and at that id's time, as it is from an archive."""
@@ -17,7 +20,9 @@ def _to_comment(row: Fields) -> Comment:
     asks_id = (is_edit or "timezone" in row.cells) and re.fullmatch("[0-9]{1,19}", own_id)
     created_at = (time_of_id(own_id) if asks_id else None) or row.created_at
     thread_id = row.thread_id if row.thread_id and row.thread_id != row.comment_id else own_id
-    is_retweet = str(row.cells.get("retweeted") or "").lower() not in ("", "false", "0")
+    references = dict(_REFERENCE.findall(str(row.cells.get("references"))))
+    row.parent_id = row.parent_id or references.get("replied_to")
+    is_retweet = "retweeted" in references or str(row.cells.get("retweeted") or "").lower() not in ("", "false", "0")
     return Comment(
         row.source,
         own_id,
@@ -51,6 +56,7 @@ _POSTS = Shape(
         "comment_id": "id_str id tweet_id status_id",
         "parent_id": "referenced_tweets.replied_to.id",
         "retweeted": "referenced_tweets.retweeted.id retweeted_tweet.id retweeted_tweet retweeted_status.id is_retweet",
+        "references": "referenced_tweets",
         "edits": "edit_history_tweet_ids",
         "timezone": "timezone",
         "community": "",

@@ -197,3 +197,12 @@ def test_planning_logs_each_mapping_once_and_refuses_one_that_gives_no_row(tmp_p
     assert "No created_at: every row falls on 1970-01-01" in logged[0]
     with pytest.raises(ThreadsiftError, match=r"line 2: time is not in a known spelling \(column When\)"):
         read_all(tmp_path, columns={"created_at": "When"})
+
+
+def test_xs_references_in_one_cell_give_the_parent_and_mark_a_retweet(read):
+    references = [json.dumps([{"type": how, "id": "5"}]) for how in ("replied_to", "retweeted")]
+    header = ["id", "conversation_id", "created_at", "text", "referenced_tweets", "__twarc.version"]
+    reply, retweet = read(
+        delimited([header, *([6 + at, 5, "2024-03-09", "Fool", cell, 2] for at, cell in enumerate(references))])
+    )
+    assert (reply.parent_id, reply.text, retweet.parent_id, retweet.text) == ("5", "Fool", None, "> Fool")

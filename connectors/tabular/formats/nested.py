@@ -10,7 +10,7 @@ from threadsift.connectors.tabular.columns import CONTAINER, is_about_others, wo
 from threadsift.connectors.tabular.formats.table import Cells, HeaderScore, Row
 
 # Inside a record that has a text, only lists with these names hold further records.
-_REPLIES = {"replies", "comments", "children", "responses", "answers", "messages", "posts", "data", "items", "results"}
+_REPLIES = re.compile(r"\b(replies|comments|children|responses|answers|messages|posts)\b|^(data|items|results)$")
 _MOST_CONTAINER_VALUES = 50
 _KEY = re.compile(r"\d")  # In the keys of an object that is really a list of records by id.
 
@@ -25,7 +25,7 @@ class RecordFinder:
             value = self._listed(value) or value
         if isinstance(value, list):
             for item in value:
-                yield from self.rows(item, line, around, depth)
+                yield from () if item is None else self.rows(item, line, around, depth)
             return
         cells = self._flattened(value) if isinstance(value, dict) else {"text": value}
         lists = {
@@ -36,7 +36,7 @@ class RecordFinder:
             return
         own = {name: cell for name, cell in cells.items() if name not in lists}
         if self._score(tuple(own)) > 1:
-            nested = {name: found for name, found in lists.items() if _REPLIES.intersection(words(name))}
+            nested = {name: found for name, found in lists.items() if _REPLIES.search(" ".join(words(name)))}
             below = [row for found in nested.values() for row in self.rows(found, line, around, depth + 1)]
             own = {name: cell for name, cell in cells.items() if name not in nested}
             yield Row(line, own | (around or {}), depth, [row.cells for row in below if row.depth == depth + 1])

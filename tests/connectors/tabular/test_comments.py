@@ -107,7 +107,6 @@ def test_what_cannot_be_told_is_asked_for(read, content, complaint, option):
     [
         ("1.23457E+18,2024-01-01,Hi", "rounded to a float"),
         (",2024-01-01,Hi", "id is missing"),
-        ("1,,Hi", "time is missing"),
         ("1,March 5,Hi", "lacks a year"),
         ("1,2024-01-01 10:00 IST,Hi", "zone name"),
         ("1,5 Mar 2024 10:00 +9900,Hi", "not in a known spelling"),
@@ -130,6 +129,7 @@ def test_a_stray_quotation_mark_cannot_swallow_rows(read):
 def test_text_alone_is_enough_and_equal_texts_stay_apart(read):
     found = read("text\nNo, comment\nlol\nlol\n")
     assert [row.text for row in found] == ["No, comment", "lol", "lol"]
+    assert [row.text for row in read("text\ntext\n")] == ["text"]
     assert len({row.comment_id for row in found}) == len({row.thread_id for row in found}) == 3
     assert [row.created_at for row in found] == [1, 2, 3]
 

@@ -18,6 +18,16 @@ from threadsift.errors import ThreadsiftError
         ("Review Text,Review Date\nhi,2024-03-05", {"text": "hi", "created_at": micros(2024, 3, 5)}),
         ("text,date,time\nhi,2024-03-05,1709647200", {"created_at": micros(2024, 3, 5, 14)}),
         ("text,date,time\nhi,2024-03-05,1 day ago", {"created_at": micros(2024, 3, 5)}),
+        ("text,createTimeISO,scraped_date\nhi,2024-03-05T14:00Z,2025-01-01", {"created_at": micros(2024, 3, 5, 14)}),
+        ("text,watch_time,user_created\nhi,45000,2020-01-01", {"created_at": 1}),
+        ("text,date,date_unixtime\nhi,2024-03-05T16:00,1709647200", {"created_at": micros(2024, 3, 5, 14)}),
+        ("Name,Comment\nbo,hi", {"author": "bo"}),
+        (
+            '{"type": "message", "user": "U1", "ts": "1709647200.000900", "text": "hi"}',
+            {"comment_id": "1709647200.000900"},
+        ),
+        ('{"content": "", "forwardedMessage": {"content": "not mine"}}', {"text": None}),
+        ('{"id": 1, "text": "hi", "gallery_data": {"items": [{"caption": "a cat", "id": 2}]}}', {"text": "hi"}),
         ("text,year,month,day\nhi,2024,3,5", {"created_at": micros(2024, 3, 5)}),
         ("text,thread,is_post\nhi,7,TRUE", {"kind": "post"}),
         ("id,parent_id,text\n5,0,hi", {"parent_id": None}),
@@ -144,3 +154,19 @@ def test_blueskys_api_names_posts_by_uri(read):
 )
 def test_markup_becomes_text_and_plain_text_is_left_alone(read, cell, text):
     assert read(delimited([["id", "text"], [1, cell]]))[0].text == text
+
+
+def test_a_blank_time_rejects_its_row_unless_the_column_is_empty(read):
+    assert read("text,date\na,2024-03-05\nb,")[1].reason == "time is missing (column date)"
+    assert [row.created_at for row in read("text,date\na,\nb,")] == [1, 2]
+
+
+def test_posts_far_below_the_comments_keep_their_bodies(read):
+    rows = [*([at, "", "hi", ""] for at in range(1100)), ["p", "Kites", "", "Which one?"]]
+    assert read(delimited([["id", "title", "body", "selftext"], *rows]))[-1].text == "Kites\n\nWhich one?"
+
+
+def test_a_link_that_stands_for_the_thread_is_hashed(read):
+    one, other = read("text,video_url\na,https://clips.example/@ann/1\nb,https://clips.example/@ann/1")
+    assert one.thread_id == other.thread_id
+    assert "ann" not in one.thread_id
