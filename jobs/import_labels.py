@@ -31,7 +31,7 @@ def import_labels(
     format: Annotated[Literal["table", "json"], Option(help="How to print the report.")] = "table",
     conf: opt.Conf = None,
     warehouse: opt.Warehouse = None,
-    encoding: opt.Encoding = "utf-8",
+    encoding: opt.Encoding = None,
     verbose: opt.Verbose = False,
 ) -> None:
     """Store raters' votes or moderators' decisions. Report agreement, prevalence and precision. Starts no JVM."""

@@ -6,6 +6,7 @@ import pyarrow as pa
 from threadsift.analysis.labelling.prevalence import pooled_samples
 from threadsift.analysis.labelling.sampling import KEY
 from threadsift.analysis.labelling.votes import decisions, merged, merged_categories
+from threadsift.connectors.file_readers import SHAPES
 from threadsift.connectors.tabular.comments import TableOptions
 from threadsift.connectors.tabular.labelled import read_labelled
 from threadsift.errors import ThreadsiftError, UsageError
@@ -24,7 +25,9 @@ def labelled_rows(
     if bool(files) == bool(warehouse):
         raise UsageError("Give either labelled files, or --warehouse DIR to use its labels.")
     return (
-        read_labelled(files, options, vote_share) if files else _from_warehouse(str(warehouse), vote_share, looks_ahead)
+        read_labelled(files, options, vote_share, SHAPES)
+        if files
+        else _from_warehouse(str(warehouse), vote_share, looks_ahead)
     )
 
 

@@ -1,6 +1,5 @@
 """The report's bar charts: days gathered into periods, and scales that a few comments cannot set."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from datetime import date, timedelta
@@ -37,7 +36,7 @@ def over_time(days: list[Counts], first: date, last: date, most: int = MOST_BARS
     """The shortest period that gives at most `most` bars, and the counts for each, empty ones too."""
     every_day = [first + timedelta(offset) for offset in range((last - first).days + 1)]
     period = next((name for name, start in _PERIODS.items() if len(set(map(start, every_day))) <= most), "year")
-    gathered = defaultdict(list, {start: [] for start in map(_PERIODS[period], every_day)})
+    gathered: dict[date, list[tuple[int, ...]]] = {start: [] for start in map(_PERIODS[period], every_day)}
     for counts in days:
         gathered[_PERIODS[period](counts.day)].append(astuple(counts)[1:])
     return period, [Counts(start, *map(sum, zip(*rows, strict=True))) for start, rows in gathered.items()]

@@ -164,7 +164,6 @@ def test_votes_are_read_as_a_spreadsheet_saves_them(ready, desk, query):
     a, b, c, d = desk.items
     text = f'Batch one;;\r\n\r\nRater; Item ;Verdict\r\nZoë;{a};YES \r\n;{b.upper()};0\r\n;"{c}";?\r\n;{d};\r\n;;\r\n'
     (path := ready.folder / "saved.csv").write_bytes(text.encode("cp1252"))
-    assert "--encoding" in ready.run("import-labels", path, code=1)
     assert ready.report(path, "--encoding", "windows-1252")["raters"] == {"zoë": 3}
     assert [row["verdict"] for row in query("FROM labels ORDER BY item")] == ["yes", "no", "unsure"]
 
