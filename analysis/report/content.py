@@ -16,12 +16,18 @@ class Counts:
     comments: int = 0
     scored: int = 0
     flagged: int = 0
-    threat: int = 0
-    distress: int = 0
 
     @property
     def rate(self) -> float | None:
         return self.flagged / self.scored if self.scored else None
+
+
+@dataclass(frozen=True)
+class Urgent:
+    """Counts of comments. None where the model has no such category."""
+
+    threat: int | None
+    distress: int | None
 
 
 @dataclass(frozen=True)
@@ -148,6 +154,7 @@ class Report:
     show_names: bool
     warnings: list[str]
     days: list[Counts]
+    urgent: Urgent
     unread: list[Unread]
     threads: list[Thread]
     targets: list[Person]

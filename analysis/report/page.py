@@ -23,13 +23,14 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     communities = _communities_met(report)
+    places = {name.lower(): f"in-{number}" for number, name in enumerate(communities)}
     pages.filters.update(
-        count="{:,.0f}".format,
+        count=lambda number: "–" if number is None else f"{number:,.0f}",
         percent=_percent,
         counted=_counted,
         trend=partial(_trend, report),
         # Filters select by class, and a community's class is its number, so that no name reaches the style sheet.
-        place=lambda name: f"in-{communities.index(name)}" if name in communities else "",
+        place=lambda name: places.get((name or "").lower(), ""),
     )
     period, counts = over_time(report.days, report.first, report.last)
     page = pages.get_template("report.html").render(
@@ -53,7 +54,7 @@ def _communities_met(report: Report) -> list[str]:
         *(row.community for row in report.threads),
         *(row.community for row in report.communities),
     }
-    return sorted((name for name in names if name), key=str.casefold)
+    return sorted({name.lower(): name for name in sorted(filter(None, names))}.values(), key=str.lower)
 
 
 def _trend(report: Report, community: Community) -> Chart:

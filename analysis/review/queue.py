@@ -82,7 +82,7 @@ def _scope(comment: Comment) -> Hashable:
     categories = tuple(comment.categories or ())
     writer = (comment.author or comment.comment_id) if "distress" in categories else None
     thread = comment.thread_id if "threat" in categories else None
-    return comment.source, comment.community, comment.flagged, categories, writer, thread
+    return comment.source, (comment.community or "").lower(), comment.flagged, categories, writer, thread
 
 
 def as_table(entries: list[Entry], display: Display) -> pa.Table:

@@ -80,6 +80,7 @@ def build_report(reader: Reader, scope: Scope, top: int, most_incidents: int, sh
         show_names,
         warnings=_warnings(reader, scope),
         days=reader.rows(content.Counts, reporting.DAYS, scope),
+        urgent=reader.rows(content.Urgent, reporting.URGENT, scope)[0],
         unread=reader.rows(content.Unread, reporting.UNREAD, scope),
         threads=threads,
         targets=targets,
@@ -142,18 +143,22 @@ def _periods(scope: Scope, earliest: date) -> content.Periods:
 
 def _communities(reader: Reader, scope: Scope, periods: content.Periods) -> list[content.Community]:
     rows = reader.rows(content.Community, reporting.COMMUNITIES, scope, most=COMMUNITIES_SHOWN)
-    communities, names = {(row.source, row.community): row for row in rows}, [row.community or "" for row in rows]
+    communities, names = {_community_key(row): row for row in rows}, [row.community or "" for row in rows]
     for day in reader.rows(
         _CommunityDay, reporting.COMMUNITY_DAYS, replace(scope, first=periods.trend_from), names=names
     ):
-        if community := communities.get((day.source, day.community)):
+        if community := communities.get(_community_key(day)):
             community.days.append(content.Counts(day.day, day.comments, day.scored, day.flagged))
     before = {"before_first": periods.before_from, "before_last": periods.after_from - timedelta(1)}
     after = replace(scope, first=periods.after_from)
     for change in reader.rows(content.Change, reporting.CHANGES, after, names=names, **before):
-        if community := communities.get((change.source, change.community)):
+        if community := communities.get(_community_key(change)):
             community.change = change
     return rows
+
+
+def _community_key(row: content.Community | content.Change | _CommunityDay) -> tuple[str, str]:
+    return row.source, (row.community or "").lower()
 
 
 def _models(reader: Reader, scope: Scope) -> list[content.ModelUse]:

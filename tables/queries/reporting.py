@@ -23,9 +23,7 @@ class Scope:
 _IN_COMMUNITY = "($community IS NULL OR lower(community) = lower($community))"
 _IN_SCOPE = f"day BETWEEN $first AND $last AND {_IN_COMMUNITY}"
 _NEEDS_REVIEW = "(flagged OR len(categories) > 0)"
-_COUNTS = ", ".join(
-    f"coalesce(sum({name}), 0)::BIGINT AS {name}" for name in ("comments", "scored", "flagged", "threat", "distress")
-)
+_COUNTS = "sum(comments)::BIGINT AS comments, sum(scored)::BIGINT AS scored, sum(flagged)::BIGINT AS flagged"
 _VERDICT = """source, comment_id, day, score, flagged, categories,
     list_concat(evidence, [{'start': span.start, 'end': span."end"} for span in category_evidence]) AS evidence"""
 _CATEGORIES_MET = "list_sort(list_distinct(flatten(list(categories))))"
@@ -68,6 +66,7 @@ INCIDENT_OF = f"""
 
 HAS_ROWS = f"SELECT 1 FROM scores WHERE {_IN_SCOPE} LIMIT 1"
 DAYS = f"SELECT day, {_COUNTS} FROM daily_rates WHERE {_IN_SCOPE} GROUP BY day ORDER BY day"
+URGENT = f"SELECT sum(threat)::BIGINT AS threat, sum(distress)::BIGINT AS distress FROM daily_rates WHERE {_IN_SCOPE}"
 UNREAD = f"""
     SELECT coalesce(counted.language, 'unknown') AS language, sum(counted.comments)::BIGINT AS comments
     FROM (SELECT unnest(unread_languages) AS counted FROM daily_rates WHERE {_IN_SCOPE})
@@ -77,9 +76,12 @@ COMMUNITIES = f"""
     SELECT *, rate_low(flagged, scored) AS low, rate_high(flagged, scored) AS high, count(*) OVER () AS among,
         row_number() OVER (ORDER BY flagged DESC, comments DESC, source, community) AS by_flags,
         row_number() OVER (ORDER BY rate_low(flagged, scored) DESC, flagged DESC, source, community) AS by_rate
-    FROM (SELECT source, community, {_COUNTS} FROM daily_rates WHERE {_IN_SCOPE} GROUP BY source, community)
+    FROM (
+        SELECT source, min(community) AS community, {_COUNTS} FROM daily_rates WHERE {_IN_SCOPE}
+        GROUP BY source, lower(community)
+    )
     QUALIFY least(by_flags, by_rate) <= $most ORDER BY by_flags"""
-_IS_LISTED = "coalesce(community, '') IN (SELECT unnest($names::VARCHAR[]))"
+_IS_LISTED = "lower(coalesce(community, '')) IN (SELECT lower(unnest($names::VARCHAR[])))"
 COMMUNITY_DAYS = f"""
     SELECT source, community, day, {_COUNTS} FROM daily_rates WHERE {_IN_SCOPE} AND {_IS_LISTED} GROUP BY ALL"""
 CHANGES = f"""

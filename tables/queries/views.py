@@ -80,15 +80,15 @@ MACROS = {
             UNION ALL SELECT *, true FROM daily_rates WHERE day BETWEEN after_from::DATE AND after_to::DATE
         ), days AS (
             SELECT source, community, is_after, scored, flagged, sum(flagged) OVER period / sum(scored) OVER period AS p
-            FROM periods WHERE scored > 0 WINDOW period AS (PARTITION BY source, community, is_after)
+            FROM periods WHERE scored > 0 WINDOW period AS (PARTITION BY source, lower(community), is_after)
         ), counts AS (
-            SELECT source, community,
+            SELECT source, min(community) AS community,
                 sum(if(is_after, 0, scored))::BIGINT AS n0, sum(if(is_after, 0, flagged))::BIGINT AS k0,
                 sum(if(is_after, scored, 0))::BIGINT AS n1, sum(if(is_after, flagged, 0))::BIGINT AS k1,
                 greatest(
                     1, sum((flagged - scored * p) ** 2 / nullif(scored * p * (1 - p), 0)) / nullif(count(*) - 2, 0)
                 ) AS phi
-            FROM days GROUP BY source, community
+            FROM days GROUP BY source, lower(community)
         )
         SELECT source, community,
             n0 AS scored_before, k0 AS flagged_before, k0 / nullif(n0, 0) AS rate_before,

@@ -63,7 +63,7 @@ def test_the_page_opens_with_the_threat_and_its_filters_work(page, report, wareh
     assert THREAT in page.texts("#incidents .text")
     assert page.texts("#threads .brief") == ["My first loaf"]
     assert "50 attacks from 50 people" in page.texts("#people .lead")[0]
-    assert re.search(r"3 comments were left unread.*fr 2, hi 1\.", page.one("#unread").text)
+    assert re.search(r"3 comments were left unread.*fr \(2\), hi \(1\)\.", page.one("#unread").text)
 
     assert not re.search("The end|x200B", page.one("#queue-5").text)
     page.one("#queue-5 summary").click()
