@@ -71,10 +71,15 @@ def _turn(comment: Comment, above: Comment | None, is_context: bool, display: Di
 
 
 def _answers(comment: Comment, above: Comment | None, display: Display) -> str | None:
-    if parent := display.parent(comment):
-        quote = shortened(" ".join(display.text(parent).split()), LONGEST_QUOTE)
-        return None if above and above.key == parent.key else f"{display.author(parent) or 'unknown'}: “{quote}”"
-    return "a comment that is not shown" if comment.parent_id else None
+    if not (parent := display.parent(comment)):
+        return "something that is not shown" if comment.parent_id else None
+    if above and above.key == parent.key:
+        return None
+    if parent.kind == "post":
+        return "the opening post"
+    return (
+        f"{display.author(parent) or 'unknown'}: “{shortened(' '.join(display.text(parent).split()), LONGEST_QUOTE)}”"
+    )
 
 
 def _cut(pieces: list[Piece], start: int, length: int) -> list[Piece]:
