@@ -7,17 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.model_output import CATEGORIES
-from threadsift.schemas import ATTACKS, DAILY_RATES, SCORES, conform, with_columns
+from threadsift.schemas import ATTACKS, DAILY_RATES, SCORES, conform, unread_language, with_columns
 
-READ = pa.schema(column for column in SCORES if column.name in {*ATTACKS.names, "community", "flagged", "language"})
-_GROUP = ["source", "day", "community"]
+READ = pa.schema(
+    column for column in SCORES if column.name in {*ATTACKS.names, "community", "flagged", "language", "stage"}
+)
+_GROUP = ["source", "day", "folded"]  # Letter case does not tell communities apart.
 _COUNTS = ["comments", "scored", "flagged", "unread", *CATEGORIES]
 _BATCHES_HELD = 25
-
-
-def unread_language(scores: pa.Table) -> pa.ChunkedArray:
-    """The language of each row that has no score because the model does not read it, and NULL for the others."""
-    return pc.if_else(pc.is_null(scores["score"]), scores["language"], None)
 
 
 def rates_and_attacks(batches: Iterable[pa.Table]) -> tuple[pa.Table, pa.Table]:
@@ -28,7 +25,7 @@ def rates_and_attacks(batches: Iterable[pa.Table]) -> tuple[pa.Table, pa.Table]:
         attacks.append(conform(batch.filter(pc.or_(has_people, _has_category(batch, "threat"))), ATTACKS))
         counts.append(_counts(batch))
         if len(counts) > _BATCHES_HELD:
-            counts = [_summed(pa.concat_tables(counts), [*_GROUP, "language"])]
+            counts = [_summed(pa.concat_tables(counts), [*_GROUP, "language"]).select(counts[0].column_names)]
     return _rates(_summed(pa.concat_tables(counts), [*_GROUP, "language"])), pa.concat_tables(attacks)
 
 
@@ -49,12 +46,16 @@ def _counts(scores: pa.Table) -> pa.Table:
         **{name: pc.if_else(pc.is_valid(scores[name]), _has_category(scores, name), None) for name in CATEGORIES},
     }
     counts = {name: ones[name].cast(pa.int64()) for name in _COUNTS}
-    return with_columns(scores.select(_GROUP), {"language": language, **counts})
+    return with_columns(
+        scores.select(["source", "day", "community"]),
+        {"folded": pc.utf8_lower(scores["community"]), "language": language, **counts},
+    )
 
 
 def _summed(counts: pa.Table, keys: list[str]) -> pa.Table:
-    sums = counts.group_by(keys, use_threads=False).aggregate([(name, "sum") for name in _COUNTS])
-    return sums.rename_columns({f"{name}_sum": name for name in _COUNTS})
+    wanted = [("community", "min"), *((name, "sum") for name in _COUNTS)]
+    sums = counts.group_by(keys, use_threads=False).aggregate(wanted)
+    return sums.rename_columns({f"{name}_{how}": name for name, how in wanted})
 
 
 def _rates(by_language: pa.Table) -> pa.Table:

@@ -85,7 +85,7 @@ def _counted(
 def check_unit(unit: Unit, tallies: Sequence[Tally], most_rejected: float) -> None:
     """A file of nothing but rejects is the wrong file. A page or a stream can be so small by chance."""
     has_rows = any(tally.records > tally.reasons.total() for tally in tallies)
-    check_rejects(tallies, most_rejected, HANDFUL if unit.version is None or has_rows else 0)
+    check_rejects(tallies, most_rejected, HANDFUL if unit.input.version is None or has_rows else 0)
 
 
 def check_rejects(tallies: Sequence[Tally], most_rejected: float, handful: int = HANDFUL) -> None:

@@ -9,7 +9,7 @@ from threadsift import storage
 from threadsift.connectors.file_previews import check_previews, previews_of
 from threadsift.connectors.file_readers import Dump, readers_of
 from threadsift.connectors.files.streams import WHOLE, InputFile, Share, find_files
-from threadsift.connectors.records import Comment, Reject, Request, Source, Unit
+from threadsift.connectors.records import Comment, Input, Reject, Request, Source, Unit
 from threadsift.connectors.tabular.comments import TableOptions
 from threadsift.connectors.tabular.identity import SeenRows
 from threadsift.connectors.tabular.source_names import default_source
@@ -32,8 +32,9 @@ class FileUnit:
         return self.file.place
 
     @property
-    def version(self) -> str:
-        return fingerprint(self.file, self.options.model_dump_json(), self.default_source)
+    def input(self) -> Input:
+        options = self.options.model_dump_json(exclude_defaults=True), self.options.source or self.default_source
+        return Input(self.origin, fingerprint(self.file.size, self.file.modified), fingerprint(*options))
 
     def read(self) -> Iterator[Comment | Reject]:
         """A reject inside an archive says which file it is in."""

@@ -1,7 +1,7 @@
 """What a live source has fetched but not yet stored, and how far it has come.
 
 A page and the cursors that it moves are one file, so a crash leaves both or neither. Pages alone hold texts and
-names. Before a page is deleted, its cursors are folded into `progress.json`.
+names. Before a page is deleted, its cursors are folded into the source's state.
 """
 
 import uuid
@@ -13,27 +13,19 @@ from typing import Any, TypeVar
 import msgspec
 
 from threadsift import storage
-from threadsift.connectors.records import MICROS, Comment, Reject, Request, Unit
-from threadsift.errors import ThreadsiftError
+from threadsift.connectors.records import MICROS, Comment, Input, Reject, Request, Unit
+from threadsift.connectors.state import load_state, read_versioned, save_state
 from threadsift.settings import Days
 
 FORMAT = 1
 T = TypeVar("T")
 
 
-class _Versioned(msgspec.Struct):
+class Page(msgspec.Struct):
     format: int
-
-
-class Page(_Versioned):
     origin: str  # Ends up in `rejects`, so it names no person.
     comments: list[Comment]
     rejects: list[Reject]
-    cursors: dict[str, Any]
-
-
-class _Progress(_Versioned):
-    through: int  # The number of the last page whose cursors are folded in.
     cursors: dict[str, Any]
 
 
@@ -41,7 +33,10 @@ class _Progress(_Versioned):
 class PageUnit:
     place: str
     origin: str
-    version: None = None
+
+    @property
+    def input(self) -> Input:
+        return Input("pages")
 
     def read(self) -> Iterator[Comment | Reject]:
         page = read_page(self.place)
@@ -53,17 +48,13 @@ class Pages:
     """The state folder of one source. Opening it writes nothing."""
 
     def __init__(self, state: str) -> None:
-        self._folder, self._progress = f"{state}/pages", f"{state}/progress.json"
-        saved = _read(self._progress, _Progress) if storage.exists(self._progress) else _Progress(FORMAT, 0, {})
-        self.cursors, self._last = saved.cursors, saved.through
+        self._state, self._folder, self._saved = state, f"{state}/pages", load_state(state)
+        self.cursors, self._last = self._saved.cursors, self._saved.through
         self.units: list[PageUnit] = []
-        for place in storage.list_files(self._folder):
-            name = place.rpartition("/")[2]
-            if not name[:10].isdecimal():  # Such as a file manager's own.
-                continue
+        for place in page_places(state):
             page = read_page(place)
             self.units.append(PageUnit(place, page.origin))
-            if (number := int(name[:10])) > self._last:
+            if (number := int(place.rpartition("/")[2][:10])) > self._last:
                 self.cursors |= page.cursors
                 self._last = number
 
@@ -90,7 +81,12 @@ class Pages:
     def note(self, cursors: Mapping[str, object]) -> None:
         """Move cursors that no page goes with."""
         self.cursors |= msgspec.to_builtins(cursors)
-        storage.write_bytes(self._progress, msgspec.json.encode(_Progress(FORMAT, self._last, self.cursors)))
+        save_state(self._state, msgspec.structs.replace(self._saved, through=self._last, cursors=self.cursors))
+
+
+def page_places(state: str) -> list[str]:
+    """Oldest first. Other files, such as a file manager's own, are passed over."""
+    return [place for place in storage.list_files(f"{state}/pages") if place.rpartition("/")[2][:10].isdecimal()]
 
 
 def release(request: Request, units: list[Unit]) -> None:
@@ -114,18 +110,8 @@ def is_within(comment: Comment, days: Days) -> bool:
 
 
 def read_page(place: str) -> Page:
-    return _read(place, Page)
+    return read_versioned(place, Page, FORMAT)
 
 
 def write_page(place: str, page: Page) -> None:
     storage.write_bytes(place, msgspec.json.encode(page))
-
-
-def _read(place: str, shape: type[T]) -> T:
-    content = storage.read_bytes(place)
-    try:
-        if (found := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
-            raise ThreadsiftError(f"{place} has format {found}, and this threadsift reads {FORMAT}. Upgrade it.")
-        return msgspec.json.decode(content, type=shape)
-    except msgspec.DecodeError as error:
-        raise ThreadsiftError(f"{place} is damaged ({error}). Restore it, or delete it to go on without it.") from error

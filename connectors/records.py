@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -57,6 +57,16 @@ class Reject:
     reason: str
 
 
+@dataclass(frozen=True)
+class Input:
+    """What a unit is all or part of: a file, a table, or whatever a service has sent."""
+
+    name: str
+    version: str | None = None  # Changes whenever the records might. None if that can't be told.
+    options: str = ""  # Changes with how it is read. Reading it with other options replaces what it gave.
+    days: Days | None = None  # Those that it is read for, if the source chose them itself.
+
+
 class Unit(Protocol):
     """A piece of input that one executor task reads. It is pickled, so it holds no client and no secret."""
 
@@ -65,8 +75,8 @@ class Unit(Protocol):
         """The file or request, as `rejects` and errors name it."""
 
     @property
-    def version(self) -> str | None:
-        """Changes whenever the records might. A version that is already stored is not read again; None always is."""
+    def input(self) -> Input:
+        """One that is already stored, in this version and with these options, is not read again."""
 
     def read(self) -> Iterator[Comment | Reject]:
         """Raises ThreadsiftError if the input as a whole cannot be trusted."""
@@ -80,8 +90,14 @@ class Request:
     days: Days
     folder: Path  # Where relative paths start.
     state: str  # Its own folder in the warehouse, which lasts from run to run.
-    counts: Counter[str] = field(default_factory=Counter)  # For the source to add to. They end up in `runs`.
-    failures: list[str] = field(default_factory=list)  # Likewise: the planned units are stored, but the run fails.
+    catch_up: bool = False  # Whether this is a night, which goes on from where the last one stopped.
+    is_stored: Callable[[Input], bool] = lambda _: False  # For a source that pays to open an input.
+    # For the source to add to:
+    counts: Counter[str] = field(default_factory=Counter)  # Labelled for people. They end up in `runs`.
+    failures: list[str] = field(default_factory=list)  # The planned units are stored, but the run fails.
+    empty: list[Input] = field(default_factory=list)  # Those that it found to hold nothing, and so gave no unit.
+    # For `Source.stored` to read:
+    newest: dict[str, date] = field(default_factory=dict)  # The day of the newest row, by the name of its input.
 
 
 class Source(BaseModel):
@@ -89,11 +105,10 @@ class Source(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    quiet_days: float = Field(3, gt=0)  # `nightly` fails when a source has brought nothing new for longer.
-
-    def days_since(self, delivered: date) -> Days:
-        """What `nightly` asks for, if the source last brought rows on that day. Most keep track for themselves."""
-        return Days()
+    # `nightly` fails when a source has brought nothing for longer, or fewer rows. Unless they are given, the
+    # source's own history sets both, and the default of `quiet_days` serves only until there is one.
+    quiet_days: float = Field(3, gt=0)
+    min_rows: int | None = Field(None, ge=0)
 
     def plan(self, request: Request) -> list[Unit]:
         """Runs on the driver. Raises ThreadsiftError if nothing should be stored."""

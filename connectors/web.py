@@ -1,6 +1,5 @@
 """What the clients of web services share: secrets, time-outs, pauses and bounded retries."""
 
-import json
 import os
 import re
 import time
@@ -12,6 +11,7 @@ import requests
 import tenacity
 from pydantic import AfterValidator, Field
 
+from threadsift.connectors.files.json_records import parse_leniently
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.log import log
 
@@ -62,8 +62,7 @@ def secret(variable: str, what: str) -> str:
 def json_object(response: requests.Response) -> dict[str, Any] | None:
     """The body, if it is one. Half of a surrogate pair, which Arrow refuses, becomes U+FFFD."""
     try:
-        text = json.dumps(json.loads(response.content), ensure_ascii=False)
-        body = json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+        body = parse_leniently(response.content.decode("utf-8-sig", "surrogatepass"))
     except (ValueError, RecursionError):
         return None
     return body if isinstance(body, dict) else None

@@ -3,8 +3,8 @@
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
+from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
-from threadsift.tables.locking import writing
 
 
 def analyse(

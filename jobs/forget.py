@@ -4,38 +4,44 @@ from typing import Annotated
 
 from typer import Option
 
+from threadsift.analysis.privacy.people import bare_name
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import UsageError
-from threadsift.pipeline.analyse import analyse_days
-from threadsift.pipeline.erase import erase_from_page, erase_from_tables, kept_pages, list_forgotten
-from threadsift.settings import Days, load_settings
-from threadsift.spark import progress
-from threadsift.tables.derived import rules_in_use
-from threadsift.tables.locking import writing
+from threadsift.pipeline.maintenance.erase import erase, preview, what_to_forget
+from threadsift.pipeline.maintenance.repair import Losses
+from threadsift.pipeline.writing import writing
+from threadsift.settings import load_settings
+from threadsift.tables.runs import Run
+from threadsift.tables.warehouse import open_warehouse
 
 
 def forget(
     author: Annotated[str | None, Option(metavar="NAME", help="The person to erase. Case doesn't matter.")] = None,
     comment: Annotated[str | None, Option(metavar="ID", help="The comment_id to erase, such as t1_abc.")] = None,
-    source: Annotated[str | None, Option(metavar="NAME", help="Only on this source. Default: on all.")] = None,
+    source: Annotated[
+        str | None, Option(metavar="NAME", help="Only on this source. Default: all, or the one that holds the id.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Count what would be erased, and change nothing.")] = False,
     conf: opt.Conf = None,
     warehouse: opt.Warehouse = None,
     verbose: opt.Verbose = False,
 ) -> None:
     """Erase a person or a comment from every table, kept page and old file, and keep them out of later ingests."""
-    name = (author or "").strip().removeprefix("/").removeprefix("u/").removeprefix("@")
+    name = bare_name((author or "").strip())
     if bool(name) == bool(comment):
         raise UsageError("Give either --author NAME or --comment ID.")
-    # Replaced files hold the same rows, so none may stay. A query that is running now may have to be run again.
-    settings = load_settings(conf, warehouse=warehouse, keep_replaced_hours=0)
-    with writing("forget", settings) as run, progress(run.spark, "Searching every file"):
-        erasure = list_forgotten(run, name, comment, source)
-        erase_from_tables(run, erasure)
-        analyse_days(run, rules_in_use(run.warehouse.table("incidents")) or settings.incidents, Days())
-        for page in kept_pages(run):
-            erase_from_page(page, erasure)
-    print(f"Erased {run.counts['erased']:,} stored comment(s). Later ingests will leave out any more.")
+    settings = load_settings(conf, warehouse=warehouse)
+    if dry_run:
+        run = Run("forget", settings, open_warehouse(settings.warehouse))
+        erased, blanked = preview(run, what_to_forget(run, name, comment, source))
+        print(f"Would erase {erased.total():,} comment(s), and blank the name in {blanked.total():,} more.")
+        for found in sorted(erased | blanked):
+            print(f"  {found}: {erased[found]:,} erased, {blanked[found]:,} blanked")
+        return
+    with writing("forget", settings, losses=Losses.ERASING) as run:
+        erase(run, what_to_forget(run, name, comment, source))
+    print(f"Erased {run.counts.erased:,} stored comment(s). Later ingests will leave out any more.")
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from threadsift.connectors.tabular.labelled import VOTE_SHARE
 from threadsift.connectors.tabular.votes import read_votes
 from threadsift.pipeline.label_report import as_text, label_report
 from threadsift.pipeline.review.votes import store_votes
+from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
-from threadsift.tables.locking import writing
 from threadsift.tables.warehouse import open_warehouse
 
 
@@ -40,7 +40,7 @@ def import_labels(
         votes = read_votes(files, rater, opt.table_options(None, None, encoding, None).encoding)
         with writing("import-labels", settings) as run:
             imported = store_votes(run.warehouse, votes)
-            run.counts.update({f"votes_{fate}": count for fate, count in imported.items()})
+            run.counts.votes.update(imported)
     report = label_report(open_warehouse(settings.warehouse), imported, vote_share, reviews_per_day)
     print(msgspec.json.format(msgspec.json.encode(report)).decode() if format == "json" else as_text(report))
 

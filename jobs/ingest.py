@@ -4,17 +4,21 @@ from typing import Annotated
 
 from typer import Option
 
+from threadsift import storage
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.pipeline.ingest import (
-    _request,
     choose_sources,
     ingest_sources,
     ingest_summary,
+    make_request,
     raise_failures,
 )
+from threadsift.pipeline.maintenance.repair import Losses
+from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
-from threadsift.tables.locking import writing
+from threadsift.tables.lineage import Lineage
+from threadsift.tables.warehouse import open_warehouse
 
 
 def ingest(
@@ -38,10 +42,12 @@ def ingest(
     sources = choose_sources(settings, files, opt.table_options(source, column, encoding, date_order).model_dump())
     days = opt.days(day, first, last)
     if dry_run:
+        exists = storage.exists(f"{settings.warehouse}/warehouse.json")
+        lineage = open_warehouse(settings.warehouse).table("comments").lineage if exists else Lineage()
         for name, chosen in sources.items():
-            print(f"{name or 'files'}: {chosen.estimate(_request(settings, name, days))}")
+            print(f"{name or 'files'}: {chosen.estimate(make_request(settings, name, days, lineage))}")
         return
-    with writing("ingest", settings, create=True) as run:
+    with writing("ingest", settings, create=True, losses=Losses.REREAD) as run:
         raise_failures(ingest_sources(run, sources, days))
     print(ingest_summary(run))
 

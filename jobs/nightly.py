@@ -1,4 +1,4 @@
-"""The one line in a crontab: fetch what is new, score what changed, refresh what depends on it, and export."""
+"""The one line in a crontab: fetch what is new, score what changed, refresh what depends on it, export and alert."""
 
 from datetime import timedelta
 from pathlib import Path
@@ -10,16 +10,19 @@ from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
-from threadsift.model import load_model
+from threadsift.model import Model, load_model
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
-from threadsift.pipeline.export import choose_destination
+from threadsift.pipeline.export import Destination, choose_destination, export_changes, export_summary
 from threadsift.pipeline.ingest import choose_sources, ingest_summary, raise_failures
-from threadsift.pipeline.night import export_changes, fetch_source
+from threadsift.pipeline.maintenance.repair import Losses
+from threadsift.pipeline.night import drop_text, fetch_source
+from threadsift.pipeline.notify import choose_alerts, send_digest
 from threadsift.pipeline.score import score_days, score_summary
+from threadsift.pipeline.writing import writing
 from threadsift.settings import Days, load_settings
+from threadsift.spark import describe_failure
 from threadsift.tables.health import drift_warnings
-from threadsift.tables.locking import writing
-from threadsift.tables.rewriting import drop_text
+from threadsift.tables.runs import Run
 
 
 def nightly(
@@ -36,25 +39,43 @@ def nightly(
     sources = choose_sources(settings, None, {})
     classifier = load_model(settings.model, settings.threshold, settings.gate)
     destination = choose_destination(settings) if settings.export else None
-    with writing("nightly", settings, create=True) as run:
+    alerts = choose_alerts(settings)
+    with writing("nightly", settings, create=True, losses=Losses.REREAD) as run:
         failures: dict[str, str] = {}
         for name, source in sources.items():
             failures |= fetch_source(run, name, source, days)
         print(ingest_summary(run))
-        score_days(run, classifier, Days(), backfill=False)
-        print(score_summary(run))
-        analyse_days(run, settings.incidents, Days())
-        print(analyse_summary(run))
-        if settings.keep_text_days:
-            drop_text(run, before=run.started_at.date() - timedelta(settings.keep_text_days))
-        for warning in drift_warnings(run.warehouse):
-            log.warning("%s", warning)
         try:
-            if destination:
-                export_changes(run, destination)
-        except (ThreadsiftError, OSError) as error:
-            failures[""] = f"The export failed: {error}"
-        raise_failures(failures)
+            _score_and_analyse(run, classifier)
+        except Exception as error:
+            if alerts:
+                send_digest(run, alerts, failures | {"scoring": describe_failure(error)})
+            raise
+        steps = _export(run, destination) if destination else {}
+        if alerts:
+            steps |= send_digest(run, alerts, failures | steps)
+        raise_failures(failures | ({"": "\n".join(steps.values())} if steps else {}))
+
+
+def _score_and_analyse(run: Run, classifier: Model) -> None:
+    score_days(run, classifier, Days(), backfill=False)
+    print(score_summary(run))
+    analyse_days(run, run.settings.incidents, Days())
+    print(analyse_summary(run))
+    if run.settings.keep_text_days:
+        drop_text(run, before=run.started_at.date() - timedelta(run.settings.keep_text_days))
+    for warning in drift_warnings(run.warehouse):
+        log.warning("%s", warning)
+
+
+def _export(run: Run, destination: Destination) -> dict[str, str]:
+    """Returns its failure, if any."""
+    try:
+        if export_changes(run, destination):
+            print(export_summary(run, destination))
+    except (ThreadsiftError, OSError) as error:
+        return {"export": f"The export failed: {error}"}
+    return {}
 
 
 if __name__ == "__main__":

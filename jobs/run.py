@@ -5,9 +5,10 @@ from threadsift.cli.launch import launch
 from threadsift.model import load_model
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
 from threadsift.pipeline.ingest import choose_sources, ingest_sources, ingest_summary, raise_failures
+from threadsift.pipeline.maintenance.repair import Losses
 from threadsift.pipeline.score import score_days, score_summary
+from threadsift.pipeline.writing import writing
 from threadsift.settings import Days, load_settings
-from threadsift.tables.locking import writing
 
 
 def run(
@@ -43,9 +44,9 @@ def run(
     )
     sources = choose_sources(settings, files, opt.table_options(source, column, encoding, date_order).model_dump())
     classifier, days = load_model(settings.model, settings.threshold, settings.gate), opt.days(day, first, last)
-    with writing("run", settings, create=True) as record:
+    with writing("run", settings, create=True, losses=Losses.REREAD) as record:
         failures = ingest_sources(record, sources, days)
-        if len(failures) < len(sources) or record.counts["days_changed"]:
+        if len(failures) < len(sources) or record.counts.days_changed:
             # New comments are context for the days after them, so scoring is not held to `days`.
             score_days(record, classifier, Days(), backfill=(model, threshold, gate) != (None, None, None))
             analyse_days(record, settings.incidents, Days())

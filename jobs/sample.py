@@ -14,8 +14,8 @@ from threadsift.analysis.labelling.sampling import KEY, STRATA, Population, stra
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import ThreadsiftError, UsageError
+from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
-from threadsift.tables.locking import writing
 from threadsift.tables.queries.labelling import flagging_threshold, read_threads, read_whole, replace_whole, scan_scores
 from threadsift.tables.queries.output import write_csv
 
@@ -74,7 +74,7 @@ def sample(
         # `batches` is last: rows of `samples` whose batch it lacks count for nothing.
         for name, old, new in ("samples", samples, drawn), ("batches", batches, strata):
             replace_whole(tables[name], pd.concat([old, new]) if len(old) else new)
-        run.counts["drawn"] = len(drawn)
+        run.counts.drawn = len(drawn)
     print(f"Drew {len(drawn):,} of {population.comments.sum():,} comments. Give each rater either file:")
     print(f"{out / batch_id}.html\n{out / batch_id}.csv")
 

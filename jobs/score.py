@@ -3,9 +3,10 @@
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.model import load_model
+from threadsift.pipeline.analyse import analyse_summary, keep_analysis_in_step
 from threadsift.pipeline.score import score_days, score_summary
+from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
-from threadsift.tables.locking import writing
 
 
 def score(
@@ -20,14 +21,15 @@ def score(
     partitions: opt.Partitions = None,
     verbose: opt.Verbose = False,
 ) -> None:
-    """Score the days that have changed, or have another model or threshold. Stopped, it resumes where it was."""
+    """Score and analyse the days that have changed or have another model or threshold. Stopped, it resumes."""
     settings = load_settings(
         conf, warehouse=warehouse, model=model, threshold=threshold, gate=gate, partitions=partitions
     )
     classifier, days = load_model(settings.model, settings.threshold, settings.gate), opt.days(day, first, last)
     with writing("score", settings) as run:
         score_days(run, classifier, days, backfill=True)
-    print(score_summary(run))
+        keep_analysis_in_step(run)
+    print(score_summary(run), analyse_summary(run), sep="\n")
 
 
 if __name__ == "__main__":

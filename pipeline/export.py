@@ -1,5 +1,6 @@
 """Writes scores to a file or a BigQuery table."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -7,11 +8,15 @@ from pydantic import StrictBool, TypeAdapter, ValidationError
 
 from threadsift import storage
 from threadsift.connectors.bigquery.settings import Project, Service, TableName
+from threadsift.connectors.reddit.profiles import without_profile_names
 from threadsift.errors import UsageError, missing_extra
-from threadsift.settings import Days, Settings, describe_invalid
+from threadsift.settings import Days, Settings, describe_invalid, fingerprint
+from threadsift.tables.layout import SourceDay
+from threadsift.tables.lineage import Lineage, MadeFrom, Slice, load_lineage, outdated, save_lineage
 from threadsift.tables.queries.export import ScoreRows, read_scores
 from threadsift.tables.queries.output import write_csv, write_parquet
 from threadsift.tables.runs import Run
+from threadsift.tables.warehouse import Warehouse
 
 BIGQUERY = "bq://"
 FILE_WRITERS = {".parquet": write_parquet, ".csv": write_csv}
@@ -57,13 +62,40 @@ def choose_destination(
 
 
 def export_scores(run: Run, destination: Destination, days: Days) -> None:
-    rows = read_scores(run.warehouse, days, destination.with_text)
+    rows = read_scores(
+        run.warehouse, days, destination.with_text, without_profile_names
+    )  # Format 1 stored those names.
     with run.timed("export"):
         if destination.service:
             _to_bigquery(destination.service, destination.place, rows, days)
         else:
             _to_file(destination.place, rows, run.run_id)
-    run.counts.update(exported=rows.count, days_exported=len(rows.days))
+    run.counts.exported, run.counts.days_exported = rows.count, len(rows.days)
+
+
+def export_changes(run: Run, destination: Destination) -> bool:
+    """A table gets the days that changed since it was last written. A file is written whole, if any did."""
+    place, sent = run.warehouse.export_lineage(fingerprint(destination)), Lineage()
+    with suppress(FileNotFoundError, ValueError):  # Without the record, everything is sent again.
+        sent = load_lineage(place)
+    present = exported_from(run.warehouse, destination.with_text)
+    if changed := frozenset(day for _, day in outdated(sent, present)):
+        export_scores(run, destination, Days(only=changed) if destination.service else Days())
+        record_export(place, present)
+    return bool(changed)
+
+
+def exported_from(warehouse: Warehouse, with_text: bool) -> dict[SourceDay, MadeFrom]:
+    closed = {day for day, found in warehouse.table("comments").days.items() if found.closed and with_text}
+    days = warehouse.table("scores").days
+    return {day: MadeFrom((found.revision, *["closed"] * (day in closed))) for day, found in days.items()}
+
+
+def record_export(place: str, days: dict[SourceDay, MadeFrom]) -> None:
+    sent = Lineage()
+    for day, made_from in days.items():
+        sent.set(day, Slice(made_from=made_from))
+    save_lineage(place, sent)
 
 
 def _to_bigquery(service: Service, table: str, rows: ScoreRows, days: Days) -> None:
@@ -89,4 +121,4 @@ def _to_file(place: str, rows: ScoreRows, run_id: str) -> None:
 
 def export_summary(run: Run, destination: Destination) -> str:
     counts = run.counts
-    return f"Exported {counts['exported']:,} rows on {counts['days_exported']:,} day(s) to {destination.place}."
+    return f"Exported {counts.exported:,} rows on {counts.days_exported:,} day(s) to {destination.place}."

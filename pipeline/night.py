@@ -1,52 +1,61 @@
-"""A night's own steps: fetching each source since the last night, and exporting what changed."""
+"""A night's own steps: judging whether each source has delivered, and dropping old text."""
 
-import json
-from collections import defaultdict
-from datetime import date, timedelta
+from datetime import date
 
-from threadsift import storage
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from threadsift.connectors.deliveries import why_starved
 from threadsift.connectors.records import Source
-from threadsift.pipeline.export import Destination, export_scores, export_summary
+from threadsift.connectors.state import load_state, save_state
+from threadsift.errors import ThreadsiftError
+from threadsift.log import log
 from threadsift.pipeline.ingest import ingest_sources
-from threadsift.settings import Days, fingerprint
-from threadsift.tables.runs import Run, past_runs
+from threadsift.schemas import with_columns
+from threadsift.settings import Days
+from threadsift.tables.reading import is_on_days
+from threadsift.tables.rewriting import rewrite
+from threadsift.tables.runs import Run
+from threadsift.tables.scores import outdated_scores
 
 
 def fetch_source(run: Run, name: str, source: Source, days: Days) -> dict[str, str]:
-    """Ingest one source. Silence that it should not keep counts as a failure."""
-    history = past_runs(run.warehouse)
-    brought = [past for past in history if past["details"].get(f"{name}: stored")]
-    # A run by hand may have fetched some other year, so it says nothing of how far the nights have come.
-    if days == Days() and (nights := [past for past in brought if past["job"] == "nightly"]):
-        days = source.days_since(nights[-1]["started_at"].date())
-    if (failure := ingest_sources(run, {name: source}, days)) or run.counts[f"{name}: stored"]:
-        return failure
-    # Rows that another job stored first, or a run that was killed before its record, show that the source works.
-    has_worked = run.counts[f"{name}: records_in"] or run.counts[f"{name}: inputs_unchanged"]
-    since = brought[-1]["started_at"] if brought else history[0]["started_at"] if history else run.started_at
-    if run.counts[f"{name}: inputs_empty"]:
-        silence = "Its new files hold no records."
-    elif not brought and not has_worked:
-        silence = "It has brought no records. Check its settings."
-    elif run.started_at - since > timedelta(source.quiet_days):
-        silence = f"It has brought nothing new since {since:%Y-%m-%d}. If that is normal, raise its quiet_days."
-    else:
-        return {}
-    run.counts[f"{name}: failed"] = 1
-    return {name: silence}
+    """Ingest one source. One that has gone quiet, or brought far too little, has failed too."""
+    failures, folder = ingest_sources(run, {name: source}, days, catch_up=True), run.warehouse.source_state(name)
+    try:
+        state = load_state(folder)
+    except ThreadsiftError as error:
+        return {name: str(error)}
+    state.first_tried_at = state.first_tried_at or run.started_at
+    starved = why_starved(state, source, run.started_at)
+    # An error's own words may name a person or a file, so they are left to `runs`.
+    state.failure = f"It failed in run {run.run_id}." if failures else starved
+    save_state(folder, state)
+    if starved and not failures:
+        failures[name], run.counts.by_source[f"{name}: failed"] = starved, 1
+    return failures
 
 
-def export_changes(run: Run, destination: Destination) -> None:
-    """A table gets the days that changed since it was last written. A file is written whole, if any did."""
-    scores, place = run.warehouse.table("scores"), f"{run.warehouse.root}/exports/{fingerprint(destination)}.json"
-    runs, comments = defaultdict(list), run.warehouse.table("comments")
-    for partition in sorted(scores.partitions()):
-        closed = destination.with_text and comments.day_notes(partition).get("text_dropped")
-        runs[str(partition[1])].append([scores.day_notes(partition)["run_id"], closed])
-    sent = json.loads(storage.read_bytes(place)) if storage.exists(place) else {}
-    if changed := frozenset(
-        date.fromisoformat(day) for day in runs.keys() | sent.keys() if runs.get(day) != sent.get(day)
-    ):
-        export_scores(run, destination, Days(only=changed) if destination.service else Days())
-        storage.write_bytes(place, json.dumps(runs).encode())
-        print(export_summary(run, destination))
+def drop_text(run: Run, before: date) -> None:
+    """Close the scored days before `before`. They keep their scores, and take no more rows."""
+    comments = run.warehouse.table("comments")
+    changes = outdated_scores(comments, run.warehouse.table("scores"))
+    due = {
+        day: found
+        for day, found in comments.days.items()
+        if day[1] < before and not found.closed and day not in changes
+    }
+    if not due:
+        return
+    closing = set(due)
+
+    def without_text(rows: pa.Table) -> pa.Table:
+        return with_columns(rows, {"text": pc.if_else(is_on_days(rows, closing), None, rows["text"])})
+
+    log.info("Dropping the text of %s day(s)", f"{len(due):,}")
+    with run.timed("drop_text"):
+        edited = rewrite(run, comments, comments.files(due), without_text)
+    for found in due.values():
+        found.closed = True
+    comments.swap(edited.added, edited.removed, purge=True)
+    run.counts.days_closed = len(due)

@@ -109,9 +109,7 @@ def _first_days(warehouse: Warehouse, days: int, stored: list[_Record]) -> dict[
     """For each source, where its news starts: its newest `days`, so a backfill is none, and what is undelivered."""
     tomorrow = datetime.now(UTC).date() + timedelta(1)  # One row with a wrong year must not silence the rest.
     first = {
-        source: day - timedelta(days - 1)
-        for source, day in sorted(warehouse.table("scores").partitions())
-        if day <= tomorrow
+        source: day - timedelta(days - 1) for source, day in sorted(warehouse.table("scores").days) if day <= tomorrow
     }
     for record in stored:
         if not record.sent_at and record.kind != "failure" and record.source in first:

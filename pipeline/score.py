@@ -1,9 +1,9 @@
 """Scores the days of `comments` that are out of date, into `scores`."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from threadsift.analysis.privacy.people import add_people
 from threadsift.connectors.reddit.profiles import without_profile_names
@@ -13,53 +13,59 @@ from threadsift.model.distributed import by_thread
 from threadsift.schemas import COMMENTS
 from threadsift.settings import Days
 from threadsift.spark import progress, task_count
-from threadsift.tables.delta import DataFile, Table
+from threadsift.tables.delta import Table
+from threadsift.tables.layout import DataFile, SourceDay, in_groups, large_days
 from threadsift.tables.runs import Run
-from threadsift.tables.scores import TALLY, Plan, Scorer, commit_scores, plan_scoring, read_for_scoring
+from threadsift.tables.scores import Scorer, commit_scores, count_scores, drop_days, outdated_scores, read_for_scoring
 from threadsift.tables.writing import write_files, write_frame
 
 SCORED_ON = pa.schema(column for column in COMMENTS if column.name not in ("url", "observed_at", "text_observed_at"))
+ROWS_IN_COMMIT = 25_000_000  # A long backfill that is stopped loses at most this much work.
+
+
+def scorer_of(model: Model) -> Scorer:
+    return Scorer(model.model_id, model.thresholds, model.window.horizon)
 
 
 def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
     """Score the days whose comments have changed. A `backfill` also redoes those of another model or threshold."""
-    run.model_id, scorer = model.model_id, Scorer(model.model_id, model.threshold, model.window.horizon)
+    run.model_id, scorer, counts = model.model_id, scorer_of(model), run.counts
     comments, scores = run.warehouse.table("comments"), run.warehouse.table("scores")
-    for plan in plan_scoring(comments, scores, days, scorer, {"stale", "other_model"} if backfill else {"stale"}):
+    changes = {day: why for day, why in outdated_scores(comments, scores, scorer).items() if day[1] in days}
+    drop_days(run, scores, [day for day, why in changes.items() if why == "gone"])
+    due = [day for day, why in changes.items() if why == "inputs" or (backfill and why == "settings")]
+    for group in in_groups(comments.rows_by_day(due), ROWS_IN_COMMIT):
         with run.timed("score"):
-            written = _write_scores(run, model, comments, plan)
-            commit_scores(comments, scores, written, scorer, run.run_id)
-        for file in written:
-            scored, flagged = file.tally["scored"], file.tally["flagged"]
-            run.counts.update(scored=scored, flagged=flagged, without_text=file.rows - scored)
-        run.counts.update(days_scored=len(plan.days))
-    if left := sum(len(plan.days) for plan in plan_scoring(comments, scores, days, scorer, {"other_model"})):
+            done = commit_scores(run, comments, scores, _write_scores(run, model, comments, group), scorer)
+        for day in done:
+            counts.scored += day.scored
+            counts.flagged += day.flagged
+            counts.unread.update(day.unread)
+            counts.without_text += day.rows - day.scored - sum(day.unread.values())
+        counts.days_scored += len(done)
+    if not backfill and (left := list(changes.values()).count("settings")):
         log.warning("%d day(s) keep scores from another model or threshold. `threadsift score` redoes them.", left)
-        run.counts.update(days_of_other_model=left)
+        counts.days_of_other_model = left
 
 
-def _write_scores(run: Run, model: Model, comments: Table, plan: Plan) -> list[DataFile]:
-    spark, rows = run.spark, sum(file.rows for file in plan.files)
-    layout, run_id = run.warehouse.layout("scores"), run.run_id
+def _write_scores(run: Run, model: Model, comments: Table, days: set[SourceDay]) -> list[DataFile]:
+    spark, rows = run.spark, comments.rows_by_day(days)
+    layout, run_id, large = run.warehouse.layout("scores"), run.run_id, large_days(rows)
     # A broadcast is loaded once in each worker, and shows in no query plan.
     shared = spark.sparkContext.broadcast((model, run.warehouse.key()))
 
     def score_and_write(batches: Iterator[pa.Table]) -> list[DataFile]:
         model, key = shared.value
-        scored = (
-            add_people(without_profile_names(batch), key)
-            for batch in model.score_batches(batches, of_others=["author", "kind"])
-        )
+        scored = (add_people(batch, key) for batch in model.score_batches(batches, of_others=["author", "kind"]))
         stamped = (
-            batch.drop_columns(["text"])
-            .append_column("run_id", pa.repeat(run_id, len(batch)))
-            .append_column("scored", pc.is_valid(batch["score"]))
+            without_profile_names(batch.drop_columns(["text"])).append_column("run_id", pa.repeat(run_id, len(batch)))
             for batch in scored
         )
-        return write_files(stamped, layout, TALLY)
+        return write_files(stamped, layout, count_scores, large)
 
-    frame = by_thread(read_for_scoring(spark, comments, plan, SCORED_ON), task_count(spark, rows, run.settings))
-    with progress(spark, f"Scoring {rows:,} rows on {len(plan.days):,} day(s)"):
+    wanted = read_for_scoring(spark, comments, days, model.window.horizon, SCORED_ON)
+    frame = by_thread(wanted, task_count(spark, rows.total(), run.settings))
+    with progress(spark, f"Scoring {rows.total():,} rows on {len(days):,} day(s)"):
         written = write_frame(frame, score_and_write)
     shared.destroy()
     return written
@@ -67,8 +73,14 @@ def _write_scores(run: Run, model: Model, comments: Table, plan: Plan) -> list[D
 
 def score_summary(run: Run) -> str:
     counts = run.counts
-    if not counts["days_scored"]:
+    if not counts.days_scored:
         return "Nothing to score: the scores are up to date."
-    return (
-        f"Scored {counts['scored']:,} comments on {counts['days_scored']:,} day(s): {counts['flagged']:,} flagged."
-    ) + (f" Another {counts['without_text']:,} have no text." if counts["without_text"] else "")
+    said = f"Scored {counts.scored:,} comments on {counts.days_scored:,} day(s): {counts.flagged:,} flagged."
+    if counts.without_text:
+        said += f" Another {counts.without_text:,} have no text."
+    return f"{said} {unread_summary(counts.unread)}" if counts.unread else said
+
+
+def unread_summary(unread: Counter[str]) -> str:
+    languages = ", ".join(f"{language} {count:,}" for language, count in unread.most_common())
+    return f"{unread.total():,} are in a language that the model does not read, and have no score: {languages}."

@@ -1,5 +1,6 @@
 """The executors' half of ingest: read each unit into staged files."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -9,17 +10,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threadsift.analysis.privacy.erasure import Erasure
 from threadsift.connectors.batches import Screens, Tally, check_rejects, check_unit, read_batches
 from threadsift.connectors.file_source import shared_out
-from threadsift.connectors.records import Unit
+from threadsift.connectors.records import Input, Unit
 from threadsift.errors import ThreadsiftError
 from threadsift.features.siphash import siphash
+from threadsift.pipeline.maintenance.erase import listed_erasure
 from threadsift.schemas import COMMENTS
 from threadsift.settings import Days, fingerprint
 from threadsift.spark import GIB, is_local, machine_memory
-from threadsift.tables.delta import DataFile, Partition, Table
-from threadsift.tables.reading import only, scan_files
+from threadsift.tables.comments.inputs import as_input_rows
+from threadsift.tables.comments.store import KEY
+from threadsift.tables.delta import Table
+from threadsift.tables.layout import DataFile, SourceDay, files_on, in_groups, rows_by_day
+from threadsift.tables.lineage import Reading
+from threadsift.tables.reading import by_day, is_on_days, only, scan_files
+from threadsift.tables.rewriting import DRIVER_ROWS, map_pieces
 from threadsift.tables.runs import Run
 from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
@@ -29,9 +35,11 @@ READER_MEMORY = 3 * GIB  # A dump's zstd window alone is 2 GiB.
 
 @dataclass
 class Staged:
+    input: Input
     tally: Tally
     comments: list[DataFile] = field(default_factory=list)  # Each in its table's folder, not yet committed.
     rejects: list[DataFile] = field(default_factory=list)
+    input_rows: list[DataFile] = field(default_factory=list)
     error: str | None = None
 
 
@@ -41,21 +49,20 @@ def screens(warehouse: Warehouse, comments: Table, days: Days) -> Screens:
     if days != Days():
         within = (pc.field("day") >= (days.first or date.min)) & (pc.field("day") <= (days.last or date.max))
         found["outside the days asked for"] = lambda rows: rows.filter(within)
-    if closed := pa.array([key for key, notes in comments.notes["days"].items() if notes.get("text_dropped")]):
-        day = pc.binary_join_element_wise(pc.field("source"), pc.field("day").cast(pa.string()), pc.scalar("/"))
-        found["older than keep_text_days"] = lambda rows: rows.filter(~day.isin(closed))
-    if forgotten := warehouse.table("forgotten").dataset().to_table():
-        found["forgotten"] = Erasure(forgotten, warehouse.key()).from_comments
+    if closed := {day for day, stored in comments.days.items() if stored.closed}:
+        found["older than keep_text_days"] = lambda rows: rows.filter(pc.invert(is_on_days(rows, closed)))
+    if (erasure := listed_erasure(warehouse)).forgotten:
+        found["forgotten"] = erasure.from_comments
     return found
 
 
-def stage(run: Run, units: Sequence[Unit], screens: Screens) -> list[Staged]:
+def stage(run: Run, units: Sequence[Unit], readings: dict[Input, Reading], screens: Screens) -> list[Staged]:
     """Raises if any input is bad. That is left to the driver, since Spark would try a failed task again."""
-    rows, rejects = run.warehouse.layout("comments"), run.warehouse.layout("rejects")
+    rows, rejects, input_rows = map(run.warehouse.layout, ("comments", "rejects", "input_rows"))
     run_id, most_rejected = run.run_id, run.settings.max_reject_share
 
     def stage_unit(unit: Unit) -> Staged:
-        staged = Staged(Tally(unit.origin))
+        staged = Staged(unit.input, Tally(unit.origin))
         shared = {"file": unit.origin, "run_id": run_id, "file_id": fingerprint(unit.origin)}
 
         def comments() -> Iterator[pa.Table]:
@@ -68,6 +75,8 @@ def stage(run: Run, units: Sequence[Unit], screens: Screens) -> list[Staged]:
 
         try:
             staged.comments = write_files(comments(), rows)
+            keys = scan_files(rows, staged.comments, only(COMMENTS, *KEY))
+            staged.input_rows = write_files((as_input_rows(some, readings[unit.input]) for some in keys), input_rows)
         except ThreadsiftError as error:
             staged.error = str(error)
         return staged
@@ -99,18 +108,16 @@ def _fault(unit: Unit, parts: list[Staged], most_rejected: float) -> str | None:
     return None
 
 
-def without_repeats(run: Run, comments: Table, days: dict[Partition, list[DataFile]]) -> set[Partition]:
-    """The days whose files hold no id twice. Two ids with one hash only send their day the long way."""
+def without_repeats(run: Run, comments: Table, staged: list[DataFile], days: set[SourceDay]) -> set[SourceDay]:
+    """Those of `days` on which the staged files hold no id twice. Two ids with one hash only cause a needless merge."""
+    layout, rows = comments.layout, Counter({day: n for day, n in rows_by_day(staged).items() if day in days})
 
-    def is_free(day: tuple[Partition, list[str]]) -> bool:
-        batches = scan_files(day[1], only(COMMENTS, "comment_id"))
-        hashes = np.concatenate([siphash(batch["comment_id"], bytes(16)) for batch in batches])
-        hashes.sort()
-        return bool((hashes[1:] != hashes[:-1]).all())
+    def free_days(piece: tuple[set[SourceDay], list[DataFile]]) -> list[SourceDay]:
+        hashes = defaultdict(list)
+        for batch in scan_files(layout, piece[1], only(COMMENTS, "source", "day", "comment_id"), piece[0]):
+            for day, part in by_day(batch).items():
+                hashes[day].append(siphash(part["comment_id"], bytes(16)))
+        return [day for day, parts in hashes.items() if np.diff(np.sort(np.concatenate(parts))).all()]
 
-    places, context = [(day, comments.places(files)) for day, files in days.items()], run.spark.sparkContext
-    if not places:
-        return set()
-    return set(
-        context.parallelize(places, min(len(places), context.defaultParallelism)).filter(is_free).keys().collect()
-    )
+    pieces = [(group, files_on(staged, group)) for group in in_groups(rows, DRIVER_ROWS)]
+    return {day for found in map_pieces(run, pieces, rows.total(), free_days) for day in found}

@@ -1,71 +1,63 @@
-"""Which days of the tables that follow from `scores` are out of date.
+"""Which days of `daily_rates`, `attacks` and `incidents` are out of date, and the commits that bring them up to it."""
 
-Each such table notes, for each day, the run whose scores it was made from. `incidents` also notes its rules.
-"""
-
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
 
 from threadsift.settings import IncidentRules
-from threadsift.tables.delta import DataFile, Partition, Table
-
-Stamps = dict[Partition, str]
-
-
-def score_stamps(scores: Table) -> Stamps:
-    return {partition: scores.day_notes(partition).get("run_id", "") for partition in scores.partitions()}
-
-
-def made_from(table: Table) -> Stamps:
-    noted = ((*name.rsplit("/", 1), run_id) for name, run_id in table.notes["made_from"].items())
-    return {(source, date.fromisoformat(day)): run_id for source, day, run_id in noted}
+from threadsift.tables.delta import Table
+from threadsift.tables.layout import DataFile, SourceDay
+from threadsift.tables.lineage import Lineage, MadeFrom, Slice, following, outdated
+from threadsift.tables.rewriting import replace_days
+from threadsift.tables.runs import Run
+from threadsift.tables.warehouse import Warehouse
 
 
-def days_behind(table: Table, stamps: Stamps) -> set[Partition]:
-    """Those that are new, changed or gone."""
-    return {partition for partition, _ in made_from(table).items() ^ stamps.items()}
+def days_behind(table: Table, scores: Table) -> set[SourceDay]:
+    """The days that were not made from the present scores, whatever the settings."""
+    return {day for day, why in outdated(table.lineage, following(scores.lineage)).items() if why != "settings"}
 
 
-def replace_days(table: Table, days: set[Partition], written: Iterable[DataFile], stamps: Stamps) -> None:
-    kept = {partition: run_id for partition, run_id in made_from(table).items() if partition not in days}
-    _note(table, kept | {partition: stamps[partition] for partition in days & stamps.keys()})
-    table.swap(written, [file for file in table.files() if file.partition in days])
+def unanalysed_days(warehouse: Warehouse) -> set[SourceDay]:
+    scores = warehouse.table("scores")
+    return {
+        day for name in ("daily_rates", "attacks", "incidents") for day in days_behind(warehouse.table(name), scores)
+    }
 
 
-def _note(table: Table, stamps: Stamps) -> None:
-    table.notes["made_from"] = {f"{source}/{day}": run_id for (source, day), run_id in stamps.items()}
+def commit_days(run: Run, table: Table, scores: Table, days: Collection[SourceDay], written: list[DataFile]) -> None:
+    _follow(table.lineage, following(scores.lineage), days)
+    replace_days(run, table, days, written)
+
+
+def _follow(lineage: Lineage, present: dict[SourceDay, MadeFrom], days: Collection[SourceDay]) -> None:
+    """A day takes over the revision of the scores that it was made from."""
+    for day in days:
+        lineage.set(day, Slice(present[day].inputs[0], present[day]) if day in present else None)
 
 
 def rules_in_use(incidents: Table) -> IncidentRules | None:
-    return IncidentRules.model_validate(noted) if (noted := incidents.notes["rules"]) else None
+    used = next(map(incidents.lineage.settings_of, incidents.days), None)
+    return IncidentRules(**{name: used[name] for name in used.keys() & IncidentRules.model_fields}) if used else None
 
 
 @dataclass(frozen=True)
 class IncidentPlan:
     open_from: dict[str, date]  # For each source with changes, the first day whose attacks may join or leave a pattern.
-    attacks: list[DataFile]  # Those that settle it.
-    replaced: list[DataFile]  # The incidents that such attacks may continue.
+    days: set[SourceDay]  # Those of the attacks that settle it, and of the incidents that such attacks may continue.
+    present: dict[SourceDay, MadeFrom]
 
 
 def plan_incidents(attacks: Table, incidents: Table, rules: IncidentRules) -> IncidentPlan:
     """From two windows before each source's earliest change on. Under new rules, that is everything."""
-    stamps, window = made_from(attacks), timedelta(rules.window_days)
-    changed = days_behind(incidents, stamps)
-    if rules != rules_in_use(incidents):
-        changed |= stamps.keys()
-    open_from = {source: day - window for source, day in sorted(changed, reverse=True)}
-
-    def in_reach(table: Table) -> list[DataFile]:
-        days = (day for day in table.partitions().items() if day[0][0] in open_from)
-        return [file for (source, day), files in days if day >= open_from[source] - window for file in files]
-
-    return IncidentPlan(open_from, in_reach(attacks), in_reach(incidents))
+    present = following(attacks.lineage, incidents.lineage.settings_key(rules.model_dump(mode="json")))
+    window = timedelta(rules.window_days)
+    open_from = {source: day - window for source, day in sorted(outdated(incidents.lineage, present), reverse=True)}
+    known = present.keys() | incidents.days.keys()
+    days = {(source, day) for source, day in known if source in open_from and day >= open_from[source] - window}
+    return IncidentPlan(open_from, days, present)
 
 
-def commit_incidents(
-    attacks: Table, incidents: Table, written: list[DataFile], plan: IncidentPlan, rules: IncidentRules
-) -> None:
-    _note(incidents, made_from(attacks))
-    incidents.notes["rules"] = rules.model_dump(mode="json")
-    incidents.swap(written, plan.replaced)
+def commit_incidents(run: Run, incidents: Table, written: list[DataFile], plan: IncidentPlan) -> None:
+    _follow(incidents.lineage, plan.present, plan.days)
+    replace_days(run, incidents, plan.days, written)

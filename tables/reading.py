@@ -1,25 +1,46 @@
-"""Reads a table's files by name, into Spark or into Arrow."""
+"""Reads a table's files by name, into Spark or into Arrow. Partition values come from the log, not from the files."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import date
+from functools import reduce
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from threadsift import storage
-from threadsift.schemas import conform
+from threadsift.schemas import conform, with_columns
+from threadsift.tables.layout import DataFile, Layout, SourceDay, days_by_source, files_on
 
 BATCH_ROWS = 20_000
+_EPOCH = date(1970, 1, 1)
 
 
-def scan_files(places: Iterable[str], schema: pa.Schema) -> Iterator[pa.Table]:
-    """The schema's columns of these files, in this process and a batch at a time."""
-    for place in places:
-        filesystem, path = storage.locate(place)
-        with pq.ParquetFile(path, filesystem=filesystem) as file:
-            for batch in file.iter_batches(BATCH_ROWS, columns=schema.names):
-                yield conform(pa.table(batch), schema)
+def scan_files(
+    layout: Layout,
+    files: Iterable[DataFile],
+    schema: pa.Schema | None = None,
+    days: Collection[SourceDay] | None = None,
+) -> Iterator[pa.Table]:
+    """The schema's columns, on all days or those given. A column that a file lacks is NULL."""
+    schema = schema or layout.schema
+    wanted = {source: pa.array(found, pa.date32()) for source, found in days_by_source(days or ()).items()}
+    for file in files if days is None else files_on(files, days):
+        filesystem, path = storage.locate(f"{layout.place}/{file.path}")
+        is_mixed = days is not None and file.first_day != file.last_day
+        with pq.ParquetFile(path, filesystem=filesystem) as opened:
+            needed = {*schema.names, *(["day"] if is_mixed else [])} - file.partition.keys()
+            for batch in opened.iter_batches(BATCH_ROWS, columns=[n for n in opened.schema_arrow.names if n in needed]):
+                constants = {name: pa.repeat(value, len(batch)) for name, value in file.partition.items()}
+                rows = with_columns(pa.table(batch), constants)
+                if is_mixed:
+                    rows = rows.filter(pc.is_in(rows["day"], wanted[file.partition["source"]]))
+                if len(rows):
+                    yield conform(rows, schema)
 
 
 def gathered(batches: Iterable[pa.Table], least: int, size_of: Callable[[pa.Table], int]) -> Iterator[pa.Table]:
@@ -35,20 +56,69 @@ def gathered(batches: Iterable[pa.Table], least: int, size_of: Callable[[pa.Tabl
         yield pa.concat_tables(held)
 
 
-def read_files(spark: SparkSession, places: list[str], schema: pa.Schema) -> DataFrame:
-    """Exactly these files: their names are not patterns. Only the schema's columns are read."""
-    columns = from_arrow_schema(schema)
-    if not any(map(storage.is_remote, places)):
-        return spark.read.schema(columns).options(__globPaths__=False, recursiveFileLookup=True).parquet(*places)
+def read_files(
+    spark: SparkSession,
+    layout: Layout,
+    files: list[DataFile],
+    schema: pa.Schema | None = None,
+    days: Collection[SourceDay] | None = None,
+) -> DataFrame:
+    """`scan_files` on Spark. The files' names are not taken for patterns."""
+    schema, files = schema or layout.schema, files if days is None else files_on(files, days)
+    if not files:
+        return spark.range(0).select(*(F.lit(None).cast(f.dataType).alias(f.name) for f in from_arrow_schema(schema)))
+    if storage.is_remote(layout.place):
+        return _read_remote(spark, layout, files, schema, days)
+    reader = spark.read.schema(from_arrow_schema(layout.schema)).options(__globPaths__=False, recursiveFileLookup=True)
+    wanted, column = days_by_source(days or ()), layout.partition_by
 
-    # PyArrow reads object stores as it writes them, so Spark needs no JAR and no credentials of its own.
+    def read(value: str | None, its_files: list[DataFile]) -> DataFrame:
+        rows = reader.parquet(*(f"{layout.place}/{file.path}" for file in its_files))
+        if value and days is not None and any(file.first_day != file.last_day for file in its_files):
+            rows = rows.where(f"unix_date(day) IN ({','.join(str((day - _EPOCH).days) for day in wanted[value])})")
+        return (rows.withColumn(column, F.lit(value)) if column and value else rows).select(*schema.names)
+
+    if column is None or (days is None and column not in schema.names):
+        return read(None, files)
+    values = sorted({file.partition[column] for file in files})
+    return reduce(DataFrame.union, (read(v, [file for file in files if file.partition[column] == v]) for v in values))
+
+
+def _read_remote(
+    spark: SparkSession, layout: Layout, files: list[DataFile], schema: pa.Schema, days: Collection[SourceDay] | None
+) -> DataFrame:
+    """PyArrow reads object stores as it writes them, so Spark needs no JAR and no credentials of its own."""
+
     def read(numbers: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        chosen = (places[number] for batch in numbers for number in batch["id"].to_pylist())
-        return (batch for rows in scan_files(chosen, schema) for batch in rows.to_batches())
+        chosen = (files[number] for batch in numbers for number in batch["id"].to_pylist())
+        return (batch for rows in scan_files(layout, chosen, schema, days) for batch in rows.to_batches())
 
-    tasks = min(len(places), 4 * spark.sparkContext.defaultParallelism)
-    return spark.range(len(places), numPartitions=tasks).mapInArrow(read, columns)
+    tasks = min(len(files), 4 * spark.sparkContext.defaultParallelism)
+    return spark.range(len(files), numPartitions=tasks).mapInArrow(read, from_arrow_schema(schema))
 
 
 def only(schema: pa.Schema, *names: str) -> pa.Schema:
     return pa.schema([schema.field(name) for name in names])
+
+
+def split_by(rows: pa.Table, columns: list[str]) -> Iterator[tuple[tuple[Any, ...], pa.Table]]:
+    """The rows of each value of `columns`, in order of value. Within a value, rows keep their order."""
+    order = [(column, "ascending") for column in columns]
+    groups = rows.group_by(columns, use_threads=False).aggregate([([], "count_all")]).sort_by(order)
+    if len(groups) > 1:
+        rows = rows.sort_by(order)
+    start = 0
+    for group in groups.to_pylist():
+        yield tuple(group[column] for column in columns), rows.slice(start, group["count_all"])
+        start += group["count_all"]
+
+
+def by_day(rows: pa.Table) -> dict[SourceDay, pa.Table]:
+    return {(source, day): part for (source, day), part in split_by(rows, ["source", "day"])}
+
+
+def is_on_days(rows: pa.Table, days: Collection[SourceDay]) -> pa.ChunkedArray:
+    found = pa.chunked_array([pa.repeat(False, len(rows))])
+    for source, dates in days_by_source(days).items():
+        found = pc.or_(found, pc.and_(pc.equal(rows["source"], source), pc.is_in(rows["day"], pa.array(dates))))
+    return found

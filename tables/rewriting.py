@@ -1,67 +1,104 @@
-"""Edits stored rows in place, a file at a time on the executors, without a shuffle."""
+"""Works on stored files one at a time and without a shuffle: on the driver if they are small, else on executors."""
 
-from collections.abc import Callable
-from datetime import date
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
-from threadsift.schemas import with_columns
-from threadsift.spark import progress
-from threadsift.tables.delta import DataFile, Table
-from threadsift.tables.reading import scan_files
+from threadsift.tables.delta import Table
+from threadsift.tables.layout import DataFile, DayCounts, SourceDay, files_on, large_days, total_counts
+from threadsift.tables.reading import by_day, only, scan_files
 from threadsift.tables.runs import Run
-from threadsift.tables.scores import day_state
-from threadsift.tables.writing import write_files
+from threadsift.tables.writing import Count, count_days, write_files
 
+Piece = TypeVar("Piece")
 Result = TypeVar("Result")
+DRIVER_ROWS = 300_000  # The driver gets through these in less time than Spark takes to start.
 
 
-def map_files(
-    spark: SparkSession, table: Table, files: list[DataFile], work: Callable[[pa.Table], Result]
-) -> list[Result]:
-    """`work` on the rows of each file, in their order. No file is larger than the writer's buffer."""
-    schema, tasks = table.layout.schema, max(1, min(len(files), 8 * spark.sparkContext.defaultParallelism))
-    places = spark.sparkContext.parallelize(table.places(files), tasks)
-    return places.map(lambda place: work(pa.concat_tables(scan_files([place], schema)))).collect()
+@dataclass
+class Rewritten:
+    added: list[DataFile] = field(default_factory=list)
+    removed: list[DataFile] = field(default_factory=list)
+    days: set[SourceDay] = field(default_factory=set)  # Those whose rows changed.
+
+    def applied_to(self, files: Iterable[DataFile]) -> list[DataFile]:
+        gone = {file.path for file in self.removed}
+        return [file for file in files if file.path not in gone] + self.added
 
 
-def rewrite(
-    spark: SparkSession, table: Table, files: list[DataFile], edit: Callable[[pa.Table], pa.Table]
-) -> tuple[list[DataFile], list[DataFile]]:
-    """The files to add and to remove. One that `edit` leaves as it is stays."""
+def map_pieces(run: Run, pieces: Sequence[Piece], rows: int, work: Callable[[Piece], Result]) -> list[Result]:
+    """`work` on each piece of a job that reads `rows` in all."""
+    if not pieces or (rows <= DRIVER_ROWS and not run.settings.partitions):
+        return list(map(work, pieces))
+    context = run.spark.sparkContext
+    return context.parallelize(pieces, min(len(pieces), 8 * context.defaultParallelism)).map(work).collect()
+
+
+def map_files(run: Run, files: Sequence[DataFile], work: Callable[[DataFile], Result]) -> list[Result]:
+    return map_pieces(run, files, sum(file.rows for file in files), work)
+
+
+def rewrite(run: Run, table: Table, files: list[DataFile], edit: Callable[[pa.Table], pa.Table]) -> Rewritten:
+    """Apply `edit` to each batch of these files. A file that it leaves as it is stays."""
+    layout, large = table.layout, large_days(table.rows_by_day()) if table.layout.by_day else frozenset()
+
+    def edited(file: DataFile) -> Rewritten:
+        done = Rewritten()
+        for rows in scan_files(layout, [file]):
+            if not (after := edit(rows)).equals(rows):
+                done.removed = [file]
+                done.days |= _differing_days(rows, after) if layout.by_day else set()
+        done.added = write_files(map(edit, scan_files(layout, done.removed)), layout, large=large)
+        return done
+
+    return _joined(map_files(run, files, edited))
+
+
+def without_days(run: Run, table: Table, files: list[DataFile], days: Collection[SourceDay]) -> Rewritten:
+    """Take whole days out of these files. Only a file that shares them with other days is written again."""
+    layout, large, unwanted = table.layout, large_days(table.rows_by_day()), set(days)
+
+    def trimmed(file: DataFile) -> Rewritten:
+        batches = scan_files(layout, [file], only(layout.schema, "source", "day"))
+        held = set(file.counts) or {day for rows in batches for day in by_day(rows)}
+        if not held & unwanted:
+            return Rewritten()
+        return Rewritten(write_files(scan_files(layout, [file], days=held - unwanted), layout, large=large), [file])
+
+    touched = files_on(files, days)
+    whole = [file for file in touched if file.first_day == file.last_day or set() < file.counts.keys() <= unwanted]
+    paths = {file.path for file in whole}
+    shared = [file for file in touched if file.path not in paths]
+    return _joined([Rewritten(removed=whole), *map_files(run, shared, trimmed)])
+
+
+def replace_days(run: Run, table: Table, days: Collection[SourceDay], written: list[DataFile]) -> None:
+    """Commit `written` in place of all that the table holds on `days`."""
+    rest = without_days(run, table, table.files(), days)
+    table.swap(written + rest.added, rest.removed)
+
+
+def recount(run: Run, table: Table, files: list[DataFile], schema: pa.Schema, count: Count | None) -> DayCounts:
+    """Each day's counts over these files. `schema` has `source`, `day` and the columns that `count` needs."""
     layout = table.layout
 
-    def edited(rows: pa.Table) -> list[DataFile] | None:
-        after = edit(rows)
-        return None if after.equals(rows) else write_files([after], layout)
+    def counted(file: DataFile) -> DayCounts:
+        return total_counts(count_days(by_day(rows), count) for rows in scan_files(layout, [file], schema))
 
-    changes = [
-        (old, new) for old, new in zip(files, map_files(spark, table, files, edited), strict=True) if new is not None
-    ]
-    return [file for _, new in changes for file in new], [old for old, _ in changes]
+    return total_counts(map_files(run, files, counted))
 
 
-def drop_text(run: Run, before: date) -> None:
-    """Close the scored days before `before`. They keep their scores, and take no more rows."""
-    comments, scores = run.warehouse.table("comments"), run.warehouse.table("scores")
-    due = {
-        partition: files
-        for partition, files in comments.partitions().items()
-        if partition[1] < before
-        and not comments.day_notes(partition).get("text_dropped")
-        and day_state(comments, scores, partition) != "stale"
-    }
-    if not due:
-        return
+def _differing_days(before: pa.Table, after: pa.Table) -> set[SourceDay]:
+    kept = by_day(after)
+    return {day for day, rows in by_day(before).items() if day not in kept or not rows.equals(kept[day])}
 
-    def without_text(rows: pa.Table) -> pa.Table:
-        return with_columns(rows, {"text": pa.nulls(len(rows), pa.string())})
 
-    with run.timed("drop_text"), progress(run.spark, f"Dropping the text of {len(due):,} day(s)"):
-        swap = rewrite(run.spark, comments, [file for files in due.values() for file in files], without_text)
-    for partition in due:
-        comments.day_notes(partition)["text_dropped"] = True
-    comments.swap(*swap)
-    run.counts.update(days_closed=len(due))
+def _joined(parts: Iterable[Rewritten]) -> Rewritten:
+    whole = Rewritten()
+    for part in parts:
+        whole.added += part.added
+        whole.removed += part.removed
+        whole.days |= part.days
+    return whole

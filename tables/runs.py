@@ -6,7 +6,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from threadsift import __version__
-from threadsift.log import log
+from threadsift.log import log, naming_run
 from threadsift.schemas import RUNS
 from threadsift.settings import Settings
 from threadsift.spark import describe_failure, session
@@ -22,6 +22,46 @@ from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
 
 _RUN_TIME = "%Y%m%dT%H%M%S"
+
+
+@dataclass(slots=True)
+class RunCounts:
+    """What a run did. The first six have columns in `runs`, and the rest go into its `details`."""
+
+    records_in: int = 0
+    stored: int = 0
+    duplicates: int = 0
+    rejects: int = 0
+    scored: int = 0
+    flagged: int = 0
+    updated: int = 0
+    withdrawn: int = 0  # Stored rows that were taken out because their input was removed or read again.
+    inputs_unchanged: int = 0
+    days_changed: int = 0
+    without_text: int = 0
+    days_scored: int = 0
+    days_of_other_model: int = 0
+    days_analysed: int = 0
+    incidents: int | None = None  # In the whole table, if it was updated.
+    days_closed: int = 0
+    erased: int = 0
+    exported: int = 0
+    days_exported: int = 0
+    drawn: int = 0
+    tables_repaired: int = 0
+    rejected: Counter[str] = field(default_factory=Counter, metadata={"prefix": "rejected: "})
+    left_out: Counter[str] = field(default_factory=Counter, metadata={"prefix": "left out as "})
+    unread: Counter[str] = field(default_factory=Counter, metadata={"prefix": "unread: "})
+    votes: Counter[str] = field(default_factory=Counter, metadata={"prefix": "votes_"})
+    by_source: Counter[str] = field(default_factory=Counter, metadata={"prefix": ""})
+
+    def flattened(self) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        for one in fields(self):
+            value = getattr(self, one.name)
+            parts = {one.metadata["prefix"] + key: n for key, n in value.items()} if one.metadata else {one.name: value}
+            counts |= {name: count for name, count in parts.items() if count or name in RUNS.names}
+        return counts
 
 
 @dataclass
@@ -32,7 +72,8 @@ class Run:
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     run_id: str = ""
     model_id: str | None = None
-    counts: Counter[str] = field(default_factory=Counter)  # Those without a column of their own go to `details`.
+    scratch: str | None = None  # Where a local Spark spills.
+    counts: RunCounts = field(default_factory=RunCounts)
     timings: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -41,7 +82,7 @@ class Run:
     @property
     def spark(self) -> SparkSession:
         """Started on first use, so a run with nothing to do needs no JVM."""
-        return session(self.settings, self.warehouse.staging(self.run_id))
+        return session(self.settings, self.scratch)
 
     @contextmanager
     def timed(self, step: str) -> Iterator[None]:
@@ -50,18 +91,29 @@ class Run:
         self.timings[step] = round(self.timings.get(step, 0) + time.monotonic() - started, 2)
 
 
+@dataclass(frozen=True)
+class PastRun:
+    run_id: str
+    job: str
+    started_at: datetime
+    outcome: str
+    error: str | None
+    details: dict[str, int]
+
+
 @contextmanager
 def recorded(job: str, settings: Settings, warehouse: Warehouse) -> Iterator[Run]:
     run = Run(job, settings, warehouse)
-    try:
-        yield run
-    except BaseException as error:
+    with naming_run(run.run_id):
         try:
-            _record(run, "failed", describe_failure(error))
-        except Exception as second:  # A full disk fails both. The first failure is the one to report.
-            log.warning("The failure could not be recorded in `runs`: %s", second)
-        raise
-    _record(run, "done", None)
+            yield run
+        except BaseException as error:
+            try:
+                _record(run, "failed", describe_failure(error))
+            except Exception as second:  # A full disk fails both. The first failure is the one to report.
+                log.warning("The failure could not be recorded in `runs`: %s", second)
+            raise
+        _record(run, "done", None)
 
 
 def started_at(run_id: str) -> datetime:
@@ -74,16 +126,17 @@ def record_killed(warehouse: Warehouse, run_id: str) -> None:
     _append(warehouse, row | {"outcome": "killed", "error": "It stopped without leaving a record.", "details": "{}"})
 
 
-def past_runs(warehouse: Warehouse) -> list[dict[str, Any]]:
-    """Oldest first, with `details` parsed."""
-    columns = ["run_id", "job", "started_at", "outcome", "error", "details"]
+def past_runs(warehouse: Warehouse) -> list[PastRun]:
+    """Oldest first."""
+    columns = [column.name for column in fields(PastRun)]
     runs = warehouse.table("runs").dataset().to_table(columns).sort_by("started_at").to_pylist()
-    return [run | {"details": json.loads(run["details"])} for run in runs]
+    return [PastRun(**run | {"details": json.loads(run["details"])}) for run in runs]
 
 
 def _record(run: Run, outcome: str, error: str | None) -> None:
+    counts = run.counts.flattened()
     row = {
-        **{column.name: run.counts[column.name] for column in RUNS if column.type == pa.int64()},
+        **counts,
         "run_id": run.run_id,
         "job": run.job,
         "started_at": run.started_at,
@@ -91,9 +144,9 @@ def _record(run: Run, outcome: str, error: str | None) -> None:
         "outcome": outcome,
         "error": error,
         "model_id": run.model_id,
-        "details": json.dumps({name: count for name, count in run.counts.items() if name not in RUNS.names}),
+        "details": json.dumps({name: count for name, count in counts.items() if name not in RUNS.names}),
         "timings": json.dumps(run.timings),
-        # Spark properties can hold credentials, and sources the names of people.
+        # Spark properties and alerts' addresses can hold credentials, and sources the names of people.
         "settings": run.settings.model_dump_json(exclude={"spark", "sources", "export", "alerts"}),
         "version": __version__,
     }

@@ -1,26 +1,27 @@
-"""Which days of `scores` are out of date, the comments that scoring them needs, and the commit of the result.
-
-The notes of `scores` say what each day was made from, and hold its counts.
-"""
+"""Which days of `scores` are out of date, the comments that scoring them needs, and the commit of the result."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from threadsift.settings import Days
-from threadsift.tables.delta import DataFile, Partition, Table
-from threadsift.tables.reading import read_files
+from threadsift.schemas import SCORES, unread_language
+from threadsift.tables.delta import Table
+from threadsift.tables.layout import ROWS, DataFile, SourceDay, files_on, total_counts
+from threadsift.tables.lineage import Change, MadeFrom, Slice, new_revision, outdated
+from threadsift.tables.reading import only, read_files
+from threadsift.tables.rewriting import Rewritten, recount, replace_days
+from threadsift.tables.runs import Run
 
-ROWS_IN_COMMIT = 25_000_000  # A long backfill that is stopped loses at most this much work.
 BROADCAST_THREADS = 3_000_000
-TALLY = ["scored", "flagged", "score"]
-State = Literal["current", "other_model", "stale"]
+COUNTED = only(SCORES, "source", "day", "score", "flagged", "language", "stage")
+_UNREAD = "unread "
 
 
 @dataclass(frozen=True)
@@ -28,63 +29,42 @@ class Scorer:
     """What scores depend on, apart from comments."""
 
     model_id: str
-    threshold: float
+    thresholds: dict[str, float]
     horizon: range  # The days that a day's scores look at, as offsets.
 
-
-@dataclass(frozen=True)
-class Plan:
-    files: list[DataFile]  # The comments to score.
-    context: list[DataFile]  # Other days within their horizons.
-
     @property
-    def days(self) -> set[Partition]:
-        return {file.partition for file in self.files}
+    def settings(self) -> dict[str, Any]:
+        return {"model_id": self.model_id, "thresholds": self.thresholds, "looks_ahead": max(self.horizon) > 0}
 
 
-def day_state(comments: Table, scores: Table, partition: Partition, scorer: Scorer | None = None) -> State:
-    """A day whose text has been dropped keeps the scores that it has, for good."""
-    now, then = comments.day_notes(partition), scores.day_notes(partition)
-    if now.get("text_dropped"):
-        return "current"
-    if not then or any(now.get(stamp) != seen for stamp, seen in then["made_from"].items()):
-        return "stale"
-    is_same = not scorer or (then["model_id"], then["threshold"]) == (scorer.model_id, scorer.threshold)
-    return "current" if is_same else "other_model"
+def outdated_scores(comments: Table, scores: Table, scorer: Scorer | None = None) -> dict[SourceDay, Change]:
+    """Without a `scorer`, any model counts as the right one. A closed day keeps the scores that it has, for good."""
+    lineage, days, present = scores.lineage, comments.days, {}
+    settings = lineage.settings_key(scorer.settings) if scorer else None
+    for day, found in days.items():
+        then = (lineage.get(day) or Slice()).made_from or MadeFrom(())
+        present[day] = MadeFrom(_inputs(found, lineage.settings_of(day)), settings or then.settings)
+    return {day: why for day, why in outdated(lineage, present).items() if day not in days or not days[day].closed}
 
 
-def plan_scoring(comments: Table, scores: Table, days: Days, scorer: Scorer, states: set[State]) -> Iterator[Plan]:
-    """The days in one of `states`, in as few pieces as `ROWS_IN_COMMIT` allows."""
-    stored = comments.partitions()
-
-    def plan(chosen: set[Partition]) -> Plan:
-        near = {(source, day + timedelta(offset)) for source, day in chosen for offset in scorer.horizon}
-        return Plan(
-            *([file for key in keys for file in stored[key]] for keys in (chosen, near & stored.keys() - chosen))
-        )
-
-    piece, rows = set(), 0
-    for partition in sorted(stored):
-        if partition[1] in days and day_state(comments, scores, partition, scorer) in states:
-            piece.add(partition)
-            rows += sum(file.rows for file in stored[partition])
-        if rows >= ROWS_IN_COMMIT:
-            yield plan(piece)
-            piece, rows = set(), 0
-    if piece:
-        yield plan(piece)
+def _inputs(comments: Slice, settings: dict[str, Any]) -> tuple[str, ...]:
+    return (comments.revision, comments.next_day) if settings.get("looks_ahead") else (comments.revision,)
 
 
-def read_for_scoring(spark: SparkSession, comments: Table, plan: Plan, columns: pa.Schema) -> DataFrame:
-    """The planned days, marked `wanted`, and the rest of their threads within the horizon."""
-    wanted = read_files(spark, comments.places(plan.files), columns).withColumn("wanted", F.lit(True))
-    if not plan.context:
+def read_for_scoring(
+    spark: SparkSession, comments: Table, days: set[SourceDay], horizon: range, columns: pa.Schema
+) -> DataFrame:
+    """The rows of `days`, marked `wanted`, and the rest of their threads within the horizon."""
+    layout, files = comments.layout, comments.files()
+    wanted = read_files(spark, layout, files, columns, days).withColumn("wanted", F.lit(True))
+    context = {(source, day + timedelta(offset)) for source, day in days for offset in horizon}
+    if not (context := context & comments.days.keys() - days):
         return wanted
     of_context = pa.schema(column for column in columns if column.name not in ("community", "status"))
-    near = read_files(spark, comments.places(plan.context), of_context).withColumn("wanted", F.lit(False))
+    near = read_files(spark, layout, files, of_context, context).withColumn("wanted", F.lit(False))
     # A collision of hashes only lets through a thread that nobody needs.
     threads = wanted.select(F.xxhash64("thread_id").alias("thread_hash")).distinct()
-    if sum(file.rows for file in plan.files) <= BROADCAST_THREADS or _threads_in(wanted) <= BROADCAST_THREADS:
+    if comments.rows_by_day(days).total() <= BROADCAST_THREADS or _threads_in(wanted) <= BROADCAST_THREADS:
         threads = F.broadcast(threads)  # Left to itself, Spark would shuffle the whole week to join it.
     going_on = near.join(threads, F.xxhash64("thread_id") == F.col("thread_hash"), "left_semi")
     return wanted.unionByName(going_on, allowMissingColumns=True)
@@ -94,16 +74,45 @@ def _threads_in(rows: DataFrame) -> int:
     return int(rows.select(F.approx_count_distinct("thread_id")).collect()[0][0])
 
 
-def commit_scores(comments: Table, scores: Table, written: list[DataFile], scorer: Scorer, run_id: str) -> None:
-    """Replace the written days, and drop any whose comments have all moved or gone."""
-    totals: dict[Partition, Counter[str]] = {file.partition: Counter() for file in written}
-    for file in written:
-        totals[file.partition].update(file.tally)
-    stamps = ["revision", "next_day"] if max(scorer.horizon) > 0 else ["revision"]
-    for partition, total in totals.items():
-        made_from = {stamp: comments.day_notes(partition).get(stamp) for stamp in stamps}
-        scores.day_notes(partition).update(
-            total, made_from=made_from, model_id=scorer.model_id, threshold=scorer.threshold, run_id=run_id
-        )
-    stored = comments.partitions()
-    scores.swap(written, [file for file in scores.files() if file.partition in totals or file.partition not in stored])
+def count_scores(rows: pa.Table) -> Counter[str]:
+    unread = unread_language(rows).drop_null().value_counts().to_pylist()
+    sums = {name: pc.sum(rows[name]).as_py() or 0 for name in ("score", "flagged")}
+    languages = {_UNREAD + found["values"]: found["counts"] for found in unread}
+    return Counter({"scored": len(rows) - rows["score"].null_count, **sums, **languages})
+
+
+def scores_slice(counts: Counter[str], made_from: MadeFrom | None) -> Slice:
+    unread = {name.removeprefix(_UNREAD): count for name, count in counts.items() if name.startswith(_UNREAD)}
+    found = Slice(new_revision(), made_from, counts[ROWS], unread=unread)
+    found.scored, found.flagged, found.score_sum = counts["scored"], counts["flagged"], counts["score"]
+    return found
+
+
+def commit_scores(run: Run, comments: Table, scores: Table, written: list[DataFile], scorer: Scorer) -> list[Slice]:
+    """Replace the written days. The files must have been counted with `count_scores`."""
+    settings, stored = scores.lineage.settings_key(scorer.settings), comments.days
+    slices = {
+        day: scores_slice(counts, MadeFrom(_inputs(stored[day], scorer.settings), settings))
+        for day, counts in total_counts(file.counts for file in written).items()
+    }
+    for day, found in slices.items():
+        scores.lineage.set(day, found)
+    replace_days(run, scores, slices, written)
+    return list(slices.values())
+
+
+def drop_days(run: Run, table: Table, days: Collection[SourceDay]) -> None:
+    if days:
+        for day in days:
+            table.lineage.set(day, None)
+        replace_days(run, table, days, [])
+
+
+def commit_edited_scores(run: Run, scores: Table, edited: Rewritten) -> None:
+    """The edited days get new counts and revisions, so that what follows from them is made again."""
+    files = files_on(edited.applied_to(scores.files()), edited.days)
+    counts, before = recount(run, scores, files, COUNTED, count_scores), scores.days
+    for day in edited.days:
+        scores.lineage.set(day, scores_slice(counts[day], before[day].made_from) if day in counts else None)
+    if edited.removed:
+        scores.swap(edited.added, edited.removed)

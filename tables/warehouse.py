@@ -1,5 +1,6 @@
 """The folder that holds the tables, its format version and its secret key."""
 
+import hmac
 import json
 import os
 import secrets
@@ -8,26 +9,39 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from threadsift import schemas, storage
 from threadsift.errors import ThreadsiftError
-from threadsift.tables.delta import Layout, Table
+from threadsift.tables.delta import AbsentTable, Table
+from threadsift.tables.layout import Layout
 
-FORMAT = 1
-BY_DAY = ("source", "day")
+FORMAT = 2
+# Each table's columns, and the one that it is partitioned by.
 TABLES = {
-    "comments": (schemas.COMMENTS, BY_DAY),
-    "scores": (schemas.SCORES, BY_DAY),
-    "attacks": (schemas.ATTACKS, BY_DAY),
-    "incidents": (schemas.INCIDENTS, BY_DAY),
-    "daily_rates": (schemas.DAILY_RATES, BY_DAY),
-    "rejects": (schemas.REJECTS, ("file_id",)),
-    "batches": (schemas.BATCHES, ()),
-    "samples": (schemas.SAMPLES, ()),
-    "labels": (schemas.LABELS, ()),
-    "alerts": (schemas.ALERTS, ()),
-    "forgotten": (schemas.FORGOTTEN, ()),
-    "runs": (schemas.RUNS, ()),
+    "comments": (schemas.COMMENTS, "source"),
+    "scores": (schemas.SCORES, "source"),
+    "attacks": (schemas.ATTACKS, "source"),
+    "incidents": (schemas.INCIDENTS, "source"),
+    "daily_rates": (schemas.DAILY_RATES, "source"),
+    "rejects": (schemas.REJECTS, "file_id"),
+    "input_rows": (schemas.INPUT_ROWS, "input_id"),
+    "batches": (schemas.BATCHES, None),
+    "samples": (schemas.SAMPLES, None),
+    "labels": (schemas.LABELS, None),
+    "alerts": (schemas.ALERTS, None),
+    "forgotten": (schemas.FORGOTTEN, None),
+    "runs": (schemas.RUNS, None),
 }
+NEW_IN_FORMAT_2 = {"input_rows", "alerts"}
+
+
+class Manifest(msgspec.Struct, omit_defaults=True):
+    """`warehouse.json`."""
+
+    format: int
+    key_check: str | None = None  # Tells the right key from any other, and gives nothing of it away.
+    migrating: bool = False  # Some tables may still have format 1.
 
 
 @dataclass(frozen=True)
@@ -35,10 +49,13 @@ class Warehouse:
     root: str
 
     def layout(self, name: str) -> Layout:
-        return Layout(f"{self.root}/{name}", *TABLES[name])
+        return Layout(self.root, name, *TABLES[name])
 
     def table(self, name: str) -> Table:
-        return Table(self.layout(name))
+        layout = self.layout(name)
+        if name in NEW_IN_FORMAT_2 and self.needs_migration and not Table.exists(layout):
+            return AbsentTable(layout)
+        return Table(layout)
 
     def staging(self, run_id: str = "") -> str:
         """A run's scratch folder, or the folder of them all."""
@@ -48,12 +65,52 @@ class Warehouse:
         """A folder in which a source keeps what it has fetched and how far it has come."""
         return f"{self.root}/sources/{name}".removesuffix("/")
 
+    def source_names(self) -> list[str]:
+        return sorted(name for name, info in storage.list_below(self.source_state()) if not info.is_file)
+
+    def export_lineage(self, destination_id: str) -> str:
+        return f"{self.root}/lineage/exports/{destination_id}.json"
+
+    @property
+    def manifest(self) -> Manifest:
+        place = f"{self.root}/warehouse.json"
+        try:
+            return msgspec.json.decode(storage.read_bytes(place), type=Manifest)
+        except msgspec.DecodeError as error:
+            raise ThreadsiftError(f"{place} is damaged ({error}). Restore it from a backup.") from error
+
+    def save_manifest(self, manifest: Manifest) -> None:
+        storage.write_bytes(f"{self.root}/warehouse.json", msgspec.json.encode(manifest))
+
+    @property
+    def needs_migration(self) -> bool:
+        manifest = self.manifest
+        return manifest.format < FORMAT or manifest.migrating
+
     def key(self) -> bytes:
-        """What names are hashed with. It is never replaced, since a new one would split each person in two."""
-        place = f"{self.root}/secret.key"
-        if not storage.exists(place):
-            raise ThreadsiftError(f"{place} is missing. Restore it: author keys cannot be continued without it.")
-        return bytes.fromhex(storage.read_bytes(place).decode())
+        """What names are hashed with. Under another, each person would be two, and the forgotten would come back."""
+        key = _read_key(self.root)
+        if self.manifest.key_check not in (None, key_check(key)):
+            raise wrong_key(self.root)
+        return key
+
+
+def key_check(key: bytes) -> str:
+    return hmac.new(key, b"threadsift key check", "sha256").hexdigest()[:16]
+
+
+def wrong_key(root: str) -> ThreadsiftError:
+    return ThreadsiftError(f"{root}/secret.key is not the key that this warehouse was made with. Restore that one.")
+
+
+def _read_key(root: str) -> bytes:
+    place = f"{root}/secret.key"
+    if not storage.exists(place):
+        raise ThreadsiftError(f"{place} is missing. Restore it: author keys cannot be continued without it.")
+    with suppress(ValueError):
+        if len(key := bytes.fromhex(storage.read_bytes(place).decode())) == 16:
+            return key
+    raise wrong_key(root)
 
 
 def open_warehouse(root: str, create: bool = False) -> Warehouse:
@@ -62,12 +119,14 @@ def open_warehouse(root: str, create: bool = False) -> Warehouse:
         if not create:
             raise ThreadsiftError(f"No warehouse at {root}. Make one with `threadsift run FILE... --warehouse DIR`.")
         _check_unused(root)
+        if Table.exists(warehouse.layout("comments")) and Table(warehouse.layout("comments")).delta.version():
+            raise ThreadsiftError(f'{manifest} is missing. Restore it, or write {{"format": 1}} into it.')
         _write_once(f"{root}/secret.key", secrets.token_hex(16), mode=0o600)
         for name in TABLES:
             Table.create(warehouse.layout(name))
         # Written last, so that a creation that was cut short is finished by the next run.
-        _write_once(manifest, json.dumps({"format": FORMAT}), mode=0o644)
-    if (found := json.loads(storage.read_bytes(manifest))["format"]) > FORMAT:
+        _write_once(manifest, json.dumps({"format": FORMAT, "key_check": key_check(_read_key(root))}), mode=0o644)
+    if (found := warehouse.manifest.format) > FORMAT:
         raise ThreadsiftError(f"{root} has warehouse format {found}, and this threadsift reads {FORMAT}. Upgrade it.")
     return warehouse
 
@@ -75,7 +134,7 @@ def open_warehouse(root: str, create: bool = False) -> Warehouse:
 def _check_unused(root: str) -> None:
     """Upkeep deletes what no table lists, so we must not move in on somebody's own files."""
     found = {name for name, _ in storage.list_below(root)}
-    if "secret.key" not in found and (taken := found & {*TABLES, "staging", "sources", "exports"}):
+    if "secret.key" not in found and (taken := found & {*TABLES, "staging", "sources", "lineage"}):
         raise ThreadsiftError(f"{root} is no warehouse, and already holds {min(taken)}. Give --warehouse a new folder.")
 
 

@@ -1,47 +1,48 @@
 """Writes Parquet files into a table's folder, where no reader sees them until they are committed.
 
-Executors write with PyArrow: rows need not go back to the JVM, and no file is renamed afterwards. Each file holds
-its partition columns too, so that it can be read by name alone.
+Executors write with PyArrow: rows need not go back to the JVM, and no file is renamed afterwards.
 """
 
 import pickle
+import re
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 
 from threadsift import storage
 from threadsift.schemas import conform
-from threadsift.tables.delta import DataFile, Layout, Partition
-from threadsift.tables.reading import gathered
+from threadsift.tables.layout import LARGE_DAY, ROWS, DataFile, DayCounts, Layout, SourceDay
+from threadsift.tables.reading import by_day, gathered, split_by
 
 Written = TypeVar("Written")
+Count = Callable[[pa.Table], Counter[str]]  # Of some rows of one day.
 BUFFER_BYTES = 96 * 2**20
+OUR_FILE = re.compile(r"(.*/)?[0-9a-f]{32}\.parquet")
 _REPETITIVE = [
-    "source",
-    "thread_id",
-    "kind",
-    "community",
-    "day",
-    "status",
-    "context_status",
-    "stage",
-    "model_id",
-    "run_id",
+    *("source", "thread_id", "kind", "community", "day", "status", "language"),
+    *("context_status", "stage", "model_id", "run_id", "input_id", "reading_id"),
 ]
 
 
-def write_files(batches: Iterable[pa.Table], layout: Layout, tally: Sequence[str] = ()) -> list[DataFile]:
-    """The `tally` columns are summed for each file."""
-    return [
-        _write(rows, layout, partition, tally)
-        for buffered in gathered(batches, BUFFER_BYTES, lambda batch: batch.nbytes)
-        for partition, rows in _by_partition(buffered, layout.partition_by)
-    ]
+def write_files(
+    batches: Iterable[pa.Table], layout: Layout, count: Count | None = None, large: Collection[SourceDay] = ()
+) -> list[DataFile]:
+    """Small days share files. `large` names the days that must not, however few of their rows are among these."""
+    written = []
+    for rows in gathered(batches, BUFFER_BYTES, lambda batch: batch.nbytes):
+        if layout.by_day:
+            written += [_write_days(days, layout, count) for days in _packed(by_day(rows), large)]
+        elif column := layout.partition_by:
+            written += [_write(part, layout, {column: value}) for (value,), part in split_by(rows, [column])]
+        else:
+            written.append(_write(rows, layout, {}))
+    return written
 
 
 def write_frame(frame: DataFrame, write: Callable[[Iterator[pa.Table]], list[Written]]) -> list[Written]:
@@ -54,31 +55,43 @@ def write_frame(frame: DataFrame, write: Callable[[Iterator[pa.Table]], list[Wri
     return [file for row in frame.mapInArrow(task, "files binary").collect() for file in pickle.loads(row.files)]
 
 
-def _by_partition(rows: pa.Table, columns: Sequence[str]) -> Iterator[tuple[Partition, pa.Table]]:
-    if not columns:
-        yield (), rows
-        return
-    order = [(column, "ascending") for column in columns]
-    groups = rows.group_by(list(columns), use_threads=False).aggregate([([], "count_all")]).sort_by(order)
-    if len(groups) > 1:
-        rows = rows.sort_by(order)
-    start = 0
-    for group in groups.to_pylist():
-        yield tuple(group[column] for column in columns), rows.slice(start, group["count_all"])
-        start += group["count_all"]
+def count_days(days: dict[SourceDay, pa.Table], count: Count | None) -> DayCounts:
+    return {day: Counter({ROWS: len(rows), **(count(rows) if count else {})}) for day, rows in days.items()}
 
 
-def _write(rows: pa.Table, layout: Layout, partition: Partition, tally: Sequence[str]) -> DataFile:
-    folders = "".join(f"{column}={value}/" for column, value in zip(layout.partition_by, partition, strict=True))
-    path = f"{folders}{uuid.uuid4().hex}.parquet"
+def new_path(partition: dict[str, str]) -> str:
+    return "".join(f"{column}={value}/" for column, value in partition.items()) + f"{uuid.uuid4().hex}.parquet"
+
+
+def _packed(days: dict[SourceDay, pa.Table], large: Collection[SourceDay]) -> Iterator[dict[SourceDay, pa.Table]]:
+    """The days of each file: consecutive ones of one source."""
+    held: dict[SourceDay, pa.Table] = {}
+    size = 0
+    for day, rows in days.items():
+        weight = LARGE_DAY if day in large else len(rows)
+        if held and (size + weight > LARGE_DAY or day[0] != next(iter(held))[0]):
+            yield held
+            held, size = {}, 0
+        held[day] = rows
+        size += weight
+    yield held
+
+
+def _write_days(days: dict[SourceDay, pa.Table], layout: Layout, count: Count | None) -> DataFile:
+    (source, first), (_, last) = min(days), max(days)
+    file = _write(pa.concat_tables(days.values()), layout, {"source": source})
+    return replace(file, first_day=first, last_day=last, counts=count_days(days, count))
+
+
+def _write(rows: pa.Table, layout: Layout, partition: dict[str, str]) -> DataFile:
+    path = new_path(partition)
     with storage.create(f"{layout.place}/{path}") as sink:
         pq.write_table(
             conform(rows, layout.schema),
             sink,
             row_group_size=100_000,
             use_dictionary=_REPETITIVE,
-            write_statistics=["created_at", "score", "flagged"],
+            write_statistics=["day", "created_at", "score", "flagged"],
             store_schema=False,
         )
-        size = sink.tell()
-    return DataFile(path, partition, len(rows), size, {name: pc.sum(rows[name]).as_py() or 0 for name in tally})
+        return DataFile(path, len(rows), sink.tell(), partition)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from threadsift.model_output import CATEGORIES, MODEL_OUTPUT
 
@@ -93,6 +94,9 @@ REJECTS = pa.schema(
     ]
 )
 
+# The comments that each reading of an input gave.
+INPUT_ROWS = pa.schema([(name, pa.string()) for name in ("input_id", "reading_id", "source", "comment_id")])
+
 RUNS = pa.schema(
     [
         ("run_id", pa.string()),
@@ -181,6 +185,11 @@ LABELLED = pa.schema(
         ("language", pa.string()),
     ]
 )
+
+
+def unread_language(scores: pa.Table) -> pa.ChunkedArray:
+    """The language of each row that has no score because the model does not read it, and NULL for the others."""
+    return pc.if_else(pc.equal(scores["stage"], "unread"), scores["language"].fill_null("unknown"), None)
 
 
 def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:

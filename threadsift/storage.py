@@ -71,6 +71,16 @@ def write_bytes(place: str, content: bytes) -> None:
         Path(draft).replace(place)
 
 
+def copy_file(place: str, to: str) -> None:
+    """For a file that will not change. A local copy is a hard link where the file system has them."""
+    if not is_remote(place):
+        Path(to).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):
+            return Path(to).hardlink_to(place)
+    filesystem, path = locate(place)
+    filesystem.copy_file(path, locate(to)[1])
+
+
 def list_files(folder: str) -> list[str]:
     """The finished files directly in a folder, in order of name."""
     return sorted(f"{folder}/{name}" for name, info in list_below(folder) if info.is_file and info.extension != "draft")

@@ -1,11 +1,15 @@
 """Who wrote a comment and whom it attacks, as the keyed hashes that stand in for names outside `comments`."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.analysis.incidents.targets import aim_of
 from threadsift.features.siphash import siphash
+
+_PREFIXED = r"^(?:@|/?[uU]/)+(.)"
 
 
 def keyed(strings: pa.Array | pa.ChunkedArray, key: bytes) -> pa.Array:
@@ -16,8 +20,24 @@ def keyed(strings: pa.Array | pa.ChunkedArray, key: bytes) -> pa.Array:
     return pc.if_else(np.array(pc.is_valid(strings), bool), spelled, None)
 
 
+def bare_names(names: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Without the `@` or `u/` that some tools store before a name."""
+    has_prefix = pc.any(pc.match_substring_regex(names, _PREFIXED)).as_py()  # Seldom, and matching is much quicker.
+    return pc.replace_substring_regex(names, _PREFIXED, r"\1") if has_prefix else names
+
+
+def bare_name(name: str) -> str:
+    return re.sub(_PREFIXED, r"\1", name)
+
+
 def person_keys(sources: pa.Array | pa.ChunkedArray | str, names: pa.Array | pa.ChunkedArray, key: bytes) -> pa.Array:
-    """Letter case doesn't count, and a name on two sources is two people."""
+    """`@Name`, `u/name` and `name` are one person, and a name on two sources is two."""
+    return keys_as_spelled(sources, bare_names(names), key)
+
+
+def keys_as_spelled(
+    sources: pa.Array | pa.ChunkedArray | str, names: pa.Array | pa.ChunkedArray, key: bytes
+) -> pa.Array:
     return keyed(pc.binary_join_element_wise(sources, pc.utf8_lower(names), ":"), key)
 
 
@@ -59,4 +79,4 @@ def _target(
 
 
 def _is_same(name: str | None, other: str | None) -> bool:
-    return name is not None and other is not None and name.lower() == other.lower()
+    return name is not None and other is not None and bare_name(name).lower() == bare_name(other).lower()

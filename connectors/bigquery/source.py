@@ -1,24 +1,23 @@
-"""Reddit from BigQuery. A table is read through the Storage API, and a view or wildcard through a query's result."""
+"""Comments from BigQuery. A table is read through the Storage API, and a view or wildcard through a query's result."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from datetime import date, timedelta
-from pathlib import PurePosixPath
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Self
 
 from google.cloud import bigquery
 from google.cloud.bigquery_storage_v1.types import ReadSession
 from pydantic import Field, model_validator
 
-from threadsift import storage
 from threadsift.connectors.bigquery import tables as fields
 from threadsift.connectors.bigquery.client import LIMITS, explained, finish, rest_client, temporary_table
 from threadsift.connectors.bigquery.filters import Selection
 from threadsift.connectors.bigquery.settings import DatasetName, Service, TablePattern, size
-from threadsift.connectors.bigquery.streams import Stream, open_session
+from threadsift.connectors.bigquery.streams import RowReader, Stream, open_session
 from threadsift.connectors.bigquery.tables import find_columns, find_tables
-from threadsift.connectors.records import Request, Source, Unit
+from threadsift.connectors.records import Input, Request, Source, Unit
+from threadsift.connectors.state import load_state, save_state
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 from threadsift.settings import Days, fingerprint
@@ -34,7 +33,7 @@ class Read:
     selection: Selection
     bytes: int
     session: ReadSession | None  # None if it takes a query.
-    receipt: str | None
+    input: Input
 
 
 class BigQuery(Source, Service):
@@ -71,8 +70,9 @@ class BigQuery(Source, Service):
     def _by_score(self) -> bool:
         return self.min_score is not None or self.max_score is not None
 
-    def days_since(self, delivered: date) -> Days:
-        return Days(first=delivered - timedelta(self.late_days))
+    def row_reader(self) -> RowReader:
+        """Given by the subclass, which knows the site whose comments the tables hold."""
+        raise NotImplementedError
 
     def estimate(self, request: Request) -> str:
         with self._client() as client:
@@ -103,27 +103,43 @@ class BigQuery(Source, Service):
                 units += self._streams(request, read, session)
                 if not session.streams:
                     log.info("No row of %s passes the filters", name)
-                    _leave_receipt(request, read.receipt)
+                    request.empty.append(read.input)
         return units
 
     def stored(self, request: Request, units: list[Unit]) -> None:
-        for receipt in {unit.receipt for unit in units if isinstance(unit, Stream)}:
-            _leave_receipt(request, receipt)
+        """Only a night that leaves no gap moves a table's place: a run by hand may have fetched some other year."""
+        if not request.catch_up:
+            return
+        state, today = load_state(request.state), datetime.now(UTC).date()
+        for read in {*(unit.input for unit in units), *request.empty}:
+            first, reached = read.days and read.days.first, state.reached.get(read.name)
+            known = [day for day in (reached, first, request.newest.get(read.name)) if day]
+            if known and not (first and reached and first > reached):
+                state.reached[read.name] = min(max(known), today)
+        save_state(request.state, state)
+
+    def _days_of(self, table: str, request: Request) -> Days:
+        """A night goes on from the newest day that the table has delivered, however long ago that is."""
+        reached = load_state(request.state).reached
+        if not (request.catch_up and request.days == Days() and reached):
+            return request.days
+        return Days(first=reached.get(table, min(reached.values())) - timedelta(self.late_days))
 
     def _reads(self, client: bigquery.Client, request: Request) -> list[Read]:
         """What is left to read. Asking about tables, dry runs and opening sessions are all free."""
-        reads, receipts = [], [PurePosixPath(place).name for place in storage.list_files(f"{request.state}/read")]
-        for selection in self._selections(client, request.days):
-            name, receipt = selection.tables.name, self._receipt(selection)
-            if receipt and any(_covers(earlier, receipt) for earlier in receipts):
+        reads = []
+        for selection in self._selections(client, request):
+            name, read = selection.tables.name, self._input(selection)
+            if request.is_stored(read):
                 log.info("Passing over %s: it is unchanged since these days were stored", name)
                 request.counts["tables_unchanged"] += 1
                 continue
             with self._explained(name):
-                reads.append(Read(selection, *self._price(client, selection), receipt))
+                reads.append(Read(selection, *self._price(client, selection), read))
         return reads
 
-    def _selections(self, client: bigquery.Client, days: Days) -> Iterator[Selection]:
+    def _selections(self, client: bigquery.Client, request: Request) -> Iterator[Selection]:
+        days = self._days_of(self.table, request)
         with self._explained(self.table):
             tables = find_tables(client, self.table, days)
         comments = None
@@ -134,6 +150,7 @@ class BigQuery(Source, Service):
         else:
             log.warning("No table of %s is named for these days", self.table)
         for name in self.post_tables:
+            days = self._days_of(name, request)
             with self._explained(name):
                 tables = find_tables(client, name, days)
             if tables.members and (comments or not self._by_score):
@@ -178,21 +195,19 @@ class BigQuery(Source, Service):
         return job.destination, job.total_bytes_billed or 0
 
     def _streams(self, request: Request, read: Read, session: ReadSession) -> Iterator[Stream]:
-        days, schema = request.days, session.arrow_schema.serialized_schema
+        days, schema = read.selection.days, session.arrow_schema.serialized_schema
         span = "".join(f" {word} {day}" for word, day in (("from", days.first), ("to", days.last)) if day)
         service = Service(project=self.project, emulator=self.emulator)
         for number, stream in enumerate(session.streams, 1):
             origin = f"{read.selection.tables.name}{span} (stream {number} of source {request.name})"
-            yield Stream(origin, service, stream.name, schema, read.selection.names, read.receipt)
+            yield Stream(origin, service, stream.name, schema, read.selection.names, read.input, self.row_reader())
 
-    def _receipt(self, selection: Selection) -> str | None:
-        """A file name that tells what was read from which state of the tables, and for which days."""
+    def _input(self, selection: Selection) -> Input:
+        """Other filters ask for further rows, so they count as a version. Other columns correct the rows."""
         versions = [part.tables.version for part in (selection, selection.threads_of) if part]
-        if None in versions:
-            return None
-        filters, days = (sorted(self.communities), self.min_score, self.max_score, self.columns), selection.days
-        what = fingerprint(selection.tables.name, versions, selection.names, filters)
-        return f"{what}_{days.first or date.min}_{days.last or date.max}"
+        filters = sorted(self.communities), self.min_score, self.max_score, self.columns
+        version = None if None in versions else fingerprint(selection.tables.name, versions, selection.names, filters)
+        return Input(selection.tables.name, version, fingerprint(self.columns, self.post_columns), selection.days)
 
     @contextmanager
     def _client(self) -> Iterator[bigquery.Client]:
@@ -213,13 +228,3 @@ class BigQuery(Source, Service):
 
 def _route(read: Read) -> str:
     return "by a query" if read.session is None else f"in {len(read.session.streams):,} Storage stream(s)"
-
-
-def _covers(earlier: str, receipt: str) -> bool:
-    (was, *span), (what, first, last) = earlier.split("_"), receipt.split("_")
-    return was == what and span[0] <= first and last <= span[1]
-
-
-def _leave_receipt(request: Request, receipt: str | None) -> None:
-    if receipt:
-        storage.write_bytes(f"{request.state}/read/{receipt}", b"")

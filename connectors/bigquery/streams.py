@@ -1,11 +1,10 @@
 """The Storage Read API: the driver opens a session, and each of its streams is read on an executor."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 from google.api_core import exceptions
@@ -15,8 +14,7 @@ from google.cloud.bigquery_storage_v1 import types
 
 from threadsift.connectors.bigquery.client import LIMITS, explained, storage_client
 from threadsift.connectors.bigquery.settings import Service
-from threadsift.connectors.records import MICROS, Comment, Reject, Unusable
-from threadsift.connectors.reddit import dumps as reddit
+from threadsift.connectors.records import MICROS, Comment, Input, Reject, Unusable
 
 # The pauses before each further try of a stream that gives no rows. Any progress starts them afresh.
 PAUSES: tuple[float, ...] = (1, 2, 4, 8, 16)
@@ -24,6 +22,8 @@ PAUSES: tuple[float, ...] = (1, 2, 4, 8, 16)
 CALL_SECONDS: float = 300
 LONGEST_PAUSE = 120
 ROWS_AT_ONCE = 10_000  # One reply can hold 128 MB, and several times that as Python objects.
+
+RowReader = Callable[[dict[str, Any]], Comment]  # From the fields of a row. Raises Unusable.
 
 _TRANSIENT = (exceptions.ServiceUnavailable, exceptions.Unknown, exceptions.DeadlineExceeded)
 
@@ -55,12 +55,8 @@ class Stream:
     name: str
     schema: bytes
     columns: dict[str, str]  # By field.
-    receipt: str | None  # To be left in the source's folder once the rows are stored.
-
-    @property
-    def version(self) -> None:
-        """Each session deals the rows out anew, so having stored one stream says nothing about another."""
-        return None
+    input: Input  # The table. All its streams are stored in one commit, since each session deals the rows out anew.
+    to_comment: RowReader
 
     def read(self) -> Iterator[Comment | Reject]:
         denied = f"Give the executors' account the role BigQuery Read Session User on {self.service.project}."
@@ -68,7 +64,7 @@ class Stream:
             rows = (row for page in self._pages() for row in _rows(page, self.columns))
             for position, row in enumerate(rows, 1):
                 try:
-                    yield reddit.to_comment(_item(row))
+                    yield self.to_comment(row)
                 except Unusable as error:
                     yield Reject(position, str(error))
 
@@ -116,12 +112,3 @@ def _seconds_if_time(column: pa.Array) -> pa.Array:
         return column
     micros = column.cast(pa.timestamp("us", column.type.tz), safe=False).cast(pa.int64())
     return pc.divide(micros.cast(pa.float64(), safe=False), MICROS)
-
-
-def _item(row: dict[str, Any]) -> reddit.Item:
-    try:
-        if isinstance(meta := row.get("_meta"), str):  # A JSON column comes as text.
-            row["_meta"] = msgspec.json.decode(meta)
-        return msgspec.convert(row, reddit.Item)
-    except msgspec.DecodeError as error:
-        raise Unusable(f"a column holds the wrong kind of value: {error}") from error

@@ -115,7 +115,7 @@ def reading(warehouse: Warehouse) -> Iterator[Reader]:
 
 
 def scored_days(warehouse: Warehouse) -> list[date]:
-    if not (stored := warehouse.table("scores").partitions()):
+    if not (stored := warehouse.table("scores").days):
         raise ThreadsiftError(f"{warehouse.root} has no scores yet. Run `threadsift run FILE...` first.")
     return sorted({day for _, day in stored})
 

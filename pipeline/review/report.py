@@ -12,7 +12,7 @@ from threadsift.analysis.report.page import COMMUNITIES_SHOWN
 from threadsift.analysis.review.display import LONGEST_NAME, Comment, Key, shortened
 from threadsift.pipeline.review.queue import build_queue
 from threadsift.pipeline.review.reader import Reader, Verdict, scored_days
-from threadsift.tables.derived import days_behind, score_stamps
+from threadsift.tables.derived import unanalysed_days
 from threadsift.tables.health import day_health, drift_warnings
 from threadsift.tables.queries import reporting
 from threadsift.tables.queries.reporting import Scope
@@ -165,11 +165,10 @@ def _models(reader: Reader, scope: Scope) -> list[content.ModelUse]:
     names = {
         row.model_id: Path(row.name).name for row in reader.rows(_ModelName, reporting.MODEL_NAMES, scope) if row.name
     }
-    scores = reader.warehouse.table("scores")
     used = {
-        (day, notes["model_id"], notes["threshold"])
-        for source, day in scores.partitions()
-        if scope.first <= day <= scope.last and (notes := scores.day_notes((source, day)))
+        (day.day, day.model_id, day.threshold)
+        for day in day_health(reader.warehouse)
+        if scope.first <= day.day <= scope.last and day.model_id and day.threshold is not None
     }
     days = Counter((model_id, threshold) for _, model_id, threshold in sorted(used))
     return [content.ModelUse(id, names.get(id), threshold, count) for (id, threshold), count in days.items()]
@@ -177,14 +176,13 @@ def _models(reader: Reader, scope: Scope) -> list[content.ModelUse]:
 
 def _warnings(reader: Reader, scope: Scope) -> list[str]:
     warehouse, days = reader.warehouse, scope.asked
-    stamps, found = score_stamps(warehouse.table("scores")), []
+    found = []
     if stale := sum(day.state == "stale" for day in day_health(warehouse) if day.day in days):
         found.append(f"{stale:,} day(s) await scoring, so this page is behind. Run threadsift score.")
-    behind = set().union(*(days_behind(warehouse.table(name), stamps) for name in ("daily_rates", "incidents")))
-    if waiting := sum(day in days for _, day in behind):
+    if waiting := sum(day in days for _, day in unanalysed_days(warehouse)):
         found.append(f"Rates and incidents are behind the scores on {waiting:,} day(s). Run threadsift analyse.")
-    latest = {run["job"]: run for run in past_runs(warehouse) if run["job"] in ("nightly", "run")}
+    latest = {run.job: run for run in past_runs(warehouse) if run.job in ("nightly", "run")}
     for job, run in latest.items():
-        if run["outcome"] != "done":  # Its error is left out, as it may name a file or an account.
-            found.append(f"The last threadsift {job} did not finish ({run['outcome']}). See threadsift status.")
+        if run.outcome != "done":  # Its error is left out, as it may name a file or an account.
+            found.append(f"The last threadsift {job} did not finish ({run.outcome}). See threadsift status.")
     return found + list(map(str, drift_warnings(warehouse)))

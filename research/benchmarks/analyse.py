@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 from threadsift.pipeline.analyse import analyse_days
 from threadsift.settings import Days, Settings
+from threadsift.tables.layout import rows_by_day
+from threadsift.tables.lineage import Slice, new_revision
 from threadsift.tables.runs import Run
 from threadsift.tables.warehouse import Warehouse, open_warehouse
 from threadsift.tables.writing import write_files
@@ -45,8 +47,8 @@ def made_up(day: int, count: int, attack_share: float) -> pa.Table:
 def analysed(warehouse: Warehouse, pieces: list[tuple[int, int, float]]) -> Run:
     run, scores = Run("analyse", Settings(), warehouse), warehouse.table("scores")
     written = [file for piece in pieces for file in write_files([made_up(*piece)], scores.layout)]
-    for file in written:
-        scores.day_notes(file.partition)["run_id"] = run.run_id
+    for day, rows in rows_by_day(written).items():
+        scores.lineage.set(day, Slice(new_revision(), rows=rows))
     scores.swap(written)
     analyse_days(run, run.settings.incidents, Days())
     return run
@@ -56,4 +58,4 @@ if __name__ == "__main__":
     warehouse = open_warehouse(sys.argv[1], create=True)
     analysed(warehouse, [(day, int(ROWS * ATTACK_SHARE), 1) for day in range(DAYS - 1)])
     night = analysed(warehouse, [(DAYS - 1, ROWS_IN_FILE, ATTACK_SHARE)] * (ROWS // ROWS_IN_FILE))
-    print(f"{night.timings['analyse']} s, with {night.counts['incidents']:,} incidents stored.")
+    print(f"{night.timings['analyse']} s, with {night.counts.incidents:,} incidents stored.")

@@ -11,6 +11,8 @@ from pathlib import Path
 from research.benchmarks.dumps import DAY, DAY_START, copies, read_originals, write_dump
 from research.benchmarks.measure import Cost, measured
 from threadsift.schemas import DAYS_BACK
+from threadsift.tables.comments.revisions import revise
+from threadsift.tables.layout import rows_by_day
 from threadsift.tables.warehouse import open_warehouse
 from threadsift.tables.writing import write_files
 
@@ -78,7 +80,9 @@ def main() -> None:
 
         comments = open_warehouse(str(folder / "week"), create=True).table("comments")
         for day in range(DAYS_BACK):
-            comments.swap(write_files(copies(originals, args.rows, day), comments.layout))
+            written = write_files(copies(originals, args.rows, day), comments.layout)
+            revise(comments, rows_by_day(written), rows_by_day(written))
+            comments.swap(written)
         write_dump(copies(originals, args.rows, DAYS_BACK), dump)
         alone = show(f"A night of {args.rows:,}", night(dump, folder / "alone"), None, steps_in(folder / "alone"))
         show("With seven such days behind it", night(dump, folder / "week"), alone, steps_in(folder / "week"))

@@ -67,7 +67,7 @@ def one_round(
     timed("threadsift score", rows, lambda: score_days(run, load_model(), Days(), backfill=False))
 
     comments, cores = run.warehouse.table("comments"), spark.sparkContext.defaultParallelism
-    day = read_files(spark, comments.places(comments.files()), SCORED_ON)
+    day = read_files(spark, comments.layout, comments.files(), SCORED_ON)
     timed("floor", rows, partial(write, rivals.floor(task_count(spark, rows, run.settings)), day))
     peers = [rivals.mllib(day), rivals.scikit_learn(day), rivals.alt_profanity_check(), rivals.toxic_bert()]
     for (name, most), rival in zip(MOST_ROWS.items(), peers, strict=True):

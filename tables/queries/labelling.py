@@ -11,8 +11,9 @@ from threadsift.errors import ThreadsiftError
 from threadsift.schemas import COMMENTS, SCORES, conform
 from threadsift.settings import Days
 from threadsift.tables.delta import Table
+from threadsift.tables.layout import SourceDay
 from threadsift.tables.queries.lookup import find_rows, on_days, spans_backwards
-from threadsift.tables.reading import only, scan_files
+from threadsift.tables.reading import by_day, only
 from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
 
@@ -21,8 +22,7 @@ _FOR_SAMPLING = only(SCORES, "source", "comment_id", "thread_id", "community", "
 
 def read_whole(table: Table) -> pd.DataFrame:
     """For `batches`, `samples` and `labels`, which grow only as fast as people can read."""
-    schema = table.layout.schema
-    return pa.concat_tables([schema.empty_table(), *scan_files(table.places(table.files()), schema)]).to_pandas()
+    return table.read().to_pandas()
 
 
 def read_loop(warehouse: Warehouse) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
@@ -45,14 +45,9 @@ def scan_scores(
 ) -> Iterator[pa.Table]:
     """The rows that have a score. `need_text` leaves out the days whose text has been dropped."""
     scores, comments = warehouse.table("scores"), warehouse.table("comments")
-    files = [
-        file
-        for partition, files in sorted(scores.partitions().items())
-        if source in (None, partition[0]) and partition[1] in days
-        if not (need_text and comments.day_notes(partition).get("text_dropped"))
-        for file in files
-    ]
-    for rows in scan_files(scores.places(files), _FOR_SAMPLING):
+    closed = {day for day, found in comments.days.items() if need_text and found.closed}
+    chosen = {day for day in scores.days.keys() - closed if source in (None, day[0]) and day[1] in days}
+    for rows in scores.scan(_FOR_SAMPLING, chosen):
         wanted = pc.is_valid(rows["score"])
         if community:
             wanted = pc.and_(wanted, pc.equal(pc.utf8_lower(rows["community"]), community.lower()))
@@ -62,22 +57,21 @@ def scan_scores(
 def flagging_threshold(warehouse: Warehouse) -> float:
     """The one that the latest scored day was flagged with."""
     scores = warehouse.table("scores")
-    latest = max(scores.partitions(), key=lambda partition: partition[1], default=())
-    return float(scores.day_notes(latest).get("threshold", 0.5))
+    latest = max(scores.days, key=lambda day: day[1], default=None)
+    settings = scores.lineage.settings_of(latest) if latest else {}
+    return float(settings.get("thresholds", {}).get("score", 0.5))
 
 
 def read_threads(warehouse: Warehouse, chosen: pd.DataFrame, horizon: range) -> pa.Table:
     """The threads of some comments, on the days within each one's horizon."""
-    comments, needed = warehouse.table("comments"), dict[tuple[object, ...], set[str]]()
+    comments, needed = warehouse.table("comments"), dict[SourceDay, set[str]]()
     for source, thread_id, day in zip(chosen.source, chosen.thread_id, chosen.day, strict=True):
         for offset in horizon:
             needed.setdefault((source, day + timedelta(offset)), set()).add(thread_id)
     found = [COMMENTS.empty_table()]
-    for partition, files in comments.partitions().items():
-        if partition in needed:
-            threads = pa.array(needed[partition], pa.string())
-            batches = scan_files(comments.places(files), COMMENTS)
-            found += (rows.filter(pc.is_in(rows["thread_id"], threads)) for rows in batches)
+    for batch in comments.scan(days=needed):
+        for its_day, rows in by_day(batch).items():
+            found.append(rows.filter(pc.is_in(rows["thread_id"], pa.array(needed[its_day], pa.string()))))
     return pa.concat_tables(found).combine_chunks()
 
 
@@ -87,7 +81,7 @@ def find_scores(warehouse: Warehouse, sources: set[str] | None, spellings: dict[
     A source is searched from its newest day back, until each id has been found in one spelling.
     """
     scores, found = warehouse.table("scores"), [_FOR_SAMPLING.empty_table()]
-    stored, table = scores.partitions(), scores.dataset()
+    stored, table = scores.days, scores.dataset()
     for source in {source for source, _ in stored if sources is None or source in sources}:
         days, missing = [day for its, day in stored if its == source], spellings
         for span in spans_backwards(min(days), max(days)):

@@ -28,7 +28,7 @@ def test_cursors_outlive_their_pages_in_whatever_order_those_go(tmp_path, monkey
     assert Pages(state).cursor("step", int) == 3
 
 
-@pytest.mark.parametrize(("content", "said"), [('{"format": 2}', "Upgrade it"), ('{"form', "is damaged")])
+@pytest.mark.parametrize(("content", "said"), [('{"format": 3}', "Upgrade it"), ('{"form', "is damaged")])
 def test_state_that_cannot_be_read_stops_the_source(tmp_path, content, said):
     (tmp_path / "progress.json").write_text(content)
     with pytest.raises(ThreadsiftError, match=said):

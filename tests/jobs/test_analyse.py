@@ -10,6 +10,9 @@ from support.samples import INSULT, reddit_comment, write_dump
 from threadsift.pipeline.analyse import analyse_days
 from threadsift.settings import Days, IncidentRules, Settings
 from threadsift.tables import runs
+from threadsift.tables.layout import rows_by_day
+from threadsift.tables.lineage import Slice, new_revision
+from threadsift.tables.rewriting import replace_days
 from threadsift.tables.warehouse import open_warehouse
 from threadsift.tables.writing import write_files
 
@@ -72,9 +75,11 @@ def analysed(folder, rows, days, partitions=None):
     warehouse = open_warehouse(str(folder), create=True)
     run, scores = runs.Run("analyse", Settings(partitions=partitions), warehouse), warehouse.table("scores")
     new = pa.Table.from_pylist([row for row in rows if row["day"] in days], scores.layout.schema)
-    for file in (written := write_files([new], scores.layout)):
-        scores.day_notes(file.partition)["run_id"] = run.run_id
-    scores.swap(written, [file for file in scores.files() if file.partition[1] in days])
+    written = write_files([new], scores.layout)
+    sizes, replaced = rows_by_day(written), {(source, day) for source in ("own", "other") for day in days}
+    for day in replaced:
+        scores.lineage.set(day, Slice(new_revision(), rows=sizes[day]) if sizes[day] else None)
+    replace_days(run, scores, replaced, written)
     analyse_days(run, RULES, Days())
     names = "incidents", "daily_rates", "attacks"
     return {name: sorted(warehouse.table(name).dataset().to_table().to_pylist(), key=str) for name in names}

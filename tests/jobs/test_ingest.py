@@ -28,7 +28,7 @@ def test_every_record_is_stored_or_counted_and_a_second_reading_changes_nothing(
         {"file": str(dump), "line": 2, "reason": "not valid JSON"}
     ]
     assert sorted(DeltaTable(warehouse / "comments").file_uris()) == sorted(files)
-    assert len(list(warehouse.glob("comments/*/*/*"))) == 2
+    assert len(list(warehouse.glob("comments/source=*/*"))) == len(files)
     assert not list(warehouse.glob("staging/*"))
 
 
@@ -45,11 +45,11 @@ def test_one_bad_input_fails_the_run_with_nothing_committed(ingest, query, tmp_p
     good = write_dump(tmp_path / "good", [reddit_comment("a"), b"{broken"])
     if content:
         (tmp_path / "bad").write_bytes(content)
-    message = ingest(good, tmp_path / "bad", code=1).err.splitlines()[-1]
+    message = ingest(good, tmp_path / "bad", code=1).err.splitlines()[-1].partition("Error: ")[2]
     assert complaint in message
     assert str(tmp_path / "bad") in message
     assert query("SELECT 1 FROM comments UNION ALL SELECT 1 FROM rejects") == []
-    assert query("SELECT outcome, 'Error: ' || error AS error FROM runs") == [{"outcome": "failed", "error": message}]
+    assert query("SELECT outcome, error FROM runs") == [{"outcome": "failed", "error": message}]
 
 
 def test_two_readers_share_a_large_file_and_its_rejects_count_as_one_file(ingest, query, tmp_path, monkeypatch):

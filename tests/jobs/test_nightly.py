@@ -8,10 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 from support.samples import DAY, INSULT, START, reddit_comment, write_dump
 
-from threadsift.connectors.file_source import Files
-from threadsift.settings import Days, Settings
+from threadsift.pipeline.writing import writing
+from threadsift.settings import Settings
 from threadsift.tables import runs, upkeep
-from threadsift.tables.locking import writing
 from threadsift.tables.warehouse import open_warehouse
 
 SOURCE = '[sources.dumps]\nkind = "files"\npaths = ["inbox"]\n'
@@ -74,15 +73,6 @@ def test_a_source_that_is_unexpectedly_empty_fails_the_night(nightly, inbox, sta
     )
 
 
-def test_days_fetched_by_hand_do_not_move_where_a_night_starts(nightly, inbox, cli, warehouse, tmp_path, monkeypatch):
-    monkeypatch.setattr(Files, "days_since", lambda _, delivered: Days(first=delivered))  # As BigQuery does.
-    write_dump(inbox / "1.jsonl", [reddit_comment("a"), reddit_comment("b", at=DAY)])
-    (conf := tmp_path / "by hand.toml").write_text(SOURCE)
-    cli("ingest", "--conf", conf, "--warehouse", warehouse, "--day", "2024-01-01")
-    assert "2 records: 1 stored" in nightly().out
-    assert "2 were left out as outside the days" in nightly().out
-
-
 def test_an_export_that_cannot_be_written_does_not_hide_a_failed_source(nightly, inbox, tmp_path):
     write_dump(inbox / "1.jsonl", [reddit_comment("a")])
     (tmp_path / "taken").touch()
@@ -114,9 +104,13 @@ def test_status_tells_stale_days_and_warns_of_drift(cli, warehouse, tmp_path, st
     assert "7 day(s) await scoring" in cli("status", "--warehouse", warehouse, code=1).out
     cli("score", "--warehouse", warehouse)
     volume, rate, mean = status()["warnings"]
-    assert volume == "reddit on 2024-01-07: 900 comments, against 300 to 300 lately."
-    assert "a flag rate of 33.33%" in rate
-    assert "a mean score" in mean
+    assert volume == {
+        "kind": "volume",
+        "message": "reddit on 2024-01-07: 900 comments, against 300 to 300 lately.",
+        **{"source": "reddit", "day": "2024-01-07", "value": 900, "usual_low": 300, "usual_high": 300},
+    }
+    assert "a flag rate of 33.33%" in rate["message"]
+    assert mean["kind"] == "mean_score"
 
 
 def test_replaced_files_outlive_a_reader_and_then_go(nightly, inbox, warehouse):
@@ -127,11 +121,8 @@ def test_replaced_files_outlive_a_reader_and_then_go(nightly, inbox, warehouse):
     nightly()
     assert reader.to_table()["comment_id"].to_pylist() == ["t1_a"]
     nightly("keep_replaced_hours = 0")
-    assert [
-        len(list(warehouse.glob(f"{table}/{files}")))
-        for table in ("comments", "scores")
-        for files in ("*/*/*", "_notes/*")
-    ] == [1] * 4
+    for files in "comments/source=*/*", "scores/source=*/*", "lineage/comments/*", "lineage/scores/*":
+        assert len(list(warehouse.glob(files))) == 1
 
 
 def test_the_records_of_many_runs_do_not_pile_up_as_files(warehouse, monkeypatch):
@@ -149,7 +140,7 @@ def test_a_killed_runs_leftovers_are_reported_and_then_cleared(nightly, inbox, w
     killed = f"{datetime.now(UTC) - timedelta(hours=1):%Y%m%dT%H%M%S}-nightly-0123abcd"
     leftovers = [
         warehouse / f"staging/{killed}/rows/x.parquet",
-        warehouse / "scores/source=reddit/day=2024-01-01/x.parquet",
+        warehouse / "scores/source=reddit/0123456789abcdef0123456789abcdef.parquet",
     ]
     for path in leftovers:
         os.makedirs(path.parent, exist_ok=True)
@@ -174,7 +165,7 @@ def test_a_run_that_starts_while_status_looks_is_not_called_killed(warehouse, st
             return False
 
         open_warehouse(str(warehouse), create=True)
-        monkeypatch.setattr("threadsift.jobs.status.is_running", idle_until_now)
+        monkeypatch.setattr("threadsift.pipeline.maintenance.status.is_running", idle_until_now)
         assert status()["problems"] == []
 
 

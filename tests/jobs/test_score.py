@@ -96,7 +96,7 @@ def test_a_backfill_is_asked_for_and_resumes_where_it_stopped(run, cli, query, w
     run([reddit_comment(f"c{day}", at=day * 10 * DAY) for day in range(3)], "--threshold", 0)
     assert "3 day(s) keep scores from another model" in run([reddit_comment("new", at=40 * DAY)]).err
     assert len(query("FROM flagged_comments")) == 3
-    monkeypatch.setattr("threadsift.tables.scores.ROWS_IN_COMMIT", 1)
+    monkeypatch.setattr("threadsift.pipeline.score.ROWS_IN_COMMIT", 1)
     with monkeypatch.context() as failing:
         commits = iter([score.commit_scores])
         failing.setattr(score, "commit_scores", lambda *args: next(commits)(*args))

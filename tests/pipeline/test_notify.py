@@ -8,8 +8,8 @@ from support.webhook import webhook
 
 from threadsift.errors import UsageError
 from threadsift.pipeline.notify import choose_alerts, send_digest
+from threadsift.pipeline.writing import writing
 from threadsift.settings import Settings
-from threadsift.tables.locking import writing
 
 
 @pytest.fixture

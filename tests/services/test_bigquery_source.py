@@ -3,10 +3,13 @@ from datetime import UTC, date, datetime
 import pytest
 from support.samples import DAY, START, random_dump, read_file, reddit_comment, reddit_post, write_dump
 
-from threadsift.connectors.bigquery.source import BigQuery
-from threadsift.connectors.records import Comment, Reject, Request
+from threadsift.connectors.records import Comment, Reject
+from threadsift.connectors.reddit_bigquery import RedditFromBigQuery as BigQuery
 from threadsift.errors import ThreadsiftError, UsageError
-from threadsift.settings import Days
+from threadsift.pipeline.ingest import make_request
+from threadsift.pipeline.readings import note_reading, plan_readings
+from threadsift.settings import Days, Settings
+from threadsift.tables.lineage import Lineage
 
 ALL = Days()
 SECOND_DAY = Days(date(2024, 1, 2), date(2024, 1, 2))
@@ -23,13 +26,17 @@ AROUND_SECOND_DAY = [
 @pytest.fixture
 def fetch(bigquery, tmp_path):
     """Plans, reads and confirms a source as ingest does, but without its filter on days."""
+    lineage = Lineage()
 
     def run(table, days=ALL, confirm=True, **settings):
         source = BigQuery(table=table, **bigquery.settings, **settings)
-        run.request = Request("reddit", days, tmp_path, str(tmp_path / "state"))
+        run.request = make_request(Settings(warehouse=str(tmp_path)), "reddit", days, lineage)
         units = source.plan(run.request)
         records = [record for unit in units for record in unit.read()]
         if confirm:
+            inputs = [*(unit.input for unit in units), *run.request.empty]
+            for reading in plan_readings(lineage, run.request, inputs).values():
+                note_reading(lineage, reading, [])
             source.stored(run.request, units)
         return records
 

@@ -4,15 +4,15 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from support.samples import DAY, INSULT, comment
+from support.scored import replace_comments_and_scores
 from threadsift.analysis.privacy.people import person_keys
 from threadsift.connectors.batches import to_table
 from threadsift.connectors.reddit.profiles import without_profile_names
 from threadsift.model_output import CATEGORIES
 from threadsift.pipeline.analyse import analyse_days
+from threadsift.pipeline.writing import writing
 from threadsift.schemas import SCORES, with_columns
 from threadsift.settings import Days, Settings
-from threadsift.tables.locking import writing
-from threadsift.tables.writing import write_files
 
 THREAT = "Somebody should put a bullet in her head."
 DISTRESS = "I can't do this any more. I want to die."
@@ -50,10 +50,6 @@ def store(folder, rows):
         people = {"author_key": comments["author"], "target_key": pa.array([to for *_, to in rows], pa.string())}
         columns = {name: person_keys(comments["source"], names, run.warehouse.key()) for name, names in people.items()}
         scores = with_columns(without_profile_names(comments), columns | {name: verdicts[name] for name in rows[0][1]})
-        for name, content in ("comments", comments), ("scores", scores):
-            table = run.warehouse.table(name)
-            for file in (written := write_files([content], table.layout)):
-                table.day_notes(file.partition).update(run_id=run.run_id, made_from={}, model_id="m", threshold=0.5)
-            table.swap(written, table.files())
+        replace_comments_and_scores(run, comments, scores)
         analyse_days(run, run.settings.incidents, Days())
     return folder

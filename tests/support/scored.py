@@ -4,7 +4,12 @@ import pyarrow as pa
 
 from threadsift.connectors.batches import to_table
 from threadsift.model_output import SPANS
-from threadsift.schemas import with_columns
+from threadsift.schemas import SCORES, conform, with_columns
+from threadsift.settings import Settings
+from threadsift.tables.comments.revisions import revise
+from threadsift.tables.layout import rows_by_day
+from threadsift.tables.runs import Run
+from threadsift.tables.scores import Scorer, commit_scores, count_scores, drop_days
 from threadsift.tables.warehouse import open_warehouse
 from threadsift.tables.writing import write_files
 
@@ -18,6 +23,15 @@ def scored_warehouse(folder, comments, scores):
     scores = [score if row.text else None for row, score in zip(comments, scores, strict=True)]
     spans = [[{"start": 0, "end": 2}] if row.text else None for row in comments]
     verdicts = {"score": pa.array(scores, pa.float64()), "evidence": pa.array(spans, SPANS)}
-    for name, content in ("comments", rows), ("scores", with_columns(rows, verdicts)):
-        warehouse.table(name).swap(write_files([content], warehouse.layout(name)))
+    replace_comments_and_scores(Run("test", Settings(), warehouse), rows, with_columns(rows, verdicts))
     return folder
+
+
+def replace_comments_and_scores(run, comments, scores):
+    table, scored = run.warehouse.table("comments"), run.warehouse.table("scores")
+    written = write_files([comments], table.layout)
+    revise(table, {*table.days, *rows_by_day(written)}, rows_by_day(written))
+    table.swap(written, table.files())
+    drop_days(run, scored, scored.days.keys() - table.days.keys())
+    written = write_files([conform(scores, SCORES)], scored.layout, count_scores)
+    commit_scores(run, table, scored, written, Scorer("m", {"score": 0.5}, range(1)))

@@ -5,13 +5,14 @@ from support.samples import comment
 from threadsift.analysis.privacy.erasure import ANY_SOURCE, PERSON, Erasure, entries
 from threadsift.analysis.privacy.people import person_keys
 from threadsift.connectors.batches import to_table
+from threadsift.connectors.reddit.profiles import profile_owners
 
 KEY = bytes(16)
 BEFORE = ["@", "u/", "/U/", "@u/", "reddit.com/user/", "r/u_", "r/u\\_", "https://x.com/", "Twitter.com/"]
 
 
 def without(name, texts):
-    erasure = Erasure(entries(PERSON, person_keys(ANY_SOURCE, pa.array([name]), KEY)), KEY)
+    erasure = Erasure(entries(PERSON, person_keys(ANY_SOURCE, pa.array([name]), KEY)), KEY, profile_owners)
     return erasure.from_comments(to_table([comment("a", text) for text in texts]))["text"].to_pylist()
 
 

@@ -13,8 +13,8 @@ from support.samples import ROOT, START
 
 from threadsift.connectors.bigquery import client as bigquery_client
 from threadsift.connectors.bigquery import streams as bigquery_streams
-from threadsift.connectors.bigquery.source import BigQuery
 from threadsift.connectors.records import Request
+from threadsift.connectors.reddit_bigquery import RedditFromBigQuery as BigQuery
 from threadsift.connectors.registry import configured_sources
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.pipeline.export import choose_destination
@@ -198,10 +198,9 @@ def test_a_stream_that_stays_broken_fails_and_a_retried_task_starts_afresh(fake,
     assert [record.comment_id for record in unit.read()] == ALL_ROWS
 
 
-def test_a_table_that_is_being_streamed_into_is_always_read(fake, source, asked, read):
+def test_a_table_that_is_being_streamed_into_is_always_read(fake, source, asked):
     fake.table = {"type": "TABLE", "streamingBuffer": {"estimatedRows": "1"}}
-    source().stored(asked, source().plan(asked))
-    assert read() == ALL_ROWS
+    assert {unit.input.version for unit in source().plan(asked)} == {None}
 
 
 def test_a_key_pasted_in_place_of_its_path_reaches_no_log_or_table(cli, warehouse, query, tmp_path, monkeypatch):

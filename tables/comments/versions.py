@@ -11,11 +11,16 @@ from threadsift.schemas import COMMENTS
 
 _WITH_STATUS = ["status", "observed_at", "created_at", "thread_id", "parent_id", "kind", "community", "url"]
 _WITH_TEXT = ["text", "author", "text_observed_at"]
-TALLY = ["arrived", "new", "changed"]
 
 
-def merge_versions(arrived: DataFrame, held: DataFrame, tasks: int, buckets: int, days_can_move: bool) -> DataFrame:
-    """One row for each comment, with the `TALLY` columns. Each day is spread over at most `buckets` tasks."""
+def merge_versions(
+    arrived: DataFrame, held: DataFrame, tasks: int, buckets: int, days_can_move: bool, own_ids: set[str]
+) -> DataFrame:
+    """One row for each comment. Each day is spread over at most `buckets` tasks.
+
+    Further columns say how many versions `arrived`, whether the row is `new` or `changed`, and for the sources in
+    `own_ids`, whether its id `clashes`.
+    """
     versions = arrived.withColumn("held_hash", F.lit(None).cast("long")).unionByName(
         held.withColumn("held_hash", _row_hash())
     )
@@ -33,6 +38,7 @@ def merge_versions(arrived: DataFrame, held: DataFrame, tasks: int, buckets: int
             F.max(_text_version()).alias("words"),
             F.max("held_hash").alias("held_hash"),
             F.count_if(F.isnull("held_hash")).alias("arrived"),
+            (F.col("source").isin(*own_ids) & _are_two_comments() if own_ids else F.lit(False)).alias("clashes"),
         )
         .withColumns({name: F.col(f"newest.{name}") for name in _WITH_STATUS})
         .withColumns({name: F.col(f"words.{name}") for name in _WITH_TEXT})
@@ -40,9 +46,20 @@ def merge_versions(arrived: DataFrame, held: DataFrame, tasks: int, buckets: int
     return merged.select(
         *COMMENTS.names,
         "arrived",
+        "clashes",
         F.isnull("held_hash").alias("new"),
         (~F.col("held_hash").eqNullSafe(_row_hash())).alias("changed"),
     )
+
+
+def _are_two_comments() -> Column:
+    """An edit changes the text alone. Here the author differs too, or the time does and no author says otherwise."""
+
+    def differs(column: Column) -> Column:
+        return F.coalesce(F.min(column) != F.max(column), F.lit(False))
+
+    dated = F.when(F.unix_seconds("created_at") >= 86_400, F.col("created_at"))  # Undated rows lie on 1970-01-01.
+    return differs(F.col("text")) & (differs(F.lower("author")) | (differs(dated) & (F.count("author") < 2)))
 
 
 def _row_hash() -> Column:

@@ -1,0 +1,45 @@
+"""Takes a wrongly read input, or a whole source, out of the warehouse."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from threadsift.cli import options as opt
+from threadsift.cli.launch import launch
+from threadsift.errors import UsageError
+from threadsift.model import load_model
+from threadsift.pipeline.analyse import keep_analysis_in_step
+from threadsift.pipeline.maintenance.remove import remove_inputs, remove_source
+from threadsift.pipeline.score import score_days
+from threadsift.pipeline.writing import writing
+from threadsift.settings import Days, load_settings
+
+
+def remove(
+    inputs: Annotated[
+        list[str] | None, Argument(metavar="[INPUTS]...", help="Files, folders, patterns or tables that were ingested.")
+    ] = None,
+    source: Annotated[str | None, Option(metavar="NAME", help="Instead, every comment of this source.")] = None,
+    conf: opt.Conf = None,
+    warehouse: opt.Warehouse = None,
+    model: opt.ModelName = None,
+    verbose: opt.Verbose = False,
+) -> None:
+    """Take out the comments that INPUTS gave, with their scores, rates and incidents. They can be ingested again."""
+    if bool(inputs) == bool(source):
+        raise UsageError("Give either the inputs to remove, or --source NAME.")
+    settings, kept = load_settings(conf, warehouse=warehouse, model=model), 0
+    classifier = load_model(settings.model, settings.threshold, settings.gate)
+    with writing("remove", settings) as run:
+        if source:
+            remove_source(run, source)
+        else:
+            kept = remove_inputs(run, inputs or [])
+        score_days(run, classifier, Days(), backfill=False)
+        keep_analysis_in_step(run)
+    others = f" Another {kept:,} stay, as other inputs gave them too." if kept else ""
+    print(f"Removed {run.counts.withdrawn:,} comment(s).{others}")
+
+
+if __name__ == "__main__":
+    launch(remove)

@@ -1,0 +1,1 @@
+"""Looking after a warehouse: its status, migration, repair, erasure and the removal of inputs."""

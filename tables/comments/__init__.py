@@ -1,0 +1,1 @@
+"""How rows get into `comments`, and out of it again."""

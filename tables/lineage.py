@@ -1,0 +1,116 @@
+"""The record of what each day of a table was made from, and the one test of whether that is out of date.
+
+A record is a JSON file in the warehouse's `lineage/`, where no other engine's VACUUM reaches. Each of our commits
+names its record in an application transaction, so the two change together. No data file is named in a record, so it
+stays true when another engine compacts the table.
+"""
+
+import secrets
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from threadsift import storage
+from threadsift.settings import fingerprint
+from threadsift.tables.layout import SourceDay
+
+Change = Literal["inputs", "settings", "gone"]
+
+
+class MadeFrom(Struct, frozen=True, array_like=True):
+    inputs: tuple[str, ...]  # Revisions of the days that were read.
+    settings: str = ""  # A key of `Lineage.settings`.
+
+
+class Slice(Struct, omit_defaults=True):
+    """One source and day of a table."""
+
+    revision: str = ""  # Changes whenever what is made from this day must be made again.
+    made_from: MadeFrom | None = None
+    rows: int = 0  # Kept for `comments` and `scores`.
+    # Of `comments`:
+    next_day: str = ""  # Changes with the day after, for models that look ahead.
+    closed: bool = False  # Its text has been dropped. It takes no more rows, and keeps its scores.
+    # Of `scores`:
+    scored: int = 0
+    flagged: int = 0
+    score_sum: float = 0
+    unread: dict[str, int] = {}  # By language.
+
+
+class Reading(Struct, omit_defaults=True):
+    """One version of one input of `comments`, as it was read with one set of options."""
+
+    source_name: str  # Its heading in the settings file.
+    name: str
+    version: str | None
+    options: str | None  # None where `version` covers them, as in format 1.
+    asked: list[tuple[date, date]] = []  # The ranges of days that need no second reading.
+    gave: dict[str, tuple[date, date]] = {}  # The first and last day of its rows, by source.
+    overwrites: bool = False  # Stored rows may be wrong, so the next reading of this input replaces them.
+    lost_rows: bool = False  # Some of its rows were lost, and it has not been read since.
+
+
+class Lineage(Struct, omit_defaults=True):
+    days: dict[str, dict[date, Slice]] = {}  # By source.
+    settings: dict[str, dict[str, Any]] = {}
+    rows: int = 0  # In the whole table. If the log says otherwise, another program has added or deleted some.
+    purge: bool = False  # The files that the last commit replaced hold text that must not stay.
+    # Of `comments`:
+    readings: dict[str, Reading] = {}  # Oldest first.
+    format_1_inputs: dict[str, str] = {}
+    erased: int = 0  # How many rows of `forgotten` have been applied to every table.
+
+    def slices(self) -> dict[SourceDay, Slice]:
+        return {(source, day): found for source, days in self.days.items() for day, found in days.items()}
+
+    def get(self, day: SourceDay) -> Slice | None:
+        return self.days.get(day[0], {}).get(day[1])
+
+    def set(self, day: SourceDay, to: Slice | None) -> None:
+        days = self.days.setdefault(day[0], {})
+        if to:
+            days[day[1]] = to
+        else:
+            days.pop(day[1], None)
+
+    def settings_key(self, settings: dict[str, Any]) -> str:
+        """Adds them to the record."""
+        key = fingerprint(msgspec.json.encode(settings, order="sorted"))
+        self.settings[key] = settings
+        return key
+
+    def settings_of(self, day: SourceDay) -> dict[str, Any]:
+        found = self.get(day)
+        return self.settings.get(found.made_from.settings, {}) if found and found.made_from else {}
+
+
+def new_revision() -> str:
+    return secrets.token_hex(6)
+
+
+def outdated(lineage: Lineage, present: Mapping[SourceDay, MadeFrom]) -> dict[SourceDay, Change]:
+    """The days that would not come out the same if they were made now, each with what has changed."""
+    slices = lineage.slices()
+    changes: dict[SourceDay, Change] = dict.fromkeys(slices.keys() - present.keys(), "gone")
+    for day, now in present.items():
+        then = slices[day].made_from if day in slices else None
+        if then != now:
+            changes[day] = "settings" if then and then.inputs == now.inputs else "inputs"
+    return changes
+
+
+def following(upstream: Lineage, settings: str = "") -> dict[SourceDay, MadeFrom]:
+    """What each day would be made from now, for a table that follows another day by day."""
+    return {day: MadeFrom((found.revision,), settings) for day, found in upstream.slices().items()}
+
+
+def load_lineage(place: str) -> Lineage:
+    return msgspec.json.decode(storage.read_bytes(place), type=Lineage)
+
+
+def save_lineage(place: str, lineage: Lineage) -> None:
+    storage.write_bytes(place, msgspec.json.encode(lineage))
