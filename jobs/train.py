@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ from threadsift.connectors.tabular.labelled import VOTE_SHARE
 from threadsift.errors import UsageError
 from threadsift.model import load_model
 from threadsift.model.distributed import document_frequencies
+from threadsift.model.evaluation.cross_validation import adaptation_gain, with_sampling
 from threadsift.model.recipes.adapted import fitting as adapted_fit
 from threadsift.model.recipes.registry import RECIPES, fitter
 from threadsift.model.store import save_model
@@ -40,9 +42,6 @@ def train(
         float | None, Option(min=1e-6, max=0.99, help="The share of attacks where it will run. Default: as labelled.")
     ] = None,
     threshold: Annotated[float | None, Option(min=0, max=1, help="Default: the best F1 on held-out rows.")] = None,
-    clear_cases: Annotated[
-        str | None, Option(metavar="SOURCE", help="A source of blunt attacks, the like of which always flag.")
-    ] = None,
     encoder: Annotated[
         str | None, Option(metavar="NAME|DIR", help="For careful: the BERT to start from. Default: all-MiniLM-L6-v2.")
     ] = None,
@@ -52,7 +51,7 @@ def train(
     vote_share: opt.VoteShare = VOTE_SHARE,
     conf: opt.Conf = None,
     column: opt.Columns = None,
-    encoding: opt.Encoding = "utf-8",
+    encoding: opt.Encoding = None,
     date_order: opt.DateOrder = None,
     verbose: opt.Verbose = False,
 ) -> None:
@@ -74,9 +73,13 @@ def train(
             return document_frequencies(spark, texts, terms_of)
 
     count = count_here if recipe == "adapted" else count_in_spark  # A few hundred texts are not worth a JVM.
-    model = fit(Training(rows, count, window, calibrate_on, base_rate, threshold, clear_cases, words, encoder))
+    rows = with_sampling(rows) if warehouse else rows
+    model = fit(Training(rows, count, window, calibrate_on, base_rate, threshold, words, encoder))
+    if start:
+        model = replace(model, notes=model.notes | {"held_out": adaptation_gain(rows, start, fit)})
     save_model(model, out)
-    print(json.dumps({"model_id": model.model_id, "threshold": model.threshold, **model.notes}, indent=2))
+    summary = {"model_id": model.model_id, "languages": model.languages, "threshold": model.threshold}
+    print(json.dumps(summary | {"thresholds": model.thresholds} | model.notes, indent=2))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,22 @@
 """Models and features on Spark."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import SimpleNamespace
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from threadsift.errors import UsageError
+from threadsift.features.context.targets import find_targets
 from threadsift.model.scoring import Model
 from threadsift.model_output import MODEL_OUTPUT
-from threadsift.schemas import COMMENTS
+from threadsift.schemas import COMMENTS, with_columns
 
-_READ_BY_MODELS = ["source", "comment_id", "thread_id", "parent_id", "kind", "created_at", "text"]
+_READ_BY_MODELS = ["source", "comment_id", "thread_id", "parent_id", "kind", "created_at", "text", "author"]
+_TARGET = pa.schema([("target", pa.string()), ("target_by", pa.string())])
 
 
 def by_thread(frame: DataFrame, tasks: int | None = None) -> DataFrame:
@@ -24,30 +27,71 @@ def by_thread(frame: DataFrame, tasks: int | None = None) -> DataFrame:
     )
 
 
-def score_dataframe(frame: DataFrame, model: Model) -> DataFrame:
-    """`frame` with `score`, `flagged`, `text_score`, the context features, `evidence` and `model_id` added.
+def score_dataframe(
+    frame: DataFrame,
+    model: Model,
+    columns: Mapping[str, str] | None = None,
+    prefix: str = "",
+    with_target: bool = False,
+) -> DataFrame:
+    """`frame` with the model's output columns added, each with `prefix` before its name. Rows are reordered.
 
-    It needs a column `text`. Context comes from whichever other `comments` columns it has. Rows are reordered.
+    It needs a column `text`, and takes context from whichever other `comments` columns it has. `columns` says where
+    those have other names, as in {"text": "body"}. `with_target` adds `target`, an author's name, and `target_by`.
     """
-    present = {name.lower() for name in frame.columns}
-    if "text" not in present:
-        raise UsageError(f"score_dataframe needs a column named text, and the frame has {', '.join(frame.columns)}.")
-    frame = frame.drop(*MODEL_OUTPUT.names)
-    types, shared = from_arrow_schema(COMMENTS), frame.sparkSession.sparkContext.broadcast(model)
-    rows = frame.select(
-        F.struct("*").alias("original"),
-        *(
-            (F.col(name) if name in present else F.lit(None)).cast(types[name].dataType).alias(name)
-            for name in _READ_BY_MODELS
-        ),
-    ).withColumn("day", F.date_from_unix_date(F.floor(F.unix_seconds("created_at") / 86_400).cast("int")))
+    added = pa.schema([*MODEL_OUTPUT, *(_TARGET if with_target else [])])
+    taken = {name.lower() for name in frame.columns} & {(prefix + name).lower() for name in added.names}
+    if taken:
+        raise UsageError(
+            f"The frame already has {', '.join(sorted(taken))}, which score_dataframe would add. "
+            'Give its columns a prefix, as in prefix="ts_", or drop yours.'
+        )
+    # The caller's columns travel under names that cannot clash with ours.
+    own = [f"c{number}" for number in range(len(frame.columns))]
+    rows = frame.select(*_fields(frame, columns or {}), "*").toDF(*_READ_BY_MODELS, *own)
+    rows = rows.withColumn("day", F.date_from_unix_date(F.floor(F.unix_seconds("created_at") / 86_400).cast("int")))
+    # Spark Connect has no broadcast, so there the model travels with the function.
+    is_classic = type(frame.sparkSession) is SparkSession
+    shared = frame.sparkSession.sparkContext.broadcast(model) if is_classic else SimpleNamespace(value=model)
 
     def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for scored in shared.value.score_batches(pa.Table.from_batches([batch]) for batch in batches):
-            yield from scored.select(["original", *MODEL_OUTPUT.names]).to_batches()
+        tables = (pa.Table.from_batches([batch]) for batch in batches)
+        for scored in shared.value.score_batches(tables, of_others=["author", "kind"] if with_target else []):
+            if with_target:
+                scored = with_columns(scored, dict(zip(_TARGET.names, find_targets(scored), strict=True)))
+            yield from scored.select([*own, *added.names]).to_batches()
 
-    schema = StructType([rows.schema["original"], *from_arrow_schema(MODEL_OUTPUT)])
-    return by_thread(rows).mapInArrow(score, schema).select("original.*", *MODEL_OUTPUT.names)
+    schema = StructType([*(rows.schema[name] for name in own), *from_arrow_schema(added)])
+    return by_thread(rows).mapInArrow(score, schema).toDF(*frame.columns, *(prefix + name for name in added.names))
+
+
+def _fields(frame: DataFrame, columns: Mapping[str, str]) -> list[Column]:
+    """Each of our fields in our type. One that the frame lacks, or a value that is not of that type, is NULL."""
+    if unknown := set(columns) - set(_READ_BY_MODELS):
+        raise UsageError(
+            f"columns names {', '.join(sorted(unknown))}, and the fields are {', '.join(_READ_BY_MODELS)}."
+        )
+    present, types, fields = {name.lower() for name in frame.columns}, from_arrow_schema(COMMENTS), []
+    for field in _READ_BY_MODELS:
+        name = columns.get(field, field)
+        if name.lower() in present:
+            column = frame[f"`{name.replace('`', '``')}`"]
+        elif name.lower().split(".")[0] in present:
+            column = frame[name]
+        elif field in columns or field == "text":
+            raise UsageError(
+                f"score_dataframe finds no column {name}: the frame has {', '.join(frame.columns)}. "
+                f'Name it, as in columns={{"{field}": "NAME"}}.'
+            )
+        else:
+            column = F.lit(None)
+        if field == "created_at":  # A number counts seconds from 1970.
+            column = F.coalesce(
+                F.timestamp_seconds(column.cast("string").try_cast("double")),
+                column.cast("string").try_cast("timestamp"),
+            )
+        fields.append(column.cast(types[field].dataType))
+    return fields
 
 
 def document_frequencies(spark: SparkSession, texts: pa.Array, terms_of: Callable[[pa.Array], pa.Array]) -> pa.Table:

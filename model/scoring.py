@@ -1,11 +1,11 @@
-"""A model, and the one way that it scores rows: in Spark, in evaluation and in `score_texts` alike."""
+"""A model, and the one way that it scores rows: in Spark, in evaluation and in `predict` alike."""
 
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,70 +13,73 @@ import pyarrow.compute as pc
 
 from threadsift.features.compiled import Array
 from threadsift.features.context.columns import Context, thread_context
-from threadsift.features.context.threads import NONE, Window, sort_by_thread, with_surroundings
-from threadsift.model_output import CONTEXT_FEATURES, MODEL_OUTPUT, SPANS
+from threadsift.features.context.threads import NONE, Window, bears_on_wanted, sort_by_thread, with_surroundings
+from threadsift.model.detector import Detector, TextScores, prefixed
+from threadsift.model.evidence import category_columns, spans_of
+from threadsift.model.reader import Reader
+from threadsift.model_output import CATEGORIES, CONTEXT_FEATURES, MODEL_OUTPUT, UNREAD
 from threadsift.schemas import COMMENTS, conform, with_columns
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Raise this with any change of code that changes a score. `tests/model/test_pinned_scores.py` tells when.
+SCORING_VERSION = 2
 BATCH_ROWS = 10_000
-
-
-class Detector(Protocol):
-    """What differs between recipes. It is made of `settings` and `arrays` and nothing else."""
-
-    settings: dict[str, Any]
-    arrays: dict[str, Array]
-
-    @property
-    def window(self) -> Window: ...
-
-    def describe(self, rows: pa.Table) -> dict[str, Any]:
-        """Columns from each row alone: `text_score`, the columns of its `Vectors`, and any that `judge` needs.
-
-        One that has several stages says in `stage` which of them decides the row.
-        """
-
-    def judge(self, rows: pa.Table, context: Context) -> Array:
-        """The probabilities for the described rows in `context.span`."""
-
-    def evidence(self, texts: pa.Array) -> pa.Array:
-        """For each text, the spans that drove its score."""
+READER = "reader."  # What the names of the reader's arrays start with.
 
 
 @dataclass(frozen=True)
 class Model:
     recipe: str
     detector: Detector
-    threshold: float
+    reader: Reader
+    thresholds: dict[str, float]  # For `score`, and for each category that the model has.
     notes: dict[str, Any] = field(default_factory=dict)  # For people: what it was trained on, and how well it did.
+
+    @property
+    def threshold(self) -> float:
+        return self.thresholds["score"]
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return self.reader.vocabulary.languages
 
     @property
     def window(self) -> Window:
         return self.detector.window
 
     @property
-    def thresholds(self) -> dict[str, float]:
-        """The threshold of `score`, and of each category that the model has."""
-        return {"score": self.threshold}
+    def arrays(self) -> dict[str, Array]:
+        return self.detector.arrays | prefixed(self.reader.arrays(), READER)
 
     @cached_property
     def model_id(self) -> str:
-        """A hash of everything that a score depends on."""
-        digest = hashlib.sha256(json.dumps([self.recipe, self.detector.settings], sort_keys=True).encode())
-        for name, array in sorted(self.detector.arrays.items()):
-            digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-            digest.update(array.tobytes())
-        return digest.hexdigest()[:16]
+        """A hash of everything that a score depends on: the model's content, and the version of the scoring code."""
+        content = content_hash(self.recipe, self.detector.settings, self.arrays)
+        return hashlib.sha256(f"{content} {SCORING_VERSION}".encode()).hexdigest()[:16]
+
+    def predict(self, texts: Iterable[str | None]) -> "pd.DataFrame":
+        """For each text, without a thread: `language`, `score`, `flagged` and the categories. Needs no JVM.
+
+        A probability is NaN where there is no text, or none that the model reads. A Series keeps its index.
+        """
+        if isinstance(texts, str):
+            raise TypeError("Give a list of texts, not one string")
+        rows = pa.table({"text": texts if isinstance(texts, pa.Array | pa.ChunkedArray) else _as_column(list(texts))})
+        columns = pa.schema(MODEL_OUTPUT.field(name) for name in ("language", "score", "flagged", *CATEGORIES))
+        scored = self.score_batches(conform(batch, COMMENTS) for batch in batches_of(rows))
+        found = pa.concat_tables(
+            [columns.empty_table(), *(batch.select(columns.names) for batch in scored)]
+        ).to_pandas()
+        return found.set_axis(texts.index) if hasattr(texts, "iloc") else found  # type: ignore[attr-defined]
 
     def score_texts(self, texts: Iterable[str | None]) -> Array:
-        """Probabilities for texts without a thread, NaN where there is no text. Needs no JVM."""
-        if isinstance(texts, str):
-            raise TypeError("score_texts takes a list of texts, not one string")
-        rows = pa.table({"text": texts if isinstance(texts, pa.Array | pa.ChunkedArray) else _as_column(list(texts))})
-        batches = (conform(batch, COMMENTS) for batch in batches_of(rows))
-        return np.concatenate([[], *(scored["score"].to_numpy() for scored in self.score_batches(batches))])
+        """The column `score` of `predict`."""
+        return np.array(self.predict(texts)["score"])
 
     def score_table(self, rows: pa.Table) -> pa.Table:
-        """Rows of the `comments` schema, in any order, each with its verdict."""
+        """Rows of the `comments` schema, in any order, with `MODEL_OUTPUT` added."""
         order = sort_by_thread(rows)
         return pa.concat_tables(self.score_batches(batches_of(rows.take(order)))).take(np.argsort(order))
 
@@ -87,51 +90,80 @@ class Model:
         """
         given: list[str] = []
 
-        def described() -> Iterator[pa.Table]:
+        def with_text_scores() -> Iterator[pa.Table]:
             for batch in filter(len, batches):
                 given[:] = batch.column_names
-                yield describe(self.detector, batch)
+                yield with_columns(batch, _as_columns(*self._score_text(batch)))
 
-        for rows, span in with_surroundings(described(), self.window):
+        for rows, span in with_surroundings(with_text_scores(), self.window):
             context = thread_context(rows, span, self.window)
-            scored = with_columns(rows.select(given)[span], self._verdict(rows, context))
+            scored = with_columns(rows.select(given)[span], self._output(rows, context))
             for role, places in ("parent", context.parent), ("opening", context.opening):
                 others = pa.array(places, mask=places == NONE)
                 scored = with_columns(scored, {f"{role}_{name}": rows[name].take(others) for name in of_others})
             yield scored.filter(scored["wanted"]) if "wanted" in given else scored
 
-    def _verdict(self, rows: pa.Table, context: Context) -> dict[str, pa.Array]:
-        text_score = rows["text_score"][context.span].to_numpy()
-        score = np.where(np.isnan(text_score), np.nan, self.detector.judge(rows, context))
+    def _score_text(self, rows: pa.Table) -> tuple[TextScores, pa.Array]:
+        """Each row's scores and language. A text of nothing but white space is no text."""
+        batch, languages = self.reader.read(rows, bears_on_wanted(rows, self.window))
+        scores = self.detector.score_text(replace(batch, needed=batch.needed & ~languages.unread))
+        if languages.unread.any():
+            scores = self._score_foreign(rows, scores, languages.unread)
+        blank = pc.or_(pc.utf8_is_space(rows["text"]), pc.equal(rows["text"], "")).fill_null(True).to_numpy()
+        scores.probabilities[blank] = np.nan
+        return replace(scores, stage=pc.if_else(blank, None, scores.stage)), languages.codes
+
+    def _score_foreign(self, rows: pa.Table, scores: TextScores, unread: Array) -> TextScores:
+        """A foreign text is never called harmless. It is scored only if its readable passages are likely not to be."""
+        texts = rows["text"].filter(unread).combine_chunks()
+        passages = self.reader.vocabulary.readable_passages(texts, self.reader.tokens(texts))
+        found = self.detector.score_text(self.reader.read(with_columns(rows.filter(unread), {"text": passages}))[0])
+        is_kept = (found.probabilities >= 0.5).any(axis=1) & np.array(pc.not_equal(passages, ""))
+        scores.probabilities[unread] = np.where(is_kept[:, None], found.probabilities, np.nan)
+        scores.carried[unread] = found.carried
+        return replace(
+            scores, stage=pc.replace_with_mask(scores.stage, unread, pc.if_else(is_kept, found.stage, UNREAD))
+        )
+
+    def _output(self, rows: pa.Table, context: Context) -> dict[str, pa.Array]:
+        own, text_scores = rows[context.span], rows["text_score"].to_numpy()
+        carried = np.array(pc.list_flatten(rows["carried"])).reshape(len(rows), -1)
+        in_context = self.detector.score_in_context(text_scores, carried, context)
+        score = np.where(np.isnan(text_scores[context.span]), np.nan, in_context)
         flagged = score >= self.threshold
-        spans = self.detector.evidence(rows["text"][context.span].filter(flagged).combine_chunks()).cast(SPANS)
-        stage = rows["stage"][context.span].combine_chunks() if "stage" in rows.column_names else self.recipe
         columns = {
             "score": score,
             "flagged": flagged,
-            "text_score": text_score,
+            **{name: own[name].to_numpy() for name in ("text_score", *CATEGORIES)},
+            **{name: own[name].combine_chunks() for name in ("language", "stage")},
             **dict(zip(CONTEXT_FEATURES, context.features.T.astype(np.float32), strict=True)),
+            **category_columns(self.detector, self.reader, own, self.thresholds),
             "context_status": context.status,
-            "evidence": spans.take(pa.array(np.cumsum(flagged) - 1, mask=~flagged)),
-            "stage": pc.if_else(np.isnan(score), None, stage),
+            "evidence": spans_of(self.detector, self.reader, own["text"], flagged, 0),
             "model_id": pa.repeat(self.model_id, len(score)),
         }
-        return {
-            column.name: pa.array(columns.get(column.name, [None] * len(score)), column.type, from_pandas=True)
-            for column in MODEL_OUTPUT
-        }
+        return {column.name: pa.array(columns[column.name], column.type, from_pandas=True) for column in MODEL_OUTPUT}
 
 
-def describe(detector: Detector, rows: pa.Table) -> pa.Table:
-    """`rows` with the detector's columns. A text of nothing but white space is no text."""
-    columns = detector.describe(rows)
-    blank = pc.or_(pc.utf8_is_space(rows["text"]), pc.equal(rows["text"], "")).fill_null(True).to_numpy()
-    return with_columns(rows, columns | {"text_score": np.where(blank, np.nan, columns["text_score"])})
+def content_hash(recipe: str, settings: dict[str, Any], arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps([recipe, settings], sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:16]
 
 
-def embedded(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
-    """The arrays of a model that another holds inside it."""
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+def _as_columns(scores: TextScores, languages: pa.Array) -> dict[str, Array | pa.Array]:
+    """As columns, the scores stay with their rows while a thread is carried from one batch to the next."""
+    count, width = scores.carried.shape
+    return {
+        "text_score": scores.probabilities[:, 0],
+        **dict(zip(CATEGORIES, scores.probabilities[:, 1:].T.astype(np.float32), strict=True)),
+        "language": languages,
+        "stage": scores.stage,
+        "carried": pa.LargeListArray.from_arrays(np.arange(count + 1) * width, scores.carried.ravel()),
+        **scores.vectors.columns(),
+    }
 
 
 def _as_column(texts: list[str | None]) -> pa.Array:

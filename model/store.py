@@ -12,17 +12,20 @@ from pathlib import Path
 import numpy as np
 
 from threadsift.errors import ThreadsiftError, UsageError
+from threadsift.model import format_1
+from threadsift.model.detector import embedded
+from threadsift.model.reader import Reader
 from threadsift.model.recipes.registry import RECIPES, new_detector
-from threadsift.model.scoring import Model
+from threadsift.model.scoring import READER, Model, content_hash
 
-FORMAT = 1
+FORMAT = 2
 BUNDLED = ["fast", "careful"]
 
 
 def load_model(name: str | PathLike[str] = "fast", threshold: float | None = None, gate: float | None = None) -> Model:
     """A bundled model by name, or a model folder. `threshold` replaces the model's own.
 
-    With a `gate`, `careful` reads only the texts to which `fast` gives at least that score.
+    With a `gate`, `careful` reads only the texts to which `fast` gives at least that probability, in any output.
     """
     folder = resources.files("threadsift.model") / "bundled" / str(name) if name in BUNDLED else Path(name)
     if not (folder / "manifest.json").is_file():
@@ -37,31 +40,40 @@ def load_model(name: str | PathLike[str] = "fast", threshold: float | None = Non
         if manifest["format"] > FORMAT or manifest["recipe"] not in RECIPES:
             raise ThreadsiftError(f"{name} was made by a newer threadsift. Upgrade this one.")
         with np.load(BytesIO((folder / "arrays.npz").read_bytes()), allow_pickle=False) as stored:
-            detector = new_detector(manifest["recipe"], manifest["settings"], dict(stored))
-        model = Model(manifest["recipe"], detector, float(manifest["threshold"]), manifest["notes"])
-        if model.model_id != manifest["model_id"]:
-            raise ValueError("its content does not match its model_id")
+            arrays = dict(stored)
+        if manifest["format"] == 1:
+            manifest, arrays = format_1.migrate(manifest, arrays)
+        if content_hash(manifest["recipe"], manifest["settings"], arrays) != manifest["content"]:
+            raise ValueError("its content does not match the hash in its manifest")
+        own = {name: array for name, array in arrays.items() if not name.startswith(READER)}
+        detector = new_detector(manifest["recipe"], manifest["settings"], own)
+        thresholds = {name: float(value) for name, value in dict(manifest["thresholds"]).items()}
+        reader = Reader.of(embedded(arrays, READER))
+        model = Model(
+            manifest["recipe"], detector, reader, {"score": thresholds["score"]} | thresholds, manifest["notes"]
+        )
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
         raise ThreadsiftError(f"The model at {name} is damaged ({error}). Copy or train it again.") from error
     if gate is not None:
         if "gate" not in detector.settings:
             raise UsageError(f"A gate is for a careful model, and {name} is {model.recipe}.")
         model = replace(model, detector=new_detector(model.recipe, detector.settings | {"gate": gate}, detector.arrays))
-    return model if threshold is None else replace(model, threshold=threshold)
+    return model if threshold is None else replace(model, thresholds=model.thresholds | {"score": threshold})
 
 
 def save_model(model: Model, folder: Path) -> None:
     manifest = {
         "format": FORMAT,
         "recipe": model.recipe,
-        "model_id": model.model_id,
-        "threshold": model.threshold,
+        "content": content_hash(model.recipe, model.detector.settings, model.arrays),
+        "languages": model.languages,
+        "thresholds": model.thresholds,
         "settings": model.detector.settings,
         "notes": model.notes,
     }
     folder.mkdir(parents=True, exist_ok=True)
     # Both are written before either replaces an older model's, so a full disk leaves that one whole.
-    np.savez_compressed(folder / "new.arrays.npz", allow_pickle=False, **model.detector.arrays)
+    np.savez_compressed(folder / "new.arrays.npz", allow_pickle=False, **model.arrays)
     (folder / "new.manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
     for name in "arrays.npz", "manifest.json":
         (folder / f"new.{name}").replace(folder / name)

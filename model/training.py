@@ -1,23 +1,28 @@
-"""What every recipe is fitted from, and the steps that they share: folds, calibration and the threshold."""
+"""The labelled rows that every recipe is fitted on, with their languages and folds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score, precision_recall_curve
 
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.features.compiled import Array
 from threadsift.features.context.threads import sort_by_thread
+from threadsift.features.text.folding import folding_table
+from threadsift.features.text.language import MOST_LANGUAGES, Vocabulary, library_language
+from threadsift.features.text.own_words import own_tokens
+from threadsift.features.text.tokens import Tokens
+from threadsift.model.reader import Reader
+from threadsift.model_output import CATEGORIES
+from threadsift.schemas import conform, with_columns
 
 FEWEST_OF_A_CLASS = 5
+# What a language other than the main one needs. Fewer rows than this are more likely told wrongly than foreign.
+FEWEST_OF_A_LANGUAGE, LEAST_LANGUAGE_SHARE = 100, 0.01
 CountDocuments = Callable[[pa.Array, Callable[[pa.Array], pa.Array]], pa.Table]
 
 
@@ -28,27 +33,42 @@ def count_here(texts: pa.Array, terms_of: Callable[[pa.Array], pa.Array]) -> pa.
 
 @dataclass(frozen=True)
 class Training:
-    given: pa.Table  # In the `LABELLED` schema.
+    """`given` is in the `LABELLED` schema, but a label may also be a probability, and two columns are optional.
+
+    `natural` is false for a row that was picked and not sampled, and so says nothing of how common attacks are.
+    `unseen` is true for a row that serves only to blend and calibrate.
+    """
+
+    given: pa.Table
     count_documents: CountDocuments = count_here
     window: int = 3
     calibrate_on: str | None = None  # The source whose rate of attacks is natural. None is all of them.
     base_rate: float | None = None
     threshold: float | None = None
-    clear_cases: str | None = None  # For `fast` and `careful`, the source whose attacks are beyond doubt.
     profanity: tuple[str, ...] | None = None  # For `yin2009`, in place of our list.
     encoder: str | None = None  # For `careful`, the network to start from.
-    set_aside: Array | None = None  # Rows, in sorted order, that have no held-out score to calibrate on.
+    base_reader: Reader | None = None  # For `adapted`, that of the model which it starts from.
 
     def __post_init__(self) -> None:
-        for name in filter(None, (self.calibrate_on, self.clear_cases)):
-            if name not in self.sources:
-                raise UsageError(f"{name} is none of the sources: {', '.join(np.unique(self.sources))}.")
-        attacks, others = (int((self.labels[self.natural] == label).sum()) for label in (True, False))
+        if self.calibrate_on and self.calibrate_on not in self.sources:
+            raise UsageError(f"{self.calibrate_on} is none of the sources: {', '.join(np.unique(self.sources))}.")
+        self.require_both_labels(self.weights > 0, "texts")
+
+    def require_both_labels(self, rows: Array, what: str) -> None:
+        attacks, others = (int((self.labels[rows] == label).sum()) for label in (True, False))
         if min(attacks, others) < FEWEST_OF_A_CLASS:
             raise ThreadsiftError(
-                f"Training needs at least {FEWEST_OF_A_CLASS} texts of each label, and there are {attacks} labelled 1 "
+                f"Training needs at least {FEWEST_OF_A_CLASS} {what} of each label, and there are {attacks} labelled 1 "
                 f"and {others} labelled 0."
             )
+
+    def has_both_labels(self, rows: Array, output: int = 0) -> bool:
+        targets = self.targets[rows & (self.target_weights[:, output] > 0), output]
+        return bool(min((targets >= 0.5).sum(), (targets < 0.5).sum()) >= FEWEST_OF_A_CLASS)
+
+    def with_unseen(self, unseen: Array) -> "Training":
+        """The same rows, of which only the `unseen` are calibrated on."""
+        return replace(self, given=with_columns(self.rows, {"natural": self.natural & unseen, "unseen": unseen}))
 
     @cached_property
     def rows(self) -> pa.Table:
@@ -60,19 +80,34 @@ class Training:
         return self.rows["text"].combine_chunks()
 
     @cached_property
+    def folding(self) -> Array:
+        return self.base_reader.folding if self.base_reader else folding_table()
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return own_tokens(self.texts, self.folding)
+
+    @cached_property
     def has_text(self) -> Array:
         return np.array(pc.not_equal(pc.utf8_trim_whitespace(self.texts), "").fill_null(False))
 
     @cached_property
-    def labels(self) -> Array:
-        return np.array(self.rows["label"].fill_null(False))
+    def targets(self) -> Array:
+        """A column for each output, NaN where unknown."""
+        return np.column_stack([self._column(name, np.nan) for name in ("label", *CATEGORIES)])
 
     @cached_property
+    def labels(self) -> Array:
+        return np.asarray(self.targets[:, 0] >= 0.5)
+
+    @cached_property
+    def target_weights(self) -> Array:
+        """Zero where a target is unknown, and so for the rows that are only context."""
+        return np.asarray((self._column("weight", 1) * self.has_text)[:, None] * ~np.isnan(self.targets))
+
+    @property
     def weights(self) -> Array:
-        """Zero for the rows that are only context."""
-        return np.asarray(
-            np.array(self.rows["weight"].fill_null(1.0)) * np.array(self.rows["label"].is_valid()) * self.has_text
-        )
+        return self.target_weights[:, 0]
 
     @cached_property
     def sources(self) -> Array:
@@ -81,8 +116,48 @@ class Training:
     @cached_property
     def natural(self) -> Array:
         """The labelled rows that scores are calibrated on."""
-        chosen = (self.weights > 0) & (self.calibrate_on is None or self.sources == self.calibrate_on)
-        return np.asarray(chosen if self.set_aside is None else chosen & ~self.set_aside)
+        chosen = self.calibrate_on is None or self.sources == self.calibrate_on
+        return np.asarray((self.weights > 0) & chosen & (self._column("natural", 1) > 0))
+
+    @cached_property
+    def unseen(self) -> Array:
+        return np.asarray(self._column("unseen", 0) > 0)
+
+    @cached_property
+    def _codes(self) -> pd.Series:
+        """Each row's language, as its column `language` says or else as its text does. NaN where neither can."""
+        codes = conform(self.rows, pa.schema([("language", pa.string())]))["language"].to_pandas()
+        codes = codes.map(lambda code: code.lower()[:2], na_action="ignore").where(self.has_text).astype(object)
+        texts = self.texts.filter(unsaid := np.array(codes.isna() & self.has_text))
+        if self.base_reader and self.base_reader.vocabulary.languages:
+            codes[unsaid] = self.base_reader.read(pa.table({"text": texts}))[1].codes.to_pylist()
+        else:
+            codes[unsaid] = [library_language(text) if text.count(" ") >= 3 else None for text in texts.to_pylist()]
+        return codes
+
+    @cached_property
+    def languages(self) -> list[str]:
+        """Those with enough labels, the commonest first. Texts that are nearly all too short to tell are English."""
+        labelled = self.weights > 0
+        counts = self._codes[labelled].value_counts()
+        if counts.sum() < labelled.sum() / 10:
+            return ["en"]
+        others = counts[1:][counts[1:] >= max(FEWEST_OF_A_LANGUAGE, LEAST_LANGUAGE_SHARE * counts.sum())].index
+        kept = [code for code in others if self.has_both_labels(np.array(self._codes == code))]
+        return [counts.index[0], *kept][:MOST_LANGUAGES]
+
+    @cached_property
+    def language(self) -> Array:
+        """Each row's place in `languages`. A row in none of them counts with most of its source."""
+        places = self._codes.map({code: at for at, code in enumerate(self.languages)}).astype(float)
+        usual = places.groupby(self.sources).transform(lambda own: own.mode().min())
+        return np.asarray(places.fillna(usual).fillna(0), int)
+
+    @cached_property
+    def reader(self) -> Reader:
+        """Rows in other languages add no words, or those languages would pass for one that the model reads."""
+        is_foreign = np.array(self._codes.notna() & ~self._codes.isin(self.languages))
+        return Reader(self.folding, Vocabulary.of(self.tokens, self.languages, np.where(is_foreign, -1, self.language)))
 
     def frequencies(self, terms_of: Callable[[pa.Array], pa.Array], size: int) -> Array:
         """For each of `size` hashed terms, how many texts hold it."""
@@ -92,50 +167,16 @@ class Training:
 
     def folds(self, count: int) -> Array:
         """By thread, unless either label is confined to too few threads for that."""
-        threads, attacks = thread_numbers(self.rows), self.labels & self.natural
-        if min(len(np.unique(threads[rows])) for rows in (attacks, self.natural & ~attacks)) < 2 * count:
+        rows = self.natural if self.has_both_labels(self.natural) else self.weights > 0
+        threads, attacks = thread_numbers(self.rows), self.labels & rows
+        if min(len(np.unique(threads[part])) for part in (attacks, rows & ~attacks)) < 2 * count:
             threads = np.arange(len(threads))
-        return deal_folds(threads, attacks, self.natural, count, seed=0)
+        return deal_folds(threads, attacks, rows, count, seed=0)
 
-    def calibration(self, held_out: Array) -> tuple[float, float]:
-        """Platt's slope and intercept, from held-out raw scores to log odds at the base rate."""
-        raw, labels = held_out[self.natural], self.labels[self.natural]
-        # Platt's softened targets keep a small, separable set from claiming certainty.
-        soft = np.where(labels, (labels.sum() + 1) / (labels.sum() + 2), 1 / ((~labels).sum() + 2))
-        fitted = soft_logistic(LogisticRegression(C=1e4), raw[:, None], soft, np.ones(len(raw)))
-        slope, intercept = float(fitted.coef_[0, 0]), float(fitted.intercept_[0])
-        if slope <= 0:  # Too few rows to show any skill. The order that the model learned is still the best guess.
-            slope, intercept = 1.0, float(logit(labels.mean()) - raw.mean())
-        return slope, intercept + float(logit(self.base_rate or labels.mean()) - logit(labels.mean()))
-
-    def operating_point(self, held_out: Array, usual: float | None = None) -> tuple[float, dict[str, Any]]:
-        """The threshold (as asked, else the recipe's `usual`, else the best held-out F1) and the manifest's notes."""
-        scores, labels = held_out[self.natural], self.labels[self.natural]
-        rate = self.base_rate or float(labels.mean())
-        at_rate = np.where(labels, rate / labels.mean(), (1 - rate) / (1 - labels.mean()))
-        precision, recall, cuts = precision_recall_curve(labels, scores, sample_weight=at_rate)
-        best = int(np.argmax((precision * recall / np.maximum(precision + recall, 1e-12))[:-1]))
-        choices = self.threshold, usual, (cuts[best] + cuts[max(best - 1, 0)]) / 2
-        threshold = float(next(choice for choice in choices if choice is not None))
-        chosen = np.searchsorted(cuts, threshold)
-        labelled = pd.DataFrame({"rows": 1, "attacks": self.labels}, self.sources)[self.weights > 0]
-        return threshold, {
-            "trained_on": labelled.groupby(level=0).sum().to_dict("index"),
-            "calibrated_on": self.calibrate_on or "all",
-            "base_rate": round(rate, 4),
-            "held_out": {
-                "precision": round(float(precision[chosen]), 3),
-                "recall": round(float(recall[chosen]), 3),
-                "average_precision": round(float(average_precision_score(labels, scores, sample_weight=at_rate)), 3),
-            },
-        }
-
-
-def soft_logistic(model: LogisticRegression, inputs: Any, chances: Array, weights: Array) -> LogisticRegression:
-    """Fit to labels between 0 and 1, by giving each row once as either class."""
-    twice = np.tile(np.arange(len(chances)), 2)
-    labels = np.repeat([True, False], len(chances))
-    return model.fit(inputs[twice], labels, sample_weight=np.concatenate([weights * chances, weights * (1 - chances)]))
+    def _column(self, name: str, default: float) -> Array:
+        if name not in self.rows.column_names:
+            return np.full(len(self.rows), float(default))
+        return np.array(self.rows[name].cast(pa.float64()).fill_null(default))
 
 
 def thread_numbers(rows: pa.Table) -> Array:

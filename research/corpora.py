@@ -1,5 +1,6 @@
 """The public labelled sets, each read into the `LABELLED` schema. The model card credits them."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -38,7 +39,7 @@ def _civil_comments(folder: Path) -> pd.DataFrame:
     """A blank is unknown, so a row counts as harmless only where it is known to be no insult or not toxic."""
     rows = pd.read_csv(folder / "clear_cases.csv.gz")
     attack = (rows.insult == 1) | (rows.threat == 1)
-    return pd.DataFrame({"text": rows.text, "label": attack})[attack | (rows.insult == 0) | (rows.toxic == 0)]
+    return pd.DataFrame({"text": rows.text, "label": attack.where(attack | (rows.insult == 0) | (rows.toxic == 0))})
 
 
 def _goemotions(folder: Path) -> pd.DataFrame:
@@ -46,7 +47,7 @@ def _goemotions(folder: Path) -> pd.DataFrame:
     rows = pd.read_csv(folder / "train.tsv", sep="\t", names=["text", "emotions", "comment_id"], dtype=str)
     names = (folder / "labels.txt").read_text().split()
     hostile = {str(names.index(name)) for name in ("anger", "annoyance", "disapproval", "disgust")}
-    return rows[rows.emotions.str.split(",").map(hostile.isdisjoint)].assign(label=False)
+    return rows.assign(label=rows.emotions.str.split(",").map(hostile.isdisjoint).map({True: False, False: None}))
 
 
 def _toxic_spans(folder: Path) -> pd.DataFrame:
@@ -62,6 +63,18 @@ def _identity_templates(folder: Path) -> pd.DataFrame:
     return pd.DataFrame({"community": rows.template, "text": rows.phrase, "label": rows.toxicity == "toxic"})
 
 
+def _table(file: str, id: str = "id", text: str = "text", label: str = "") -> Callable[[Path], pd.DataFrame]:
+    """`label` is a 0/1 column. Without one, the set's own labels are for another task, and only its text is read."""
+
+    def read(folder: Path) -> pd.DataFrame:
+        rows = pd.read_csv(folder / file, dtype=str, keep_default_na=False)
+        return pd.DataFrame(
+            {"comment_id": rows[id], "text": rows[text], "label": rows[label] == "1" if label else None}
+        )
+
+    return read
+
+
 READERS = {
     **paper_corpora.READERS,
     "civil_comments": _civil_comments,
@@ -70,4 +83,17 @@ READERS = {
     "identity_templates": _identity_templates,
     "jigsaw": _jigsaw,
     "toxic_spans": _toxic_spans,
+    "davidson": _table("labeled_data.csv", "Unnamed: 0", "tweet"),
+    "misogyny": _table("final_labels.csv.gz", "entry_id", "body"),
+    "offendes": _table("train.csv.gz", label="offends_person"),
+    "germeval2018": _table("train.csv.gz", label="offence"),
+    "told_br": _table("train.csv.gz", label="insult"),
+    "offenseval_tr": _table("train.csv.gz", label="offensive"),
+    "gahd": _table("train.csv.gz", label="hate"),
+    "sbic": _table("dev.csv.gz"),
+    **dict.fromkeys(
+        ["convabuse", "edos", "github_incivility", "hatemoji", "hatexplain", "measuring_hate", "own_distress"],
+        _table("train.csv.gz"),
+    ),
+    **dict.fromkeys(["toxichat", "wiki_context"], _table("train.csv.gz")),
 }

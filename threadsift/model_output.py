@@ -4,6 +4,9 @@ import pyarrow as pa
 
 # The kinds of comment that a model can name. Distress is never an attack.
 CATEGORIES = ("insult", "threat", "identity_attack", "sexual_harassment", "distress")
+OUTPUTS = ("score", *CATEGORIES)  # The order of the columns wherever an array holds a value for each.
+
+UNREAD = "unread"  # The `stage` of a text in a language that the model does not read.
 
 _SPAN = [("start", pa.int32()), ("end", pa.int32())]
 SPANS = pa.list_(pa.struct(_SPAN))

@@ -58,6 +58,8 @@ def _fold(char: str) -> int:
         return ord(" ")
     if char in _PLAIN:
         return ord(_PLAIN[char])
+    if char in "ñÑ":  # A letter of its own: without the tilde, Spanish "year" is "anus".
+        return ord("ñ")
     if category in ("Cf", "Mn", "Me") or char in "\0" + _BLANK_LETTERS:
         return INVISIBLE
     bare = [part for part in unicodedata.normalize("NFKD", char) if not unicodedata.combining(part)]

@@ -1,4 +1,4 @@
-"""Everything that turning text into terms depends on, apart from code. A model stores its own."""
+"""The listed words, their classes and their disguises, as hashes. A model stores its own."""
 
 import re
 from functools import cache
@@ -7,31 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from threadsift.features.compiled import Array
-from threadsift.features.text.folding import folding_table
-from threadsift.features.text.tokens import IN_QUOTES, Tokens
+from threadsift.features.text.tokens import IN_QUOTES, Tokens, word_hash
 from threadsift.features.text.word_classes import WORD_CLASSES
 
 _OFTEN_MASKED = ["swearing", "name-calling", "demeaning"]
 
 
 class Lexicon(NamedTuple):
-    folding: Array
     spellings: Array  # The hashes of the listed words and of their disguises, in order.
     meanings: Array  # For each, the hash of the listed word.
     classes: Array
 
-    def arrays(self) -> dict[str, Array]:
-        """For a model to store. The folding's steps are mostly ones, which compress to nothing."""
-        return {
-            "folding_steps": np.diff(self.folding, prepend=np.int32(0)),
-            **dict(zip(self._fields[1:], self[1:], strict=True)),
-        }
-
     @staticmethod
     def of(arrays: dict[str, Array]) -> "Lexicon":
-        return Lexicon(
-            np.cumsum(arrays["folding_steps"], dtype=np.int32), *(arrays[name] for name in Lexicon._fields[1:])
-        )
+        return Lexicon._make(arrays[name] for name in Lexicon._fields)
 
 
 @cache
@@ -39,9 +28,9 @@ def new_lexicon() -> Lexicon:
     listed = {word: number for number, words in enumerate(WORD_CLASSES.values(), 1) for word in words.split()}
     rude = [word for name in _OFTEN_MASKED for word in WORD_CLASSES[name].split()]
     meanings = {disguise: word for word in reversed(rude) for disguise in _disguises(word)} | {w: w for w in listed}
-    entries = sorted((_hash(spelling), _hash(word), listed[word]) for spelling, word in meanings.items())
+    entries = sorted((word_hash(spelling), word_hash(word), listed[word]) for spelling, word in meanings.items())
     spellings, words, classes = np.array(entries, np.uint64).T.copy()
-    return Lexicon(folding_table(), spellings, words, classes.astype(np.uint8))
+    return Lexicon(spellings, words, classes.astype(np.uint8))
 
 
 def _disguises(word: str) -> list[str]:
@@ -53,14 +42,6 @@ def _disguises(word: str) -> list[str]:
         *(re.sub(r"\*{3,}", "*", spelling) for spelling in masked),
         *(lead + word for lead in ("a", "u", "ur", "ura")),
     ]
-
-
-def _hash(word: str) -> int:
-    """The hash that the tokeniser gives a word spelled like this."""
-    value = 0xCBF29CE484222325
-    for char in word:
-        value = (value ^ ord(char)) * 0x100000001B3 % 2**64
-    return value
 
 
 def look_up(tokens: Tokens, lexicon: Lexicon) -> tuple[Tokens, Array]:

@@ -1,34 +1,42 @@
-"""A comment as a neural encoder should read it: the author's own words, with disguises undone."""
+"""Rewrites a comment for a neural encoder: the author's own words, with disguises undone and emoji named."""
 
-import re
-from itertools import pairwise
+import unicodedata
 
+import numpy as np
 import pyarrow as pa
 
 from threadsift.features.compiled import Array
 from threadsift.features.text.folding import SYMBOL
-from threadsift.features.text.tokens import COMMUNITY, IN_QUOTES, LINK, MENTION, OPENS_SENTENCE, tokenise
+from threadsift.features.text.tokens import COMMUNITY, IN_QUOTES, LINK, MENTION, NUMBER, OPENS_SENTENCE, Tokens
 
-_PLACEHOLDERS = {chr(LINK): "url", chr(MENTION): "@user", chr(COMMUNITY): "forum"}
-_AS_WRITTEN = re.compile(r"(?!.*(.)\1\1)[A-Za-z'’]+|[\d$.]+")  # Which keeps apostrophes and numbers.
+_PLACEHOLDERS = {chr(LINK): "url", chr(MENTION): "@user", chr(COMMUNITY): "forum", chr(NUMBER): "1"}
+_LONGEST_NUMBER = 8
 
 
-def plain_texts(texts: pa.Array | pa.ChunkedArray, folding: Array) -> list[str]:
-    tokens = tokenise(texts, folding)
-    letters, edges = "".join(map(chr, tokens.letters & ~SYMBOL)), tokens.word_starts.tolist()
-    spellings = [letters[start:end] for start, end in pairwise(edges)]
-    found = list(zip(*(part.tolist() for part in (tokens.word, tokens.start, tokens.end, tokens.flags)), strict=True))
-    plain = []
-    for text, first, last in zip(texts.to_pylist(), tokens.text_starts, tokens.text_starts[1:], strict=False):
+def plain_texts(texts: pa.Array | pa.ChunkedArray, tokens: Tokens, chosen: Array) -> list[str]:
+    """The `chosen` texts, given the tokens of all."""
+    spellings: dict[int, str] = {}
+    plain, columns = [], (tokens.word, tokens.start, tokens.end, tokens.flags)
+    for row, text in zip(np.flatnonzero(chosen), texts.filter(chosen).to_pylist(), strict=True):
+        own = slice(*tokens.text_starts[row : row + 2])
         words: list[str] = []
         quoted = 0
-        for word, start, end, flags in found[first:last]:
+        for word, start, end, flags in zip(*(part[own].tolist() for part in columns), strict=True):
+            if word not in spellings:
+                spellings[word] = _spelled(tokens.letters[slice(*tokens.word_starts[word : word + 2])].tolist())
             if flags & OPENS_SENTENCE and words and words[-1] not in "?!":
                 words.append(".")
             if quoted != (quoted := flags & IN_QUOTES):
                 words.append('"')
-            written, spelled = text[start:end], spellings[word]
-            as_written = len(written) < 40 and _AS_WRITTEN.fullmatch(written)
-            words.append(written.replace("’", "'") if as_written else _PLACEHOLDERS.get(spelled, spelled))
+            written, spelled = text[start:end].replace("’", "'"), spellings[word]
+            is_number = written.isdigit() and len(written) <= _LONGEST_NUMBER
+            if not (spelled.startswith("(") and words[-1:] == [spelled]):  # A run of one emoji is named once.
+                words.append(written if is_number or written.lower().replace("'", "") == spelled else spelled)
         plain.append(" ".join(words) + ' "' * bool(quoted))
     return plain
+
+
+def _spelled(letters: list[int]) -> str:
+    """The encoder's vocabulary has no emoji, but it knows the words of their Unicode names."""
+    word = "".join(chr(letter & ~SYMBOL) for letter in letters)
+    return f"({unicodedata.name(word, '').lower()})" if letters[0] & SYMBOL else _PLACEHOLDERS.get(word, word)

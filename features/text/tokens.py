@@ -20,7 +20,7 @@ _PADDING = 16  # Line breaks around a text, so that looking a little ahead needs
 
 _SPACE, _BREAK, _APOSTROPHE, _QUOTE, _SLASH = (ord(char) for char in " \n'\"/")
 _LETTER, _DIGIT, _JOINS, _SPACES_OUT, _ENDS_SENTENCE, _PUNCTUATION = (1 << n for n in range(6))
-_IN_NAME, _MAKES_LINK, _ENDS_LINK = (1 << n for n in range(6, 9))
+_IN_NAME, _MAKES_LINK, _ENDS_LINK, _MAKES_NO_QUOTE = (1 << n for n in range(6, 10))
 _CLASSES = np.zeros(128, np.uint16)
 for _class, _members in {
     _LETTER: b"abcdefghijklmnopqrstuvwxyz",
@@ -30,13 +30,14 @@ for _class, _members in {
     _IN_NAME: b"abcdefghijklmnopqrstuvwxyz0123456789_-",
     _MAKES_LINK: b":/",
     _ENDS_LINK: b" \n)]",
+    _MAKES_NO_QUOTE: b"!:;=_<0123456789",
     _ENDS_SENTENCE: b".?!\n",
     _PUNCTUATION: b"?!,",
 }.items():
     _CLASSES[list(_members)] |= _class
 _UNLEET = np.frombuffer(bytes(range(128)).translate(bytes.maketrans(b"013457@$!", b"oieastasi")), np.uint8)
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
-_HTTP, _HTTPS, _WWW, _ESCAPED_QUOTE = (np.array(list(word)) for word in (b"http://", b"https://", b"www.", b"&gt;"))
+_HTTP, _HTTPS, _WWW = (np.array(list(word)) for word in (b"http://", b"https://", b"www."))
 
 
 class Tokens(NamedTuple):
@@ -56,12 +57,20 @@ def tokenise(texts: pa.Array | pa.ChunkedArray, folding: Array) -> Tokens:
     content, starts = utf8_buffers(texts)
     # Sized for the worst case of one token a byte. Pages that are never written cost no memory.
     most, kinds = starts[-1] - starts[0] + 1, (np.int32, np.int32, np.int32, np.uint8, np.uint64, np.int64, np.int32)
-    room = Tokens(np.empty(len(starts), np.int64), *(np.empty(most, kind) for kind in kinds))
-    room.text_starts[0] = room.word_starts[0] = 0
-    words = _tokenise(content, starts, np.diff(starts).max(initial=0) + _PADDING, folding, room)
-    of_tokens = (column[: room.text_starts[-1]] for column in (room.word, room.start, room.end, room.flags))
-    of_words = room.word_hash[:words], room.word_starts[: words + 1], room.letters[: room.word_starts[words]]
-    return Tokens._make([room.text_starts, *of_tokens, *of_words])
+    found = Tokens(np.empty(len(starts), np.int64), *(np.empty(most, kind) for kind in kinds))
+    found.text_starts[0] = found.word_starts[0] = 0
+    words = _tokenise(content, starts, np.diff(starts).max(initial=0) + _PADDING, folding, found)
+    of_tokens = (column[: found.text_starts[-1]] for column in (found.word, found.start, found.end, found.flags))
+    of_words = found.word_hash[:words], found.word_starts[: words + 1], found.letters[: found.word_starts[words]]
+    return Tokens._make([found.text_starts, *of_tokens, *of_words])
+
+
+def word_hash(word: str) -> int:
+    """The hash that the tokeniser gives a word spelled like this."""
+    value = int(_FNV_START)
+    for char in word:
+        value = (value ^ ord(char)) * int(_FNV_PRIME) % 2**64
+    return value
 
 
 @kernel
@@ -104,10 +113,10 @@ def _starts_with(chars: Array, at: int, prefix: Array) -> bool:
 
 @kernel
 def _skip_quoted_line(chars: Array, at: int) -> int:
-    """From the start of a line, to its end if it is a Markdown quotation. `>!` opens a spoiler, not a quotation."""
+    """From the start of a line, to its end if it is a Markdown quotation, as >:O and >.< and >9000 are not."""
     while chars[at] == _SPACE:
         at += 1
-    if (chars[at] == ord(">") and chars[at + 1] != ord("!")) or _starts_with(chars, at, _ESCAPED_QUOTE):
+    if chars[at] == ord(">") and not _has(chars[at + 1], _MAKES_NO_QUOTE) and chars[at + 2] != ord("<"):
         while chars[at] != _BREAK:
             at += 1
     return at
@@ -167,6 +176,10 @@ def _spell(chars: Array, start: int, end: int, step: int, spelling: Array) -> in
             continue
         if char < 128:
             char = _UNLEET[char]
+        elif char == ord("ß"):
+            spelling[length] = spelling[length + 1] = ord("s")
+            length, run, previous = length + 2, 0, -1
+            continue
         run = run + 1 if char == previous else 1
         previous = char
         if run <= 2:
@@ -234,11 +247,11 @@ def _token(chars: Array, at: int, spelling: Array) -> tuple[int, int]:
 
 
 @kernel
-def _scan(chars: Array, size: int, found: Array, hashes: Array, letters: Array) -> int:
+def _scan(chars: Array, size: int, skips_quoted: bool, found: Array, hashes: Array, letters: Array) -> int:
     """Write a row of (start, end, flags, end of spelling) and a hash for each token. Returns how many."""
     count = used = 0
     opens, quote_end = OPENS_SENTENCE, -1
-    at = _skip_quoted_line(chars, 0)
+    at = _skip_quoted_line(chars, 0) if skips_quoted else 0
     while at < size:
         char, spelling = chars[at], letters[used:]
         length, value = _plain_word(chars, at, spelling)
@@ -251,7 +264,7 @@ def _scan(chars: Array, size: int, found: Array, hashes: Array, letters: Array) 
             found[count, 0], found[count, 1], found[count, 3] = at, end, used
             found[count, 2], hashes[count] = opens | (IN_QUOTES if at < quote_end else 0), value
             count, opens = count + 1, 0
-        elif char == _BREAK and end < size:
+        elif char == _BREAK and end < size and skips_quoted:
             end = _skip_quoted_line(chars, end)
         elif (char == _QUOTE or char == _APOSTROPHE) and at > quote_end:
             quote_end = _closing_quote(chars, at)
@@ -262,23 +275,23 @@ def _scan(chars: Array, size: int, found: Array, hashes: Array, letters: Array) 
 
 
 @kernel
-def _slot(slots: Array, word_hash: Array, value: np.uint64) -> np.uint64:
+def _slot(slots: Array, hashes: Array, value: np.uint64) -> np.uint64:
     """The slot of an open-addressed table that holds the word with this hash, or the free one where it belongs."""
     mask = np.uint64(len(slots) - 1)
     slot = value * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32) & mask
-    while slots[slot] >= 0 and word_hash[np.uint32(slots[slot])] != value:
+    while slots[slot] >= 0 and hashes[np.uint32(slots[slot])] != value:
         slot = slot + np.uint64(1) & mask
     return slot
 
 
 @allocating_kernel
-def _word_table(word_hash: Array, words: int, room: int) -> Array:
+def _word_table(hashes: Array, words: int, room: int) -> Array:
     size = 1024
     while size < 8 * room:
         size *= 2
     slots = np.full(size, -1, np.int32)
     for word in range(words):
-        slots[_slot(slots, word_hash, word_hash[word])] = word
+        slots[_slot(slots, hashes, hashes[word])] = word
     return slots
 
 
@@ -300,10 +313,12 @@ def _enter_words(hashes: Array, ends: Array, spelled: Array, slots: Array, words
 
 @kernel
 def _enter_places(found: Array, places: Array, start: Array, end: Array, flags: Array) -> None:
-    # Quotation marks around a whole comment leave it the author's own words.
-    kept_flags = OPENS_SENTENCE
+    # Quotation marks around a whole comment, or all but a last word or two, leave it the author's own words.
+    outside = 0
     for token in range(len(found)):
-        kept_flags |= ~found[token, 2] & IN_QUOTES
+        outside += not found[token, 2] & IN_QUOTES
+    is_own = outside <= 2 and 3 * outside < len(found) and found[0, 2] & IN_QUOTES
+    kept_flags = OPENS_SENTENCE if is_own else OPENS_SENTENCE | IN_QUOTES
     for token in range(len(found)):
         start[token], end[token] = places[np.uint32(found[token, 0])], places[np.uint32(found[token, 1] - 1)] + 1
         flags[token] = found[token, 2] & kept_flags
@@ -317,7 +332,9 @@ def _tokenise(content: Array, starts: Array, longest: int, folding: Array, into:
     slots, words = _word_table(into.word_hash, 0, 0), 0
     for text in range(len(starts) - 1):
         size = _fold(content[starts[text] : starts[text + 1]], folding, chars, places)
-        first, count = into.text_starts[text], _scan(chars, size, found, hashes, spelled)
+        first, count = into.text_starts[text], 0
+        for skips_quoted in (True, False):  # Quoted lines without a word of reply are the author's own words.
+            count = count or _scan(chars, size, skips_quoted, found, hashes, spelled)
         if 4 * (words + count) > len(slots):
             slots = _word_table(into.word_hash, words, words + count)
         words = _enter_words(hashes[:count], found[:, 3], spelled, slots, words, into, first)

@@ -6,8 +6,9 @@ A model stores the hashes of these words, so a change here takes effect at the n
 # The first four say whom a word points at. "\x02" is a mention.
 NOBODY, YOU, SELF, THIRD_PERSON, OTHERS, NAME_CALLING, DEMEANING = range(7)
 WORD_CLASSES = {
-    "you": "you your yours youre youll youve youd yourself yourselves u ur urself ya yall \x02",
-    "self": "i im ive id me my myself ill imma",
+    "you": """you your yours youre youll youve youd yourself yourselves u ur urself ya yall \x02
+        tu tus te ti eres usted ustedes du dich dir dein deine deinen deiner bist voce voces vc vcs teu tua""",
+    "self": "i im ive id me my myself ill imma estoy ich mich sou",
     "third person": "he hes him his himself she shes her herself guy dude op author commenter",
     "others": "it its this that thats they theyre them their these those we people",
     "name-calling": """idiot moron imbecile loser fool clown jerk asshole arsehole dumbass jackass dipshit prick dick
@@ -41,3 +42,7 @@ WORD_CLASSES = {
     "praise": """love loved great amazing awesome brilliant beautiful proud congrats congratulations thanks thank
         wonderful lovely kind legend genius incredible best good luck happy""",
 }
+
+# With the words above, these make up the phrases that are split where they were written without spaces.
+LINKING_WORDS = """a an the are is am r be of off up go to and so such big fat little real total absolute complete piece
+    face head hole bag get lost eat suck sucks mom mum just all like look"""

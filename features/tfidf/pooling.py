@@ -10,14 +10,14 @@ import numpy as np
 from threadsift.features.compiled import Array, kernel
 from threadsift.features.tfidf.vectors import SHORT_TEXT, Terms
 
-HEADS = 3
-Total = tuple[float, float, float, float]  # A squared norm, and each head's sum.
-_NOTHING: Total = (SHORT_TEXT, 0.0, 0.0, 0.0)
+HEADS = 7  # With its IDF, a term's weights fill half a cache line.
+Total = tuple[float, float, float, float, float, float, float, float]  # A squared norm, and each head's sum.
+_NOTHING: Total = (SHORT_TEXT, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 _SLOT_MASK = np.uint32(2**13 - 1)
 
 
-class Room(NamedTuple):
-    """Room to work on one text. Its terms take the places from 1 on, and place 0 stands for none."""
+class Scratch(NamedTuple):
+    """Arrays to work on one text in. Its terms take the places from 1 on, and place 0 stands for none."""
 
     ids: Array
     fetched: Array  # Each term's row of the table.
@@ -27,15 +27,19 @@ class Room(NamedTuple):
     earlier: Array  # and for each place, the one before with the same hash.
 
     @staticmethod
-    def of(places: int) -> "Room":
+    def of(places: int) -> "Scratch":
         ids, ends, earlier = np.zeros((3, places), np.uint32)
         fetched, counts = np.zeros((places, 1 + HEADS), np.float32), np.zeros((places, 2), np.uint32)
-        return Room(ids, fetched, counts, ends, np.zeros(_SLOT_MASK + 1, np.uint32), earlier)
+        return Scratch(ids, fetched, counts, ends, np.zeros(_SLOT_MASK + 1, np.uint32), earlier)
 
 
 def weight_table(idf: Array, heads: Array) -> Array:
     """A row for each term: its IDF, and that times each head's weight. One row is one fetch."""
-    return np.column_stack([idf, idf[:, None] * heads]).astype(np.float32)
+    memory = np.empty((len(idf) + 1) * (1 + HEADS), np.float32)
+    # Aligned, so that no row straddles two cache lines.
+    table = memory[-memory.ctypes.data % 32 // 4 :][: len(idf) * (1 + HEADS)].reshape(-1, 1 + HEADS)
+    table[:, 0], table[:, 1:] = idf, idf[:, None] * heads
+    return table
 
 
 def pooled(terms: Terms, table: Array, needed: Array) -> tuple[Array, Array]:
@@ -46,9 +50,9 @@ def pooled(terms: Terms, table: Array, needed: Array) -> tuple[Array, Array]:
     of_word[:, 0] = terms.gram_length
     found = np.zeros((len(texts) - 1, HEADS)), np.zeros((len(sentences) - 1, HEADS))
     most = int(np.diff(texts).max(initial=1)) * terms.of_token.shape[1]
-    steps, room = _frequency_steps(most), Room.of(most + 2)
+    steps, scratch = _frequency_steps(most), Scratch.of(most + 2)
     for ids, rows in (terms.of_token, table), (terms.own_word, of_word):
-        _pool(texts * ids.shape[1], sentences * ids.shape[1], needed, ids.ravel(), rows, steps, room, *found)
+        _pool(texts * ids.shape[1], sentences * ids.shape[1], needed, ids.ravel(), rows, steps, scratch, *found)
     return found
 
 
@@ -61,11 +65,11 @@ def _frequency_steps(most: int) -> Array:
 @kernel
 def _sum_grams(starts: Array, grams: Array, table: Array, of_word: Array) -> None:
     for word in range(len(of_word)):
-        broad = core = blunt = np.float32(0)
+        total = _NOTHING
         for gram in grams[starts[word] : starts[word + 1]]:
-            row = table[np.uint32(gram)]
-            broad, core, blunt = broad + row[1], core + row[2], blunt + row[3]
-        of_word[word, 1], of_word[word, 2], of_word[word, 3] = broad, core, blunt
+            total = _added(total, table[np.uint32(gram)], (1.0, 0.0))
+        for head in range(1, 1 + HEADS):
+            of_word[word, head] = total[head]
 
 
 @kernel
@@ -76,7 +80,7 @@ def _pool(
     ids: Array,
     table: Array,
     steps: Array,
-    room: Room,
+    scratch: Scratch,
     of_text: Array,
     of_sentence: Array,
 ) -> None:
@@ -88,20 +92,20 @@ def _pool(
             continue
         first, held = sentence, 1
         while sentences[sentence] < texts[text + 1]:
-            held = _collect(ids[sentences[sentence] : sentences[sentence + 1]], room.ids, held)
-            room.ends[sentence - first] = held
+            held = _collect(ids[sentences[sentence] : sentences[sentence + 1]], scratch.ids, held)
+            scratch.ends[sentence - first] = held
             sentence += 1
-        _fetch(room.ids[1:held], table, room.fetched[1:])
+        _fetch(scratch.ids[1:held], table, scratch.fetched[1:])
         whole, start = _NOTHING, 1
         for place in range(first, sentence):
-            end = room.ends[place - first]
-            _count(room, start, end)
-            whole, part = _summed(room.fetched[start:end], room.counts[start:end], steps, whole)
+            end = scratch.ends[place - first]
+            _count(scratch, start, end)
+            whole, part = _summed(scratch.fetched[start:end], scratch.counts[start:end], steps, whole)
             _finish(part, of_sentence, place)
             start = end
         _finish(whole, of_text, text)
-        for term in room.ids[1:held]:
-            room.latest[term & _SLOT_MASK] = 0
+        for term in scratch.ids[1:held]:
+            scratch.latest[term & _SLOT_MASK] = 0
 
 
 @kernel
@@ -122,9 +126,9 @@ def _fetch(ids: Array, table: Array, fetched: Array) -> None:
 
 
 @kernel
-def _count(room: Room, start: int, end: int) -> None:
+def _count(scratch: Scratch, start: int, end: int) -> None:
     """For each term of a sentence, how often it has occurred so far in the text, and in the sentence."""
-    ids, counts, latest, earlier = room.ids, room.counts, room.latest, room.earlier
+    ids, counts, latest, earlier = scratch.ids, scratch.counts, scratch.latest, scratch.earlier
     for at in range(np.uint32(start), np.uint32(end)):
         slot = ids[at] & _SLOT_MASK
         same = earlier[at] = latest[slot]
@@ -144,12 +148,16 @@ def _summed(fetched: Array, counts: Array, steps: Array, whole: Total) -> tuple[
 
 
 @kernel
-def _added(total: Total, row: Array, step: Array) -> Total:
+def _added(total: Total, row: Array, step: Array | tuple[float, float]) -> Total:
     return (
         total[0] + step[1] * row[0] * row[0],
         total[1] + step[0] * row[1],
         total[2] + step[0] * row[2],
         total[3] + step[0] * row[3],
+        total[4] + step[0] * row[4],
+        total[5] + step[0] * row[5],
+        total[6] + step[0] * row[6],
+        total[7] + step[0] * row[7],
     )
 
 

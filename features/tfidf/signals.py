@@ -5,34 +5,33 @@ import pyarrow as pa
 
 from threadsift.features.compiled import Array, kernel
 from threadsift.features.text.tokens import OPENS_SENTENCE
-from threadsift.features.text.word_classes import OTHERS, SELF, THIRD_PERSON, YOU
-from threadsift.features.tfidf.pooling import pooled
+from threadsift.features.text.word_classes import THIRD_PERSON, YOU
+from threadsift.features.tfidf.pooling import HEADS, pooled
 from threadsift.features.tfidf.vectors import Terms
-from threadsift.model_output import SPANS
+from threadsift.model_output import OUTPUTS, SPANS
 
-# Each with the way that a higher value may move the score: 1 is only up, 0 either way.
-SIGNALS = {
-    "broad": 1,
-    "core": 1,
-    "broad_worst_sentence": 1,
-    "core_worst_sentence": 1,
-    "blunt_worst_sentence": 1,
-    "rudest_about_nobody": 1,
-    "rudest_about_you": 1,
-    "rudest_about_self": 0,
-    "rudest_about_third": 1,
-    "rudest_about_others": 0,
-    "rudest_in_sentence_with_you": 1,
-    "rudest_in_sentence_with_third": 1,
-    "listed_insult": 1,  # 1 for such a word, 2 in a sentence with "you".
-    "rudeness": 1,
-    "tokens": 0,
-    "count_you": 0,
-    "count_self": 0,
-    "count_third": 0,
-    "count_others": 0,
-}
-_WORST, _BLUNT, _RUDEST_ABOUT, _WITH_YOU, _WITH_THIRD, _INSULT, _RUDENESS, _TOKENS = 2, 4, 5, 10, 11, 12, 13, 14
+# Each head is a weight for every term. The last learns attacks from single sentences, the others from whole texts.
+HEAD_NAMES = (*OUTPUTS, "sentence")
+SIGNALS = [
+    *(f"{head}_text" for head in HEAD_NAMES),
+    *(f"{head}_worst_sentence" for head in HEAD_NAMES),
+    "rudest_about_nobody",
+    "rudest_about_you",
+    "rudest_about_self",
+    "rudest_about_third",
+    "rudest_about_others",
+    "rudest_in_sentence_with_you",
+    "rudest_in_sentence_with_third",
+    "listed_insult",  # 1 for such a word, 2 in a sentence with "you".
+    "rudeness",
+    "tokens",
+    "count_you",
+    "count_self",
+    "count_third",
+    "count_others",
+]
+_WORST, _RUDEST_ABOUT = HEADS, 2 * HEADS
+_WITH_YOU, _WITH_THIRD, _INSULT, _RUDENESS, _TOKENS = range(_RUDEST_ABOUT + 5, _RUDEST_ABOUT + 10)
 NOTABLY_RUDE = 0.1
 EVIDENCE_SHARE, MOST_EVIDENCE = 0.45, 8
 
@@ -43,11 +42,11 @@ def word_rudeness(terms: Terms, weights: Array, intercept: float) -> Array:
 
 
 def signals(terms: Terms, table: Array, rudeness: Array, needed: Array | None = None) -> Array:
-    """A column for each of `SIGNALS`. `table` is the `weight_table` of the broad, core and blunt heads."""
+    """A column for each of `SIGNALS`. `table` is the `weight_table` of the heads."""
     texts, sentences = terms.tokens.text_starts, terms.sentence_starts
     found = np.zeros((len(texts) - 1, len(SIGNALS)))
     by_text, by_sentence = pooled(terms, table, np.ones(len(found), bool) if needed is None else needed)
-    found[:, :_WORST] = by_text[:, :_WORST]
+    found[:, :_WORST] = by_text
     has_words, first_sentences = texts[:-1] < texts[1:], np.searchsorted(sentences, texts[:-1])
     found[has_words, _WORST:_RUDEST_ABOUT] = np.maximum.reduceat(by_sentence, first_sentences[has_words])
     _gather(texts, sentences, (terms.own_word[:, 0], terms.person, terms.about, terms.is_insult), rudeness, found)
@@ -78,17 +77,6 @@ def _gather(texts: Array, sentences: Array, of_token: tuple[Array, ...], rudenes
                 row[_WITH_THIRD] = max(row[_WITH_THIRD], rudest)
             sentence += 1
         row[_TOKENS] = texts[text + 1] - texts[text]
-
-
-def bluntness(signals: Array) -> Array:
-    """The worst sentence. In a long comment one may look blunt by chance, less so with a listed insult."""
-    return np.asarray(signals[:, _BLUNT] - 0.7 * (signals[:, _TOKENS] - 2.8).clip(0) + 0.7 * signals[:, _INSULT])
-
-
-def only_about_self(signals: Array) -> Array:
-    """The author speaks of "I", and of no other person."""
-    counts = signals[:, _TOKENS:]
-    return np.asarray((counts[:, SELF] > 0) & (counts[:, [YOU, THIRD_PERSON, OTHERS]] == 0).all(axis=1))
 
 
 def evidence(terms: Terms, weights: Array, rudeness: Array) -> pa.Array:

@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 from threadsift.features.compiled import Array, kernel
 from threadsift.features.context.similarity import SCALE, Vectors
 from threadsift.features.text.lexicon import Lexicon, look_up
-from threadsift.features.text.tokens import IN_QUOTES, OPENS_SENTENCE, tokenise
+from threadsift.features.text.own_words import own_tokens
+from threadsift.features.text.tokens import IN_QUOTES, OPENS_SENTENCE, Tokens
 from threadsift.features.text.word_classes import DEMEANING, NAME_CALLING, OTHERS
 from threadsift.features.tfidf.ngrams import NO_TERM, TERMS, gram_terms, topics, word_terms
 
@@ -45,8 +46,8 @@ class Tfidf:
 class Terms:
     """The terms of a batch of texts."""
 
-    def __init__(self, texts: pa.Array | pa.ChunkedArray, lexicon: Lexicon, idf: Array) -> None:
-        tokens, classes = look_up(tokenise(texts, lexicon.folding), lexicon)
+    def __init__(self, tokens: Tokens, lexicon: Lexicon, idf: Array) -> None:
+        tokens, classes = look_up(tokens, lexicon)
         self.tokens, self.idf = tokens, idf
         self.person = classes * (classes <= OTHERS)
         self.is_insult = (classes == NAME_CALLING) | (classes == DEMEANING)
@@ -70,9 +71,9 @@ class Terms:
         return Vectors(rows.indptr, rows.indices, np.rint(rows.data * SCALE))
 
 
-def distinct_terms(texts: pa.Array, lexicon: Lexicon) -> pa.Array:
+def distinct_terms(texts: pa.Array, folding: Array, lexicon: Lexicon) -> pa.Array:
     """Each text's terms, once each: what document frequencies count."""
-    terms = Terms(texts, lexicon, np.ones(TERMS, np.float32))
+    terms = Terms(own_tokens(texts, folding), lexicon, np.ones(TERMS, np.float32))
     return pa.array(terms.tfidf(terms.tokens.text_starts).matrix().indices, pa.int32())
 
 

@@ -13,7 +13,10 @@ from threadsift.features.context.columns import Context
 from threadsift.features.context.similarity import SCALE, Vectors
 from threadsift.features.context.threads import Window
 from threadsift.features.papers import kennedy
+from threadsift.features.text.tokens import Tokens
 from threadsift.features.tfidf.vectors import inverse_frequencies
+from threadsift.model.calibration import operating_point
+from threadsift.model.detector import Batch, TextScores, without_categories
 from threadsift.model.recipes.paper_classifiers import fit_forest
 from threadsift.model.scoring import Model
 from threadsift.model.training import Training
@@ -30,18 +33,19 @@ class Kennedy2017:
     def window(self) -> Window:
         return Window(self.settings["window"])
 
-    def describe(self, rows: pa.Table) -> dict[str, Any]:
-        inputs = kennedy.features(rows, self.arrays["idf"])
+    def score_text(self, batch: Batch) -> TextScores:
+        inputs = kennedy.features(batch.rows, self.arrays["idf"])
         words = inputs[:, : kennedy.BUCKETS]
         vectors = Vectors(words.indptr, words.indices, np.rint(words.data * SCALE))
-        return {"text_score": forest_votes(self.arrays, inputs), **vectors.columns()}
+        votes = without_categories(forest_votes(self.arrays, inputs))
+        return TextScores(votes, vectors, pa.repeat("kennedy2017", len(votes)), np.empty((len(votes), 0)))
 
-    def judge(self, rows: pa.Table, context: Context) -> Array:
+    def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
         """The paper uses no context."""
-        return np.asarray(rows["text_score"][context.span])
+        return text_scores[context.span]
 
-    def evidence(self, texts: pa.Array) -> pa.Array:
-        return pa.nulls(len(texts))
+    def evidence(self, tokens: Tokens, output: int) -> pa.Array:
+        return pa.nulls(len(tokens.text_starts) - 1)
 
 
 def fitted_idf(training: Training) -> Array:
@@ -57,7 +61,9 @@ def fit(training: Training) -> Model:
     held_out = np.zeros(len(labelled))
     held_out[labelled] = forest.oob_decision_function_[:, 1]
     detector = Kennedy2017({"window": training.window}, {"idf": idf, **forest_arrays(forest)})
-    return Model("kennedy2017", detector, *training.operating_point(held_out, 0.5))
+    return Model(
+        "kennedy2017", detector, training.reader, *operating_point(training, without_categories(held_out), 0.5)
+    )
 
 
 def forest_arrays(forest: RandomForestClassifier) -> dict[str, Array]:

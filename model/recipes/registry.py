@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from threadsift.errors import UsageError, missing_extra
 from threadsift.features.compiled import Array
-from threadsift.model.scoring import Detector, Model
+from threadsift.model.detector import Detector
+from threadsift.model.scoring import Model
 
 if TYPE_CHECKING:
     from threadsift.model.training import Training

@@ -13,6 +13,9 @@ from threadsift.features.compiled import Array
 from threadsift.features.context.columns import Context, thread_context
 from threadsift.features.context.threads import Window
 from threadsift.features.papers import yin
+from threadsift.features.text.tokens import Tokens
+from threadsift.model.calibration import calibration_line, operating_point
+from threadsift.model.detector import Batch, TextScores, without_categories
 from threadsift.model.recipes.paper_classifiers import fit_svm
 from threadsift.model.scoring import Model
 from threadsift.model.training import Training
@@ -35,22 +38,23 @@ class Yin2009:
         terms = pa.array(self.arrays["terms"].tobytes().decode().split(), pa.string())
         return yin.Vocabulary(terms, self.arrays["idf"], tuple(self.settings["profanity"]))
 
-    def describe(self, rows: pa.Table) -> dict[str, Any]:
-        local, sentiment = self._vocabulary.tfidf(rows["text"])
+    def score_text(self, batch: Batch) -> TextScores:
+        local, sentiment = self._vocabulary.tfidf(batch.rows["text"])
         own = (
             local @ self.arrays["local"] + (sentiment * self.arrays["sentiment"]).sum(axis=1) + self.arrays["intercept"]
         )
         # The SVM is linear, so the summed-neighbour vector need not be built: each neighbour brings one number.
-        as_neighbour = local @ self.arrays["neighbours"]
-        return {"text_score": expit(own), "own": own, "as_neighbour": as_neighbour, **yin.as_vectors(local).columns()}
+        carried = np.column_stack([own, local @ self.arrays["neighbours"]])
+        return TextScores(
+            without_categories(expit(own)), yin.as_vectors(local), pa.repeat("yin2009", len(own)), carried
+        )
 
-    def judge(self, rows: pa.Table, context: Context) -> Array:
-        around = yin.neighbour_sums(context, len(rows)) @ rows["as_neighbour"].to_numpy()
-        own = rows["own"][context.span].to_numpy()
+    def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
+        own, around = carried[context.span, 0], yin.neighbour_sums(context, len(carried)) @ carried[:, 1]
         return np.asarray(expit(own + around + self.arrays["similarity"] * yin.similarity(context)))
 
-    def evidence(self, texts: pa.Array) -> pa.Array:
-        return pa.nulls(len(texts))
+    def evidence(self, tokens: Tokens, output: int) -> pa.Array:
+        return pa.nulls(len(tokens.text_starts) - 1)
 
 
 def feature_blocks(training: Training) -> tuple[yin.Vocabulary, dict[str, sparse.csr_array]]:
@@ -78,7 +82,7 @@ def fit(training: Training) -> Model:
     for fold in range(CALIBRATION_FOLDS):
         weights, bias = fit_svm(inputs[labelled & (folds != fold)], labels[labelled & (folds != fold)])
         margins[folds == fold] = inputs[folds == fold] @ weights + bias
-    slope, intercept = training.calibration(margins)
+    slope, intercept = calibration_line(training, margins)
     weights, bias = fit_svm(inputs[labelled], labels[labelled])
     ends = np.cumsum([block.shape[1] for block in blocks.values()])
     arrays = dict(zip(blocks, np.split(slope * weights, ends[:-1]), strict=True)) | {
@@ -87,4 +91,5 @@ def fit(training: Training) -> Model:
         "idf": vocabulary.idf,
     }
     detector = Yin2009({"window": training.window, "profanity": list(vocabulary.profanity)}, arrays)
-    return Model("yin2009", detector, *training.operating_point(expit(slope * margins + intercept), expit(intercept)))
+    held_out = without_categories(expit(slope * margins + intercept))
+    return Model("yin2009", detector, training.reader, *operating_point(training, held_out, expit(intercept)))

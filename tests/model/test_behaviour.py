@@ -34,6 +34,4 @@ def test_no_test_sentence_is_trained_on():
         for _, texts in cases.values()
         for text in texts
     ]
-    assert not {text.lower().strip(".!") for text in tested} & set(
-        made_up_rows(subtle=True).text.str.lower().str.strip(".!")
-    )
+    assert not {text.lower().strip(".!") for text in tested} & set(made_up_rows().text.str.lower().str.strip(".!"))

@@ -10,7 +10,7 @@ from support.reference import TEXTS
 from support.samples import INSULT, ROOT, comment, post, random_dump, read_file, write_dump
 
 from threadsift.connectors.batches import to_table
-from threadsift.errors import ThreadsiftError
+from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.features.context.threads import sort_by_thread
 from threadsift.model import load_model, score_dataframe
 from threadsift.model_output import MODEL_OUTPUT
@@ -36,7 +36,7 @@ def test_a_score_does_not_depend_on_the_rest_of_its_batch(model, texts):
 
 @given(TEXTS)
 def test_evidence_is_spans_of_the_text_in_order(model, texts):
-    spans = model.detector.evidence(to_table([comment("a", text) for text in texts])["text"].combine_chunks())
+    spans = model.detector.evidence(model.reader.tokens(pa.array(texts, pa.string())), 0)
     for text, found in zip(texts, spans.to_pylist(), strict=True):
         edges = [0, *(edge for span in found for edge in (span["start"], span["end"])), len(text or "")]
         assert edges == sorted(edges)
@@ -66,6 +66,31 @@ def test_a_dataframe_needs_only_text(spark, model):
     ]
 
 
+def test_a_dataframes_own_score_is_never_overwritten(spark, model):
+    frame = spark.createDataFrame([(INSULT, 17)], "body string, Score int")
+    with pytest.raises(UsageError, match=r"already has score.*prefix"):
+        score_dataframe(frame, model, {"text": "body"})
+    with pytest.raises(UsageError, match="no column text: the frame has body, Score"):
+        score_dataframe(frame, model, prefix="ts_")
+    (row,) = score_dataframe(frame, model, {"text": "body"}, prefix="ts_").collect()
+    assert (row.Score, row.ts_score) == (17, model.score_texts([INSULT])[0])
+
+
+def test_a_mapped_dataframe_keeps_its_types_and_gets_its_targets(spark, model):
+    frame = spark.sql(
+        f"""SELECT *, 7 AS topic, named_struct('login', who) AS user, map('a', 1) AS `tags.all`, 1.50BD AS price,
+            TIMESTAMP_NTZ'2024-01-01 10:00:00' AS local, 'never' AS day
+        FROM VALUES (1, NULL, 'Nice bread.', 'pam', '1704067200'), (2, 1, '{INSULT}', 'ann', '2024-01-01 01:00:00')
+        AS rows(id, reply_to, body, who, at)"""
+    )
+    fields = {"comment_id": "id", "parent_id": "reply_to", "thread_id": "topic", "author": "user.login"}
+    scored = score_dataframe(frame, model, fields | {"text": "body", "created_at": "at"}, with_target=True)
+    assert scored.dtypes[: len(frame.columns)] == frame.dtypes
+    rows = scored.sort("id").collect()
+    assert [row[: len(frame.columns)] for row in rows] == [tuple(row) for row in frame.collect()]
+    assert [(row.context_status, row.target) for row in rows] == [("alone", None), ("reply", "pam")]
+
+
 @pytest.fixture
 def folder(tmp_path):
     return shutil.copytree(ROOT / "model/bundled/fast", tmp_path / "model")
@@ -78,7 +103,7 @@ def test_a_model_that_holds_a_pickle_is_refused(folder):
 
 
 @pytest.mark.parametrize(
-    ("change", "complaint"), [({"format": 99}, "newer"), ({"settings": {"window": 9}}, "model_id")]
+    ("change", "complaint"), [({"format": 99}, "newer"), ({"settings": {"window": 9}}, "does not match")]
 )
 def test_a_model_of_a_later_format_or_other_content_is_refused(folder, change, complaint):
     (folder / "manifest.json").write_text(json.dumps(json.loads((folder / "manifest.json").read_text()) | change))

@@ -1,21 +1,26 @@
 import random
+import re
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy import sparse
 from scipy.special import expit
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.tree import DecisionTreeRegressor
 from support.samples import comment, labelled, labelled_texts
 
+from threadsift.features.text.folding import folding_table
 from threadsift.features.text.lexicon import new_lexicon
 from threadsift.features.tfidf.vectors import distinct_terms
 from threadsift.model import load_model
+from threadsift.model.calibration import calibration_line
 from threadsift.model.distributed import document_frequencies
 from threadsift.model.recipes.fast import fitting as fast_fit
+from threadsift.model.recipes.fast.adagrad import fit_logistic
 from threadsift.model.recipes.fast.detector import second_stage
-from threadsift.model.recipes.fast.stages import complete_trees
+from threadsift.model.recipes.fast.second_stage import complete_tree
 from threadsift.model.training import Training, count_here, deal_folds
 
 
@@ -42,7 +47,10 @@ def test_unusable_labels_are_explained(cli, tmp_path, content, complaint):
 
 
 def test_spark_counts_each_term_once_for_each_text_that_holds_it(spark):
-    texts, terms_of = pa.array(["a a a"] * 3 + ["b"] * 2), partial(distinct_terms, lexicon=new_lexicon())
+    texts, terms_of = (
+        pa.array(["a a a"] * 3 + ["b"] * 2),
+        partial(distinct_terms, folding=folding_table(), lexicon=new_lexicon()),
+    )
     counted = document_frequencies(spark, texts, terms_of).sort_by("term")
     # "a a a" has the word, two pairs and one n-gram; "b" has one pair fewer.
     assert sorted(counted["texts"].to_pylist()) == [2] * 3 + [3] * 4
@@ -64,19 +72,47 @@ def test_context_is_learned_where_only_it_tells_an_attack():
 
 def test_stored_trees_give_scikit_learns_own_answers():
     inputs = np.random.default_rng(0).normal(size=(300, 4))
-    labels = inputs[:, 0] * inputs[:, 1] > inputs[:, 2]
-    boosted = HistGradientBoostingClassifier(max_depth=3, max_iter=20, min_samples_leaf=40).fit(inputs, labels)
-    arrays = dict(zip(["tree_signals", "tree_cuts", "tree_leaves"], complete_trees(boosted, 4), strict=True))
-    found = second_stage(arrays | {"linear": np.zeros(5)}, inputs) + np.log(labels.mean() / (1 - labels.mean()))
-    np.testing.assert_allclose(found, boosted.decision_function(inputs), atol=1e-9)
+    tree = DecisionTreeRegressor(max_depth=3, min_samples_leaf=50).fit(
+        inputs, inputs[:, 0] * inputs[:, 1] - inputs[:, 2]
+    )
+    arrays = dict(
+        zip(["tree_signals", "tree_cuts", "tree_leaves"], (part[None] for part in complete_tree(tree)), strict=True)
+    )
+    linear = np.array([[1.0, 0, 0, 2, 3], [0, -1, 0, 0, 0]])
+    expected = [tree.predict(inputs) + inputs[:, 0] + 2 * inputs[:, 3] + 3, -inputs[:, 1]]
+    np.testing.assert_allclose(second_stage(arrays | {"linear": linear}, inputs).T, expected, atol=1e-9)
+
+
+def test_adagrad_finds_each_outputs_weights_from_the_rows_where_it_is_known():
+    rng = np.random.default_rng(0)
+    inputs, truth, groups = rng.normal(size=(4000, 5)), rng.normal(size=(5, 2)), rng.integers(2, size=4000)
+    targets, known = expit(inputs @ truth + groups[:, None]), rng.random((4000, 2)) < 0.5
+    weights, intercepts = fit_logistic(sparse.csr_array(inputs), np.where(known, targets, np.nan), 1.0 * known, groups)
+    np.testing.assert_allclose(weights, truth, atol=0.02)
+    np.testing.assert_allclose(intercepts, [[0, 0], [1, 1]], atol=0.02)
+
+
+def test_train_learns_the_categories_that_the_labels_have_and_evaluate_measures_them(cli, tmp_path):
+    for name, seed in ("labels", 0), ("others", 1):
+        texts, labels = labelled_texts(400, seed=seed)
+        rows = pd.DataFrame({"text": texts, "label": labels, "threat": ["snorfle" in text for text in texts]})
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    cli("train", tmp_path / "labels.csv", "--out", tmp_path / "model")
+    model = load_model(tmp_path / "model")
+    found = model.predict(rows.text)
+    assert list(model.thresholds) == ["score", "threat"]
+    assert list(found.threat >= model.thresholds["threat"]) == list(rows.threat)
+    assert found.distress.isna().all()
+    shown = cli("evaluate", tmp_path / "others.csv", "--model", tmp_path / "model").out
+    assert re.search(rf"threat +{rows.threat.sum()} labelled\n  average precision +1.000", shown)
 
 
 def test_calibration_recovers_true_odds_and_moves_them_to_a_stated_base_rate():
     rng = np.random.default_rng(0)
     odds = rng.normal(size=20_000)
     rows = labelled([comment(str(n)) for n in range(len(odds))], rng.random(len(odds)) < expit(odds))
-    assert Training(rows).calibration(odds / 2 + 1) == pytest.approx((2, -2), abs=0.1)
-    assert Training(rows, base_rate=0.1).calibration(odds) == pytest.approx((1, np.log(1 / 9)), abs=0.1)
+    assert calibration_line(Training(rows), odds / 2 + 1) == pytest.approx((2, -2), abs=0.1)
+    assert calibration_line(Training(rows, base_rate=0.1), odds) == pytest.approx((1, np.log(1 / 9)), abs=0.1)
 
 
 def test_folds_keep_threads_whole_and_share_out_attacks():

@@ -28,7 +28,23 @@ _PIECES = [
         " u/",
         "\n> ",
     ],
-    *["a b c d", "x.y.z", "é", "\u200b", "😀", "中", "\0", "’", "“", "word " * 70, "abcdefghij" * 4],
+    *[
+        "a b c d",
+        "x.y.z",
+        "é",
+        "ß",
+        "ñ",
+        ":",
+        "<",
+        "\u200b",
+        "😀",
+        "中",
+        "\0",
+        "’",
+        "“",
+        "word " * 70,
+        "abcdefghij" * 4,
+    ],
 ]
 TEXT = st.text() | st.lists(st.sampled_from(_PIECES) | st.characters(codec="utf-8"), max_size=30).map("".join)
 TEXT |= st.lists(st.sampled_from(_PIECES), max_size=30).map("".join)
@@ -38,7 +54,7 @@ _LETTER = r"(?:[a-z]|[^\0-\x7f])"
 _CHAR = r"(?:[a-z0-9$]|[^\0-\x7f])"
 _ALONE = rf"{_CHAR}(?!{_CHAR}|'{_LETTER})"
 _TOKEN = re.compile(
-    rf"""(?P<quoted_line>^\ *(?:>(?!!)|&gt;).*)
+    rf"""(?P<quoted_line>^\ *>(?![!:;=_<0-9]|[\s\S]<).*)
     |(?P<link>(?:https?://|www\.)[^\ \n)\]]*)
     |(?P<mention>(?:@|u/)[a-z0-9_-]+)
     |(?P<community>r/[a-z0-9_-]+)
@@ -48,15 +64,24 @@ _TOKEN = re.compile(
     |(?P<other>[.\n"'])""",
     re.VERBOSE | re.MULTILINE,
 )
+_TOKEN_IN_ANY_LINE = re.compile(_TOKEN.pattern.replace("(?P<quoted_line>", "(?!)(?:"), _TOKEN.flags)
 _QUOTATION = re.compile(rf""""(?! )[^"\n]{{0,120}}"|'(?! )[^\n]{{0,120}}?'(?!{_LETTER})""")
 
 
 def plain_tokens(text):
     """(word, start, end, flags) for each token."""
+    tokens = _tokens(text, _TOKEN) or _tokens(text, _TOKEN_IN_ANY_LINE)
+    outside = sum(not flags & 2 for *_, flags in tokens)
+    if outside <= 2 and 3 * outside < len(tokens) and tokens[0][3] & 2:
+        return [(*token[:3], token[3] & 1) for token in tokens]
+    return tokens
+
+
+def _tokens(text, pattern):
     kept = [(place, code) for place, char in enumerate(text) if (code := int(folding_table()[ord(char)]))]
     folded = "".join("\x7f" if code & SYMBOL else chr(code) for _, code in kept)
     tokens, opens, quote_end = [], 1, -1
-    for found in _TOKEN.finditer(folded):
+    for found in pattern.finditer(folded):
         at, kind = found.start(), found.lastgroup
         word = {"link": "\1", "mention": "\2", "community": "\3"}.get(kind)
         if kind in ("word", "spaced"):
@@ -70,8 +95,6 @@ def plain_tokens(text):
             tokens.append((word, kept[at][0], kept[found.end() - 1][0] + 1, opens | 2 * (at < quote_end)))
             opens = 0
         opens |= found[0] in ".?!\n"
-    if all(flags & 2 for *_, flags in tokens):
-        return [(*token[:3], token[3] & 1) for token in tokens]
     return tokens
 
 
@@ -79,7 +102,7 @@ def _spelled(word):
     if not re.search(_LETTER, word):
         return "\4"
     word = word.replace("'", "").translate(str.maketrans("013457@$!", "oieastasi"))
-    return re.sub(r"(.)\1{2,}", lambda run: "ss" if run[1] == "s" else run[1], word)[:32]
+    return re.sub(r"([^ß])\1{2,}", lambda run: "ss" if run[1] == "s" else run[1], word).replace("ß", "ss")[:32]
 
 
 def cosine(one, other):

@@ -1,12 +1,14 @@
 """Fits the `adapted` recipe: a correction that a few hundred labels can bear, and that fades as they get fewer."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit, logit
-from sklearn.metrics import average_precision_score, precision_recall_curve
+from sklearn.metrics import precision_recall_curve
 from threadpoolctl import threadpool_limits
 
 from threadsift.errors import UsageError
@@ -14,6 +16,9 @@ from threadsift.features.compiled import Array
 from threadsift.features.text.lexicon import new_lexicon
 from threadsift.features.tfidf.ngrams import TERMS
 from threadsift.features.tfidf.vectors import distinct_terms, inverse_frequencies
+from threadsift.log import log
+from threadsift.model.detector import prefixed
+from threadsift.model.reader import Reader
 from threadsift.model.recipes.adapted.detector import BASE, Adapted, log_odds
 from threadsift.model.scoring import Model
 from threadsift.model.store import load_model
@@ -22,7 +27,7 @@ from threadsift.model.training import Training
 FOLDS = 5
 # The variances of Gaussian priors, all centred on no correction. That of the term weights is chosen on held-out rows.
 TERM_VARIANCES = (0.3, 3.0, 10.0, 30.0)
-SLOPE_VARIANCE, INTERCEPT_VARIANCE = 0.1, 10.0
+SLOPE_VARIANCE, INTERCEPT_VARIANCE = 0.1, 100.0
 LEAST_SLOPE = 0.1
 
 
@@ -34,45 +39,66 @@ def fit(training: Training, base: Model | None = None) -> Model:
     The rows' weights come in at the calibration, which makes scores right for the comments that the sample stands for.
     """
     base = base or load_model()
-    if base.recipe == "adapted":
-        raise UsageError("That model is already adapted. Adapt the one that it came from, on all the labels together.")
-    lexicon, used = new_lexicon(), training.weights > 0
-    frequencies = training.frequencies(partial(distinct_terms, lexicon=lexicon), TERMS)
+    training = replace(training, base_reader=base.reader)
+    reader, is_new, lexicon = _reader(training, base), _adds_language(training, base), new_lexicon()
+    frequencies = training.frequencies(partial(distinct_terms, folding=training.folding, lexicon=lexicon), TERMS)
     settings = {"base_recipe": base.recipe, "base_settings": base.detector.settings}
     arrays = {
-        **{BASE + name: array for name, array in base.detector.arrays.items()},
-        **lexicon.arrays(),
+        **prefixed(base.detector.arrays, BASE),
+        **lexicon._asdict(),
+        "base_languages": np.array([max(len(base.languages), 1)]),
         "idf": inverse_frequencies(frequencies, int(training.has_text.sum())).astype(np.float16),
     }
-    terms = Adapted(settings, arrays).terms(training.texts.filter(used))
+    odds = np.zeros(len(training.rows)) if is_new else log_odds(base.score_table(training.rows)["score"].to_numpy())
+    used = (training.weights > 0) & ~np.isnan(odds)
+    terms = Adapted(settings, arrays).terms(reader.tokens(training.texts.filter(used)))
     tfidf = terms.tfidf(terms.tokens.text_starts).matrix()
     seen = np.unique(tfidf.indices).astype(np.int32)
-    inputs, labels, folds = tfidf[:, seen].astype(np.float64), training.labels[used], training.folds(FOLDS)[used]
-    odds = log_odds(base.score_table(training.rows)["score"].to_numpy()[used])
+    inputs, odds, labels = tfidf[:, seen].astype(np.float64), odds[used], training.labels[used]
 
+    folds = training.folds(FOLDS)[used]
     tried = {variance: _held_out(inputs, odds, labels, folds, variance) for variance in TERM_VARIANCES}
     variance = min(tried, key=lambda variance: _losses(tried[variance], labels).sum())
     slope, intercept, term_weights = _correction(inputs, odds, labels, np.ones(len(odds)), variance)
 
-    weights = _calibration_weights(training)[used]
-    stretch, shift, _ = _correction(inputs[:, :0], tried[variance], labels, weights, variance)
-    arrays |= {
-        "terms": seen,
-        "term_weights": (stretch * term_weights).astype(np.float32),
-        "line": np.array([stretch * slope, stretch * intercept + shift]),
-    }
-    held_out = expit(stretch * tried[variance] + shift)
-    threshold = _threshold(held_out, labels, weights) if training.threshold is None else training.threshold
-    notes = {
+    notes: dict[str, Any] = {
         "adapted_from": {"recipe": base.recipe, "model_id": base.model_id},
         "trained_on": {"rows": len(labels), "attacks": int(labels.sum())},
-        "base_rate": round(float(np.average(labels, weights=weights)), 4),
-        "held_out": {
-            name: round(float(average_precision_score(labels, scores, sample_weight=weights)), 3)
-            for name, scores in (("average_precision_before", odds), ("average_precision", held_out))
-        },
     }
-    return Model("adapted", Adapted(settings, arrays), threshold, notes)
+    line, threshold = [1.0, 0.0], base.threshold
+    if is_new or training.has_both_labels(training.natural):
+        training.require_both_labels(training.natural, "sampled texts, to calibrate on,")
+        weights = _calibration_weights(training)[used]
+        stretch, shift, _ = _correction(inputs[:, :0], tried[variance], labels, weights, variance)
+        line, term_weights = [0 if is_new else stretch * slope, stretch * intercept + shift], stretch * term_weights
+        notes["base_rate"] = round(float(np.average(labels, weights=weights)), 4)
+        if not is_new:  # One added language must not move the threshold of the others.
+            threshold = _threshold(expit(stretch * tried[variance] + shift), labels, weights)
+    else:
+        log.warning("Too few labels come from a sample to calibrate on. The scale and the threshold stay as they were.")
+
+    # A model that records no language has one line for every text.
+    lines = [line if code in training.languages else [np.nan] * 2 for code in reader.vocabulary.languages] or [line]
+    arrays |= {"terms": seen, "term_weights": term_weights.astype(np.float32), "lines": np.array(lines)}
+    thresholds = base.thresholds | {"score": threshold if training.threshold is None else training.threshold}
+    return Model("adapted", Adapted(settings, arrays), reader, thresholds, notes)
+
+
+def _adds_language(training: Training, base: Model) -> bool:
+    return bool(base.languages) and not set(training.languages) <= set(base.languages)
+
+
+def _reader(training: Training, base: Model) -> Reader:
+    if not _adds_language(training, base):
+        if base.recipe == "adapted":
+            raise UsageError("That model is already adapted. Adapt the one that it came from, on all the labels.")
+        return base.reader
+    if len(training.languages) > 1:
+        raise UsageError(
+            f"The labels are in {', '.join(training.languages)}, and the model reads {', '.join(base.languages)}. "
+            "Add one language at a time, from labels in that language alone."
+        )
+    return replace(base.reader, vocabulary=base.reader.vocabulary.extended(training.reader.vocabulary))
 
 
 def _calibration_weights(training: Training) -> Array:

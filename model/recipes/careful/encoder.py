@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,14 @@ from threadsift.features.compiled import Array
 CHUNK, OVERLAP = 96, 12  # In word pieces.
 BATCH_PIECES = 512  # Larger batches fall out of the processor's cache.
 TEXTS_AT_ONCE = 10_000
+
+
+class TunedEncoder(NamedTuple):
+    """The arrays that a `careful` model stores for its encoder."""
+
+    graph: Array  # The bytes of the ONNX graph.
+    tokenizer: Array  # The bytes of the tokenizer's JSON.
+    heads: Array  # For each output, weights on a chunk's summary, and an intercept.
 
 
 def chunked(tokenizer: Tokenizer, texts: list[str]) -> list[list[list[int]]]:
@@ -28,30 +37,32 @@ def chunked(tokenizer: Tokenizer, texts: list[str]) -> list[list[list[int]]]:
 
 
 class Encoder:
-    def __init__(self, graph: bytes, tokenizer: str, threads: int) -> None:
+    def __init__(self, tuned: TunedEncoder, threads: int) -> None:
         # Batches are too small to share out well, so each thread takes whole ones.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         onnxruntime.disable_telemetry_events()
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        self._tokenizer, self._threads = Tokenizer.from_str(tokenizer), threads
+        self._session = onnxruntime.InferenceSession(tuned.graph.tobytes(), options, ["CPUExecutionProvider"])
+        self._tokenizer = Tokenizer.from_str(tuned.tokenizer.tobytes().decode())
+        self._heads, self._threads = tuned.heads, threads
 
-    def log_odds(self, texts: list[str], heads: Array) -> Array:
-        """For each head, that of each text's worst chunk. A head weighs a summary, and ends in its intercept."""
-        worst = np.full((len(texts), len(heads)), -np.inf)
-        for rows, summaries in self.summaries(texts):
-            # No BLAS, whose rounding depends on a row's place in its batch.
-            np.maximum.at(worst, rows, (summaries[:, None] * heads[:, :-1]).sum(axis=2) + heads[:, -1])
-        return worst.T
-
-    def summaries(self, texts: list[str]) -> Iterator[tuple[Array, Array]]:
-        """For batches of chunks, their rows and summaries: the last layer's first piece and the one before's mean."""
+    def log_odds(self, texts: list[str]) -> Array:
+        """For each text and output, that of the text's worst chunk."""
+        worst, weights, intercepts = (
+            np.full((len(texts), len(self._heads)), -np.inf),
+            self._heads[:, :-1],
+            self._heads[:, -1],
+        )
         with ThreadPoolExecutor(self._threads) as pool:
             for start in range(0, len(texts), TEXTS_AT_ONCE):
                 chunks = chunked(self._tokenizer, texts[start : start + TEXTS_AT_ONCE])
-                yield from pool.map(self._summarise, _batches(chunks, start))
+                for rows, summaries in pool.map(self._summarise, _batches(chunks, start)):
+                    # No BLAS, whose rounding depends on a row's place in its batch.
+                    np.maximum.at(worst, rows, (summaries[:, None] * weights).sum(axis=2) + intercepts)
+        return worst
 
     def _summarise(self, batch: list[tuple[int, list[int]]]) -> tuple[Array, Array]:
+        """The chunks' rows, and their summaries: the last layer's first piece and the mean of the layer before."""
         rows, chunks = map(np.array, zip(*batch, strict=True))
         first, before = self._session.run(None, {"pieces": chunks})
         return rows, np.column_stack([first[:, 0], before.mean(axis=1)])

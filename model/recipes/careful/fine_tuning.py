@@ -1,26 +1,27 @@
 """Fine-tunes a BERT-like encoder with PyTorch, on a GPU where there is one."""
 
-import copy
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import logit
 from tokenizers import Tokenizer
-from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
+from transformers import AutoModel, AutoTokenizer
 
 from threadsift.log import log
 from threadsift.model.recipes.careful.onnx_export import to_onnx
-from threadsift.model.recipes.careful.pruning import narrow
+from threadsift.model.recipes.careful.pruning import prune
 
-EPOCHS, LEARNING_RATE, BATCH = 2, 1e-4, 32
+EPOCHS, LEARNING_RATE, HEAD_LEARNING_RATE, BATCH = 3, 1.2e-4, 1e-3, 32
 FEWEST_STEPS = 60  # A small set is gone through more often.
 MOST_CHUNKS = 3  # Of one text, in training.
 SAMPLE_TEXTS = 400  # On which activations are watched.
-KEPT_UNITS, RECOVERY_STEPS, PIECES_WEIGHT = 1 / 3, 400, 10
+KEPT_UNITS, PRUNED_AT = 1 / 3, 0.36  # The share of inner units that stay, and of the steps taken before the rest go.
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# Where the processor has no 16-bit arithmetic of its own, 32 bits are faster.
+HALF_PRECISION = DEVICE == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 Chunks = list[list[int]]
 Rows = NDArray[np.int64]
 
@@ -28,13 +29,15 @@ Rows = NDArray[np.int64]
 @dataclass(frozen=True)
 class Examples:
     chunks: list[Chunks]
-    labels: NDArray[np.bool_]
+    targets: NDArray[np.float64]  # A column for each output, NaN where unknown.
     weights: NDArray[np.float64]  # Below 1, the chance of being drawn in an epoch, which saves the time it isn't worth.
-    sources: NDArray[np.int64]  # Each has an intercept of its own.
+    sources: NDArray[np.int64]  # Each has intercepts of its own.
 
     def sample(self) -> list[Chunks]:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(self.weights))
-        attacks, others = (rows[self.labels[rows] == label][: SAMPLE_TEXTS // 2] for label in (True, False))
+        attacks, others = (
+            rows[(self.targets[rows, 0] >= 0.5) == label][: SAMPLE_TEXTS // 2] for label in (True, False)
+        )
         return [self.chunks[row][:1] for row in (*attacks, *others)]
 
 
@@ -46,88 +49,83 @@ def load_tokenizer(base: str) -> Tokenizer:
 
 
 class Network(torch.nn.Module):  # type: ignore[misc]
-    """A linear head on each chunk's first piece. A text is as hostile as its worst chunk."""
+    """Linear heads on a summary of each chunk. For each head, a text scores as its worst chunk does."""
 
-    def __init__(self, base: str) -> None:
+    def __init__(self, base: str, outputs: int) -> None:
         super().__init__()
         torch.manual_seed(0)
-        self.encoder = AutoModel.from_pretrained(
-            base, add_pooling_layer=False, dtype=torch.float32, attention_probs_dropout_prob=0
-        )
+        # On a CPU, dropout and fused attention each cost as much as the matrix products.
+        quick = {"attention_probs_dropout_prob": 0, "hidden_dropout_prob": 0, "attn_implementation": "eager"}
+        self.encoder = AutoModel.from_pretrained(base, add_pooling_layer=False, dtype=torch.float32, **quick)
         # Half of the parameters, and few rows touch each. Left alone, rare words keep their meaning.
         self.encoder.embeddings.requires_grad_(False)
-        self.head = torch.nn.Linear(self.encoder.config.hidden_size, 1, bias=False)
+        # Only the last layer's first piece reaches the heads, so the rest need not go through it.
+        self.encoder.encoder.layer[-1].attention.register_forward_hook(lambda *call: (call[2][0][:, :1], *call[2][1:]))
+        self.heads = torch.nn.Linear(2 * self.encoder.config.hidden_size, outputs)
         self.to(DEVICE).eval()
 
     def forward(self, texts: list[Chunks]) -> torch.Tensor:
         owners = torch.tensor([row for row, text in enumerate(texts) for _ in text], device=DEVICE)
-        odds, _ = self.read([chunk for text in texts for chunk in text])
-        return odds.new_zeros(len(texts)).scatter_reduce(0, owners, odds, "amax", include_self=False)
+        odds = self.heads(self._summaries([chunk for text in texts for chunk in text]))
+        worst = odds.new_zeros(len(texts), odds.shape[1])
+        return worst.scatter_reduce(0, owners[:, None].expand_as(odds), odds, "amax", include_self=False)
 
-    def read(self, chunks: Chunks) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each chunk's log odds, and what the last layer makes of each piece."""
+    def _summaries(self, chunks: Chunks) -> torch.Tensor:
+        """The last layer's first piece, and the mean of the layer before."""
         width = max(map(len, chunks))
         pieces = torch.tensor([chunk + [-1] * (width - len(chunk)) for chunk in chunks], device=DEVICE)
         mask = pieces >= 0
-        with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda"):
-            hidden = self.encoder(pieces.clamp(min=0), attention_mask=mask).last_hidden_state.float()
-        return self.head(hidden[:, 0])[:, 0], hidden[mask]
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=HALF_PRECISION):
+            layers = self.encoder(pieces.clamp(min=0), attention_mask=mask, output_hidden_states=True).hidden_states
+        mean = (layers[-2].float() * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
+        return torch.cat([layers[-1][:, 0].float(), mean], dim=1)
+
+    def head_weights(self) -> NDArray[np.float32]:
+        """A row for each head, which ends in its intercept."""
+        return np.column_stack([part.detach().cpu().numpy() for part in (self.heads.weight, self.heads.bias)])
 
 
 def fine_tune(network: Network, examples: Examples) -> None:
-    weights = examples.weights
-    attacks, others = (np.bincount(examples.sources, weights * (examples.labels == label)) + 1 for label in (1, 0))
-    intercepts = torch.tensor(np.log(attacks / others), dtype=torch.float32, device=DEVICE, requires_grad=True)
-    labels, emphasis = (
-        torch.tensor(part, dtype=torch.float32, device=DEVICE) for part in (examples.labels, weights.clip(1))
+    """Part of the way through, the network is pruned, and the remaining steps make up for that."""
+    known = ~np.isnan(examples.targets) * examples.weights.clip(1)[:, None]
+    targets, emphasis = (
+        torch.tensor(part, dtype=torch.float32, device=DEVICE) for part in (np.nan_to_num(examples.targets), known)
     )
+    drawn = examples.weights > 0
+    rates = (np.nansum(examples.targets[drawn], axis=0) + 1) / (np.count_nonzero(known[drawn], axis=0) + 2)
+    network.heads.bias.data = torch.tensor(logit(rates), dtype=torch.float32, device=DEVICE)
+    intercepts = torch.zeros(examples.sources.max() + 1, len(rates), device=DEVICE, requires_grad=True)
 
-    def loss(batch: Rows) -> torch.Tensor:
-        odds = network([examples.chunks[row][:MOST_CHUNKS] for row in batch]) + intercepts[examples.sources[batch]]
-        return torch.nn.functional.binary_cross_entropy_with_logits(odds, labels[batch], emphasis[batch])
-
-    network.train()
-    _descend("Fine-tuning", network, [network.head.weight, intercepts], _drawn(examples), loss)
-    network.eval()
-
-
-def make_narrow(network: Network, examples: Examples) -> None:
-    """Takes out inner units, and then trains the network to give what it gave before.
-
-    The last layer stays whole: it works on one piece a chunk, and so costs next to nothing.
-    """
-    wide, layers = copy.deepcopy(network), network.encoder.encoder.layer[:-1]
-    inputs = _inputs(network, [layer.output.dense for layer in layers], examples.sample())
-    width = int(KEPT_UNITS * network.encoder.config.intermediate_size)
-    for layer in layers:
-        narrow(layer.intermediate.dense, layer.output.dense, torch.cat(inputs[layer.output.dense]), width)
-
-    def loss(batch: Rows) -> torch.Tensor:
-        chunks = [examples.chunks[row][0] for row in batch]
-        with torch.no_grad():
-            odds, pieces = wide.read(chunks)
-        found_odds, found_pieces = network.read(chunks)
-        return (found_odds - odds).square().mean() + PIECES_WEIGHT * (found_pieces - pieces).square().mean()
-
-    _descend("Narrowing", network, [], _drawn(examples)[:RECOVERY_STEPS], loss)
-
-
-def _descend(
-    what: str, network: Network, fresh: list[torch.Tensor], batches: list[Rows], loss: Callable[[Rows], torch.Tensor]
-) -> None:
-    """Trains the layers, and the `fresh` parameters at a higher rate."""
-    groups = [{"params": network.encoder.encoder.parameters()}, {"params": fresh, "lr": 2e-3}]
-    optimiser = torch.optim.AdamW(groups, LEARNING_RATE, fused=True)
-    schedule = get_linear_schedule_with_warmup(optimiser, len(batches) // 16, len(batches))
+    batches = _drawn(examples)
+    schedule = np.interp(range(len(batches)), [-1, len(batches) / 25, len(batches)], [0, 1, 0])
     for step, batch in enumerate(batches):
+        if step == (pruned_at := int(PRUNED_AT * len(batches))):
+            _prune(network, examples.sample())
+        if step in (0, pruned_at):
+            groups = network.encoder.encoder.parameters(), [*network.heads.parameters(), intercepts]
+            optimiser = torch.optim.AdamW([{"params": group} for group in groups], fused=True)
         if step % max(1, len(batches) // 20) == 0:
-            log.info("%s on the %s, step %d of %d", what, DEVICE, step + 1, len(batches))
-        loss(batch).backward()
+            log.info("Fine-tuning on the %s, step %d of %d", DEVICE, step + 1, len(batches))
+        for group, rate in zip(optimiser.param_groups, (LEARNING_RATE, HEAD_LEARNING_RATE), strict=True):
+            group["lr"] = rate * schedule[step]
+        odds = network([examples.chunks[row][:MOST_CHUNKS] for row in batch])
+        odds = odds + (intercepts - intercepts.mean(dim=0))[examples.sources[batch]]
+        losses = torch.nn.functional.binary_cross_entropy_with_logits(
+            odds, targets[batch], emphasis[batch], reduction="none"
+        )
+        losses.sum(dim=1).mean().backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
-        schedule.step()
-        network.zero_grad()
         optimiser.zero_grad()
+
+
+def _prune(network: Network, sample: list[Chunks]) -> None:
+    """The last layer stays whole: it works on one piece a chunk, and so costs next to nothing."""
+    layers = network.encoder.encoder.layer[:-1]
+    inputs = _inputs(network, [layer.output.dense for layer in layers], sample)
+    width = int(KEPT_UNITS * network.encoder.config.intermediate_size)
+    for layer in layers:
+        prune(layer.intermediate.dense, layer.output.dense, torch.cat(inputs[layer.output.dense]), width)
 
 
 def _drawn(examples: Examples) -> list[Rows]:
@@ -140,7 +138,7 @@ def _drawn(examples: Examples) -> list[Rows]:
 
 
 def predict(network: Network, texts: list[Chunks]) -> NDArray[np.float64]:
-    found = np.zeros(len(texts))
+    found = np.zeros((len(texts), network.heads.out_features))
     with torch.no_grad():
         for batch in _batches(texts, np.arange(len(texts)), np.random.default_rng(0)):
             found[batch] = network([texts[row] for row in batch]).cpu().numpy()
@@ -149,7 +147,7 @@ def predict(network: Network, texts: list[Chunks]) -> NDArray[np.float64]:
 
 def _batches(texts: list[Chunks], rows: Rows, rng: np.random.Generator) -> list[Rows]:
     """In random order, each with texts of like length, so that little is spent on padding."""
-    lengths = np.array([len(texts[row][0]) for row in rows]) * rng.uniform(0.8, 1.2, len(rows))
+    lengths = np.array([len(texts[row][0]) for row in rows]) * rng.uniform(0.9, 1.1, len(rows))
     batches = np.array_split(rows[np.argsort(lengths)], max(1, -(-len(rows) // BATCH)))
     return [batches[at] for at in rng.permutation(len(batches)) if len(batches[at])]
 

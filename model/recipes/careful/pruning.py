@@ -5,7 +5,7 @@ import torch
 DAMPING = 0.01
 
 
-def narrow(widening: torch.nn.Linear, narrowing: torch.nn.Linear, activations: torch.Tensor, width: int) -> None:
+def prune(widening: torch.nn.Linear, narrowing: torch.nn.Linear, activations: torch.Tensor, width: int) -> None:
     """Leaves `width` units between the two layers. `activations` are what `narrowing` is given, a row for each piece.
 
     Each step removes the unit whose loss adds the least squared error, and refits the others (the Optimal Brain

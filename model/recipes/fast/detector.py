@@ -1,4 +1,4 @@
-"""The `fast` recipe at work: linear models on TF-IDF, a small second stage, and a nudge from the thread."""
+"""Scores with the `fast` recipe: linear models on TF-IDF, a small second stage, and calibration."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from threadsift.features.compiled import Array, kernel
 from threadsift.features.context.columns import Context
-from threadsift.features.context.threads import Window, bears_on_wanted
+from threadsift.features.context.threads import Window
 from threadsift.features.text.lexicon import Lexicon
+from threadsift.features.text.tokens import Tokens
 from threadsift.features.tfidf.pooling import weight_table
-from threadsift.features.tfidf.signals import bluntness, evidence, only_about_self, signals, word_rudeness
+from threadsift.features.tfidf.signals import evidence, signals, word_rudeness
 from threadsift.features.tfidf.vectors import Terms
-from threadsift.model.recipes.context_adjustment import nudge
+from threadsift.model.detector import Batch, TextScores
+from threadsift.model.recipes.context_adjustment import adjusted
 
 WEIGHT_STEP = 1 / 64  # Term weights are stored as whole multiples of this, which compress well.
 TREE_DEPTH = 3  # As `_add_tree` spells out.
-CHANCE_AT_CUT = 0.5
 
 
 @dataclass
@@ -27,36 +28,29 @@ class Fast:
     settings: dict[str, Any]
     arrays: dict[str, Array]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The cached tables are many times the size of the arrays, so each worker builds its own."""
+        return Fast, (self.settings, self.arrays)
+
     @property
     def window(self) -> Window:
         return Window(self.settings["window"])
 
-    def describe(self, rows: pa.Table) -> dict[str, Any]:
-        # Most rows from earlier days only lend their words to the thread's mean, and nothing reads their scores.
-        terms, needed = self.terms(rows["text"]), bears_on_wanted(rows, self.window)
-        found = self.signals(terms, needed)
-        odds, past_cut = second_stage(self.arrays, found), bluntness(found) - self.arrays["blunt_cut"]
-        least = floor(past_cut)
-        return {
-            "text_score": expit(np.maximum(odds, least)),
-            "log_odds": odds,
-            "needed": needed,
-            "floor": least,
-            "past_blunt_cut": past_cut,
-            "only_about_self": only_about_self(found),
-            **terms.word_vectors().columns(),
-        }
+    def score_text(self, batch: Batch) -> TextScores:
+        terms = self.terms(batch.tokens)
+        odds = second_stage(self.arrays, self.signals(terms, batch.needed))
+        probabilities = calibrated(odds, self.arrays["calibration"][batch.language])
+        return TextScores(probabilities, terms.word_vectors(), pa.repeat("fast", len(odds)), np.empty((len(odds), 0)))
 
-    def judge(self, rows: pa.Table, context: Context) -> Array:
-        odds, least = (rows[name][context.span].to_numpy() for name in ("log_odds", "floor"))
-        return np.asarray(expit(np.maximum(odds + nudge(self.arrays, context.features), least)))
+    def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
+        return adjusted(text_scores[context.span], self.arrays, context.features)
 
-    def evidence(self, texts: pa.Array) -> pa.Array:
-        terms = self.terms(texts)
-        return evidence(terms, self._evidence_weights, self._rudeness(terms))
+    def evidence(self, tokens: Tokens, output: int) -> pa.Array:
+        terms = self.terms(tokens)
+        return evidence(terms, self._heads[output], self._rudeness(terms))
 
-    def terms(self, texts: pa.Array | pa.ChunkedArray) -> Terms:
-        return Terms(texts, self.lexicon, self._idf)
+    def terms(self, tokens: Tokens) -> Terms:
+        return Terms(tokens, Lexicon.of(self.arrays), self._idf)
 
     def signals(self, terms: Terms, needed: Array | None = None) -> Array:
         return signals(terms, self._table, self._rudeness(terms), needed)
@@ -65,40 +59,48 @@ class Fast:
         return word_rudeness(terms, self._spelling_weights, float(self.arrays["spelling_intercept"][0]))
 
     @cached_property
-    def lexicon(self) -> Lexicon:
-        return Lexicon.of(self.arrays)
-
-    @cached_property
     def _idf(self) -> Array:
         return self.arrays["idf"].astype(np.float32)
 
     @cached_property
+    def _heads(self) -> Array:
+        return self.arrays["heads"] * np.float32(WEIGHT_STEP)
+
+    @cached_property
     def _table(self) -> Array:
-        return weight_table(self._idf, self.arrays["heads"].T * np.float32(WEIGHT_STEP))
+        return weight_table(self._idf, self._heads.T)
 
     @cached_property
     def _spelling_weights(self) -> Array:
         return self.arrays["spelling_weights"] * np.float32(WEIGHT_STEP)
 
-    @cached_property
-    def _evidence_weights(self) -> Array:
-        return np.asarray(self.arrays["heads"].sum(axis=0, dtype=np.float32) * np.float32(WEIGHT_STEP))
 
-
-def floor(beyond: Array) -> Array:
-    """The least log odds of a comment so far beyond a cut. One blunt sentence is an attack, whatever surrounds it."""
-    return np.asarray(logit(CHANCE_AT_CUT) + np.where(beyond < 0, 3 * beyond, 0.1 * beyond))
+def calibrated(odds: Array, lines: Array) -> Array:
+    """`lines` holds a slope and an intercept for each entry of `odds`."""
+    return np.asarray(expit(lines[..., 0] * odds + lines[..., 1]))
 
 
 def second_stage(arrays: dict[str, Array], signals: Array) -> Array:
-    """Log odds: a linear model plus boosted trees. No BLAS, whose rounding depends on a row's place in its batch."""
-    by_signal, odds = np.ascontiguousarray(signals.T), np.full(len(signals), arrays["linear"][-1])
-    for slope, signal in zip(arrays["linear"], by_signal, strict=False):
-        odds += slope * signal
+    """Each output's log odds: a linear model of the signals, plus boosted trees for `score`.
+
+    It uses no BLAS, whose rounding depends on a row's place in its batch.
+    """
+    by_signal, linear = np.ascontiguousarray(signals.T), arrays["linear"]
+    odds = np.repeat(linear[:, -1:], len(signals), axis=1)
+    _add_linear(linear, by_signal, odds)
     trees = (arrays[name].tolist() for name in ("tree_signals", "tree_cuts", "tree_leaves"))
     for columns, cuts, leaves in zip(*trees, strict=True):
-        _add_tree(tuple(by_signal[column] for column in columns), tuple(cuts), tuple(leaves), odds)
-    return odds
+        _add_tree(tuple(by_signal[column] for column in columns), tuple(cuts), tuple(leaves), odds[0])
+    return odds.T
+
+
+@kernel
+def _add_linear(slopes: Array, signals: Array, odds: Array) -> None:
+    for output in range(len(odds)):
+        for signal in range(len(signals)):
+            slope, values, total = slopes[output, signal], signals[signal], odds[output]
+            for row in range(len(total)):
+                total[row] += slope * values[row]
 
 
 @kernel

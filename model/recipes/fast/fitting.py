@@ -4,31 +4,30 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from threadsift.features.compiled import Array
-from threadsift.features.context.similarity import Vectors
 from threadsift.features.text.lexicon import new_lexicon
 from threadsift.features.tfidf.ngrams import TERMS
-from threadsift.features.tfidf.signals import SIGNALS, bluntness
+from threadsift.features.tfidf.signals import SIGNALS
 from threadsift.features.tfidf.vectors import distinct_terms, inverse_frequencies
 from threadsift.log import log
-from threadsift.model.recipes.context_adjustment_fit import FOLDS, fit_nudge
-from threadsift.model.recipes.fast.detector import Fast, floor, second_stage
-from threadsift.model.recipes.fast.stages import FirstStage, fit_second_stage
+from threadsift.model.calibration import calibration_lines, operating_point
+from threadsift.model.recipes.context_adjustment_fit import FOLDS, fit_context
+from threadsift.model.recipes.fast.detector import Fast, calibrated, second_stage
+from threadsift.model.recipes.fast.first_stage import FirstStage
+from threadsift.model.recipes.fast.second_stage import fit_second_stage
 from threadsift.model.scoring import Model
 from threadsift.model.training import Training
+from threadsift.model_output import OUTPUTS
 
 MANY_TEXTS = 5_000  # From here on, a term that only one text holds is noise, and is left out to keep the model small.
-FLOOR_FALSE_ALARMS = 0.004  # The share of held-out harmless comments that the blunt head alone may flag.
 
 
 @dataclass(frozen=True)
 class Fitted:
     model: Model
-    held_out: Array  # For each row, its text's score from stages that had not seen its thread.
-    vectors: Vectors
+    held_out: Array  # For each row, its text's probabilities from stages that had not seen its thread.
 
 
 def fit(training: Training) -> Model:
@@ -39,37 +38,32 @@ def fit(training: Training) -> Model:
 # On one thread, sums round the same way on any machine, and a busy one is not slowed by threads that spin.
 @threadpool_limits.wrap(limits=1)  # type: ignore[untyped-decorator]
 def fit_with_held_out(training: Training) -> Fitted:
-    lexicon, texts = new_lexicon(), int(training.has_text.sum())
-    frequencies = training.frequencies(partial(distinct_terms, lexicon=lexicon), TERMS)
-    settings = {"window": training.window}
-    arrays = {
-        **lexicon.arrays(),
-        "idf": inverse_frequencies(frequencies, texts).astype(np.float16),
-    }
-    terms = Fast(settings, arrays).terms(training.texts)
+    training.require_both_labels(training.natural, "sampled texts, to calibrate on,")
+    lexicon, texts, settings = new_lexicon(), int(training.has_text.sum()), {"window": training.window}
+    frequencies = training.frequencies(partial(distinct_terms, folding=training.folding, lexicon=lexicon), TERMS)
+    arrays = lexicon._asdict() | {"idf": inverse_frequencies(frequencies, texts).astype(np.float16)}
+    terms = Fast(settings, arrays).terms(training.tokens)
     first_stage = FirstStage(training, terms, np.flatnonzero(frequencies >= (2 if texts >= MANY_TEXTS else 1)))
 
-    folds, signals = training.folds(FOLDS), np.empty((len(training.rows), len(SIGNALS)))
-    for fold in range(FOLDS):
-        log.info("Fitting term weights, fold %d of %d", fold + 1, FOLDS)
-        without_fold = Fast(settings, arrays | first_stage.fit(folds != fold))
-        signals[folds == fold] = without_fold.signals(without_fold.terms(training.texts.filter(folds == fold)))
-    log.info("Fitting term weights on all rows, and the later stages")
-    arrays |= first_stage.fit(folds >= 0) | fit_second_stage(training, signals, folds >= 0)
-
-    raw = np.empty(len(signals))
-    for fold in range(FOLDS):
-        raw[folds == fold] = second_stage(fit_second_stage(training, signals, folds != fold), signals[folds == fold])
-    slope, intercept = training.calibration(raw)
-    arrays["linear"] = slope * arrays["linear"] + np.append(np.zeros(len(SIGNALS)), intercept)
-    arrays["tree_leaves"] = slope * arrays["tree_leaves"]
-
-    harmless = bluntness(signals[training.natural & ~training.labels])
-    arrays["blunt_cut"] = (
-        np.quantile(harmless, [1 - FLOOR_FALSE_ALARMS]) if training.clear_cases else np.array([np.inf])
+    # The unseen rows are scored by the finished stages, and the others by stages fitted without their fold.
+    seen, signals, raw = (
+        ~training.unseen,
+        np.empty((len(training.rows), len(SIGNALS))),
+        np.empty((len(training.rows), len(OUTPUTS))),
     )
-    odds, least = slope * raw + intercept, floor(bluntness(signals) - arrays["blunt_cut"])
-    vectors = terms.word_vectors()
-    context, in_context = fit_nudge(training, vectors, odds, least)
-    model = Model("fast", Fast(settings, arrays | context), *training.operating_point(in_context))
-    return Fitted(model, expit(np.maximum(odds, least)), vectors)
+    folds = training.folds(FOLDS)
+    splits = [*((seen & (folds != fold), seen & (folds == fold)) for fold in range(FOLDS)), (seen, ~seen)]
+    for number, (fitted_on, scored) in enumerate(splits, 1):
+        log.info("Fitting term weights, round %d of %d", number, len(splits))
+        arrays |= first_stage.fit(fitted_on)
+        signals[scored] = Fast(settings, arrays).signals(terms, scored)[scored]
+    log.info("Fitting the later stages")
+    for fitted_on, scored in splits:
+        arrays |= fit_second_stage(training, signals, fitted_on)
+        raw[scored] = second_stage(arrays, signals[scored])
+
+    arrays["calibration"] = calibration_lines(training, raw)
+    held_out = calibrated(raw, arrays["calibration"][training.language])
+    context, in_context = fit_context(training, terms.word_vectors(), held_out)
+    detector = Fast(settings, arrays | context)
+    return Fitted(Model("fast", detector, training.reader, *operating_point(training, in_context)), held_out)

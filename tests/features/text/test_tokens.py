@@ -34,7 +34,10 @@ def test_the_kernel_agrees_with_the_plain_rules_on_any_unicode(texts):
     ("text", "words"),
     [
         ("> you idiot\n\nPlease stop", ["please", "stop"]),
-        ("fine\r\n  &gt; you idiot", ["fine"]),
+        ("fine\r\n  > you idiot", ["fine"]),
+        ("> you idiot", ["you", "idiot"]),
+        (">:O you idiot\nyes", ["o", "you", "idiot", "yes"]),
+        ("Scheiße, años, Ärger, não", ["scheisse", ",", "años", ",", "arger", ",", "nao"]),
         (">!you idiot!<", ["!", "you", "idiot", "!"]),
         ("2 > 1", [NUMBER, NUMBER]),
         ("[see](https://example.org/idiot) www.example.org", ["see", LINK, LINK]),
@@ -58,7 +61,7 @@ def test_spans_count_characters_of_the_original_text():
 
 
 def test_words_in_quotation_marks_are_marked_unless_they_are_the_whole_comment():
-    part, whole = kernel_tokens(pa.array(["he said “you fool” twice", '"you fool"']))
+    part, whole = kernel_tokens(pa.array(["he said “you fool” twice", '"you utter fool" lol']))
     assert [word for word, *_, flags in part if flags & IN_QUOTES] == ["you", "fool"]
     assert not any(flags & IN_QUOTES for *_, flags in whole)
 

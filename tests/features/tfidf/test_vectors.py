@@ -9,6 +9,7 @@ from support.reference import TEXTS, plain_tokens
 
 from threadsift.features.text.folding import folding_table
 from threadsift.features.text.lexicon import new_lexicon
+from threadsift.features.text.tokens import tokenise
 from threadsift.features.text.word_classes import OTHERS, WORD_CLASSES
 from threadsift.features.tfidf import ngrams
 from threadsift.features.tfidf.pooling import weight_table
@@ -16,7 +17,7 @@ from threadsift.features.tfidf.signals import SIGNALS, signals
 from threadsift.features.tfidf.vectors import SHORT_TEXT, Terms, inverse_frequencies
 
 IDF = np.random.default_rng(0).uniform(1, 9, ngrams.TERMS).astype(np.float32)
-HEADS = np.random.default_rng(1).normal(size=(ngrams.TERMS, 3)).astype(np.float32)
+HEADS = np.random.default_rng(1).normal(size=(ngrams.TERMS, 7)).astype(np.float32)
 TABLE = weight_table(IDF, HEADS)
 CLASS = {word: number for number, words in enumerate(WORD_CLASSES.values(), 1) for word in words.split()}
 PERSON = {word: number for word, number in CLASS.items() if number <= OTHERS}
@@ -24,7 +25,7 @@ FNV, WORD_SIZE = 0x100000001B3, 2**64
 
 
 def terms_of(texts):
-    return Terms(pa.array(texts, pa.string()), new_lexicon(), IDF)
+    return Terms(tokenise(pa.array(texts, pa.string()), folding_table()), new_lexicon(), IDF)
 
 
 def codes(word):
@@ -39,7 +40,7 @@ def hashed(word):
 
 
 LISTED = {hashed(word): word for word in CLASS}
-MEANING = {int(spelling): LISTED[int(word)] for spelling, word, _ in zip(*new_lexicon()[1:], strict=True)}
+MEANING = {int(spelling): LISTED[int(word)] for spelling, word, _ in zip(*new_lexicon(), strict=True)}
 
 
 def term(kind, first, second):
@@ -97,8 +98,8 @@ def test_the_matrix_that_trains_and_the_product_that_scores_agree_with_plain_tf_
         assert dict(zip(entries.indices, entries.data, strict=True)) == pytest.approx(plain_vector(tokens), abs=1e-4)
         cuts = [at for at, token in enumerate(tokens) if token[3] & 1]
         sentences = [tokens[first:last] for first, last in zip(cuts, [*cuts[1:], None], strict=False)]
-        worst = [max((plain_dot(sentence, head) for sentence in sentences), default=0) for head in (0, 1, 2)]
-        assert found[row, :5] == pytest.approx([plain_dot(tokens, 0), plain_dot(tokens, 1), *worst], abs=1e-3)
+        worst = [max((plain_dot(sentence, head) for sentence in sentences), default=0) for head in range(7)]
+        assert found[row, :14] == pytest.approx([plain_dot(tokens, head) for head in range(7)] + worst, abs=1e-3)
 
 
 def test_signals_say_whom_the_rudest_word_is_about():
@@ -107,7 +108,7 @@ def test_signals_say_whom_the_rudest_word_is_about():
     for word, rude in ("dim", 0.5), ("odd", 0.25):
         rudeness[terms.tokens.word_hash == hashed(word)] = rude
     first, second = (
-        {name: value for name, value in list(zip(SIGNALS, row, strict=True))[5:] if value}
+        {name: value for name, value in list(zip(SIGNALS, row, strict=True))[14:] if value}
         for row in signals(terms, TABLE, rudeness)
     )
     assert first == pytest.approx(
@@ -135,7 +136,7 @@ def test_signals_say_whom_the_rudest_word_is_about():
 def test_a_listed_insult_counts_double_beside_you_and_not_at_all_in_quotes():
     terms = terms_of(["Fine.", "An idiot. You know", "You idiot", 'You said "idiot"'])
     found = signals(terms, TABLE, np.zeros(len(terms.tokens.word_hash)))
-    assert found[:, list(SIGNALS).index("listed_insult")].tolist() == [0, 1, 2, 0]
+    assert found[:, SIGNALS.index("listed_insult")].tolist() == [0, 1, 2, 0]
 
 
 def test_idf_is_smoothed_and_an_unseen_term_counts_as_the_rarest():

@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -46,10 +47,10 @@ def test_the_evidence_for_a_local_insult_is_the_local_word(adapted):
 
 
 def test_without_a_correction_the_scores_are_the_bases_own_context_and_all(adapted, model):
-    nothing = {"line": np.array([1.0, 0.0]), "term_weights": 0 * adapted.detector.arrays["term_weights"]}
+    nothing = {"lines": np.array([[1.0, 0.0]] * 9), "term_weights": 0 * adapted.detector.arrays["term_weights"]}
     detector = type(adapted.detector)(adapted.detector.settings, adapted.detector.arrays | nothing)
     thread = labelled([post(), comment("a", INSULT, "p", 1), comment("b", "So are you.", "a", 2)], [None] * 3)
-    before, after = (at.score_table(thread)["score"].to_numpy() for at in (model, type(model)("adapted", detector, 0)))
+    before, after = (at.score_table(thread)["score"].to_numpy() for at in (model, replace(adapted, detector=detector)))
     assert after == pytest.approx(before, abs=1e-5)
 
 
@@ -64,6 +65,15 @@ def test_scores_are_calibrated_for_the_comments_that_a_sample_stands_for(model):
     weighted = rows.append_column("weight", pa.array([1.0, 9.0] * 200))
     assert adapted_fit.fit(Training(weighted), model).score_texts([KIND]) == pytest.approx(0.1, abs=0.01)
     assert adapted_fit.fit(Training(weighted, base_rate=0.3), model).score_texts([KIND]) == pytest.approx(0.3, abs=0.01)
+
+
+def test_rows_picked_by_their_scores_teach_words_but_move_neither_scale_nor_threshold(model):
+    texts, labels = labelled_texts(300)
+    rows = rows_of([*texts, *["Well, that is one way to see it."] * 300], labels + [True] * 300)
+    ours = adapted_fit.fit(Training(rows.append_column("natural", [[False] * 600])), model)
+    assert ours.thresholds == model.thresholds
+    assert ours.score_texts([SLANG]) > 3 * model.score_texts([SLANG])
+    assert ours.score_texts(["Congratulations!"]) == pytest.approx(model.score_texts(["Congratulations!"]), rel=0.2)
 
 
 def test_evaluate_weighs_each_row_by_what_it_stands_for(cli_without_spark, tmp_path):
@@ -92,7 +102,9 @@ def test_a_warehouses_labels_come_with_their_threads_and_show_the_gain_before_an
     assert new["metrics"]["gain_over_first"]["value"] == pytest.approx(after - before)
     assert new["metrics"]["gain_over_first"]["low"] > 0
 
-    assert json.loads(analyst.run("train", "--from", "fast", "--out", tmp_path / "ours"))["trained_on"]["rows"] == 120
+    trained = json.loads(analyst.run("train", "--from", "fast", "--out", tmp_path / "ours"))
+    assert trained["trained_on"]["rows"] == 120
+    assert trained["held_out"] == {"average_precision": round(after, 3), "average_precision_before": round(before, 3)}
     both = analyst.cli("evaluate", "--model", "fast", "--model", tmp_path / "ours", "--warehouse", analyst.warehouse)
     assert "gain over the first" in both.out
     assert "looks better here than it is" in both.err

@@ -9,15 +9,21 @@ from tokenizers import Tokenizer
 from threadsift.connectors.batches import to_table
 from threadsift.errors import UsageError
 from threadsift.features.text.folding import folding_table
+from threadsift.features.text.own_words import own_tokens
 from threadsift.features.text.plain_text import plain_texts
 from threadsift.model import load_model
-from threadsift.model.recipes.careful.detector import second_floor
 from threadsift.model.recipes.careful.encoder import CHUNK, chunked
 
 
 def test_the_encoder_reads_the_authors_own_words_undisguised():
-    text = "> you fool\nI’m 21, u/ann said “1d10t” at www.example.org. L o s e r!"
-    assert plain_texts(pa.array([text, None]), folding_table()) == ['I\'m 21 , @user said " idiot " at url loser !', ""]
+    texts = pa.array(
+        ["> you fool\nI’m 21, u/ann said “1d10t” at www.example.org. L o s e r!", "Not me", None, "ok 🤡🤡"]
+    )
+    assert plain_texts(texts, own_tokens(texts, folding_table()), np.array([True, False, True, True])) == [
+        'I\'m 21 , @user said " idiot " at url loser !',
+        "",
+        "ok (clown face)",
+    ]
 
 
 @pytest.mark.parametrize("words", [0, 1, 12, 95, 96, 97, 180, 181, 1000])
@@ -49,16 +55,11 @@ def test_earlier_days_are_read_only_as_far_as_tonights_scores_need(careful, monk
     rows = to_table([comment(f"c{n}", f"Point {n}.", (n and f"c{n - 1}") or None, n, thread="a") for n in range(9)])
     rows = pa.concat_tables([rows, to_table([comment("d", thread="b")])])
     expected, read = careful.score_table(rows).slice(8), []
-    encode = careful.detector.read
-    monkeypatch.setattr(careful.detector, "read", lambda texts: read.extend(texts.to_pylist()) or encode(texts))
+    encode = careful.detector.encoder.log_odds
+    monkeypatch.setattr(careful.detector.encoder, "log_odds", lambda texts: read.extend(texts) or encode(texts))
     (found,) = careful.score_batches([rows.append_column("wanted", [np.arange(10) >= 8])])
     assert found.drop_columns("wanted").to_pylist() == expected.to_pylist()
-    assert read == ["Point 5.", "Point 6.", "Point 7.", "Point 8.", "Sounds fine."]
-
-
-def test_the_head_for_clear_cases_flags_nobody_who_speaks_only_of_themselves(model):
-    first = model.detector.describe(pa.table({"text": ["I will wait", "I will wait for you", "I will wait for him"]}))
-    assert (second_floor(first, clear=np.full(3, 9.0)) > 0).tolist() == [False, True, True]
+    assert read == ["Point 5", "Point 6", "Point 7", "Point 8", "Sounds fine"]
 
 
 def test_below_the_gate_the_fast_score_stands(careful, model):

@@ -1,0 +1,142 @@
+"""Whom an attack is aimed at, told from its wording. `docs/guides/incidents.md` gives the rule."""
+
+import re
+from collections import Counter
+from typing import Any, Literal, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from threadsift.features.text.markup import remove_markup
+from threadsift.features.text.person_words import MENTION, PERSON_WORDS, PersonWords
+
+NAME_PREFIX = r"^(?:@|/?[uU]/)+(.)"  # What some tools store before a name.
+WORDS_BEFORE, WORDS_AFTER = 8, 4  # How far from an insult its subject may stand.
+MOST_BARE_WORDS, MOST_SHORT_WORDS = 6, 30
+_DONE_TO_SOMEONE = {"threat", "sexual_harassment"}  # Their target is the sentence's object, not its subject.
+_OPENING_MENTIONS = re.compile(rf"\s*(?:{MENTION.pattern}[\s,:]*)+")
+_QUOTED_LINE, _LINK = re.compile(r"(?m)^ *>(?![:;=_<\d]|.<).*$"), re.compile(r"https?://\S+|\x00")
+_SENTENCE_END = re.compile(r"[.!?]\s|\n")
+_READ = ["text", "evidence", "categories", "language", "author", "parent_kind", "parent_author", "opening_author"]
+
+
+class Aim(NamedTuple):
+    at: Literal["parent", "mention", "opening_post"]
+    name: str | None = None  # Of a mention. None where `forget` has blanked it.
+
+
+class Targets(NamedTuple):
+    names: pa.Array
+    found_by: pa.Array
+
+
+def find_targets(scored: pa.Table) -> Targets:
+    """For the flagged rows of `Model.score_batches(..., of_others=["author", "kind"])`. NULL for the others."""
+    flagged = scored["flagged"].combine_chunks()
+    found = [_target(attack) for attack in scored.select(_READ).filter(flagged).to_pylist()]
+    return Targets._make(
+        pc.replace_with_mask(pa.nulls(len(scored), pa.string()), flagged, pa.array(column, pa.string()))
+        for column in ([name for name, _ in found], [way for _, way in found])
+    )
+
+
+def bare_name(name: str) -> str:
+    return re.sub(NAME_PREFIX, r"\1", name)
+
+
+def _target(attack: dict[str, Any]) -> tuple[str | None, str | None]:
+    """The name of the person attacked, and how it was found."""
+    is_done = bool(_DONE_TO_SOMEONE.intersection(attack["categories"] or []))
+    aim = aim_of(attack["text"], attack["evidence"], attack["parent_kind"] == "comment", attack["language"], is_done)
+    if not aim:
+        return None, None
+    if aim.at == "opening_post":
+        name, way = attack["opening_author"], "opening_post"
+    elif aim.at == "parent" or _is_same(aim.name, attack["parent_author"]):
+        name, way = attack["parent_author"], "opening_post" if attack["parent_kind"] == "post" else "reply"
+    else:
+        name, way = aim.name, "mention"
+    return (name, way) if name and not _is_same(name, attack["author"]) else (None, None)
+
+
+def _is_same(name: str | None, other: str | None) -> bool:
+    return name is not None and other is not None and bare_name(name).lower() == bare_name(other).lower()
+
+
+def aim_of(
+    text: str,
+    evidence: list[dict[str, int]] | None,
+    replies_to_comment: bool,
+    language: str | None = "en",
+    is_done_to_someone: bool = False,
+) -> Aim | None:
+    """None where the attack seems to be about somebody outside the thread."""
+    words = _own_words(text)
+    # Those who are called by name at the start are the "you" of what follows, and not its subject.
+    reader = Aim("parent")
+    if called := _OPENING_MENTIONS.match(words):
+        reader, words = _mention(MENTION.findall(called[0])[0]), " " * called.end() + words[called.end() :]
+    # A text too short to have a language may be in any, and one of another language may hold an English insult.
+    tried = [PERSON_WORDS[code] for code in ([language, "en"] if language else PERSON_WORDS) if code in PERSON_WORDS]
+    people = next(filter(None, (_people(words, evidence, known, is_done_to_someone) for known in tried)), [])
+    if people:
+        aims = Counter(_aim(match, reader, is_done_to_someone) for match in people)
+        return max(aims, key=lambda aim: (aims[aim], (aim is None) != is_done_to_someone))
+    # X puts the parent's author before every reply, so there an opening mention proves no more than a reply does.
+    if called and "@" not in called[0]:
+        return reader
+    # Under an opening post, a bare insult such as "What a crybaby" is mostly about the post's subject.
+    is_bare = len(words.split()) <= MOST_BARE_WORDS and not tried[0].subject.search(words)
+    return reader if is_bare and (replies_to_comment or called or is_done_to_someone) else None
+
+
+def _own_words(text: str) -> str:
+    """With spaces in place of markup, quoted lines and links."""
+    whole = _LINK.sub(_blanked, remove_markup(text))
+    own = _QUOTED_LINE.sub(_blanked, whole)
+    return own if own.strip() else whole
+
+
+def _blanked(match: re.Match[str]) -> str:
+    return " " * len(match[0])
+
+
+def _people(
+    words: str, evidence: list[dict[str, int]] | None, known: PersonWords, is_done_to_someone: bool
+) -> list[re.Match[str]]:
+    """The person words that the attack is about."""
+    spans = [(span["start"], span["end"]) for span in evidence or []]
+    if is_done_to_someone:
+        near = [match for span in spans for match in known.people.finditer(words, *_sentence(words, *span))]
+    else:
+        near = [match for span in spans if (match := _subject_of(words, *span, known))]
+    counts = (lambda match: not match["writer"]) if is_done_to_someone else bool
+    if not any(map(counts, near)) and (not evidence or len(words.split()) <= MOST_SHORT_WORDS):
+        near = list(known.people.finditer(words))
+    return list(filter(counts, near))
+
+
+def _sentence(words: str, start: int, end: int) -> tuple[int, int]:
+    first = max((stop.end() for stop in _SENTENCE_END.finditer(words, 0, start)), default=0)
+    return first, stop.start() if (stop := _SENTENCE_END.search(words, end)) else len(words)
+
+
+def _subject_of(words: str, start: int, end: int, known: PersonWords) -> re.Match[str] | None:
+    """The last person up to the end of an insult, or else the first just after it, within its sentence."""
+    people = list(known.people.finditer(words, *_sentence(words, start, end))) if words[start:end].strip() else []
+    before = [p for p in people if p.start() < end and len(words[p.end() : start].split()) <= WORDS_BEFORE]
+    after = [p for p in people if p.start() >= end and len(words[end : p.start()].split()) <= WORDS_AFTER]
+    return before[-1] if before else next(iter(after), None)
+
+
+def _aim(person: re.Match[str], reader: Aim, is_done_to_someone: bool) -> Aim | None:
+    """An insult to the reader's family is about them, but a threat to them is aimed at the reader."""
+    if person["mention"]:
+        return _mention(MENTION.findall(person[0])[0])
+    if person["reader"] or (person["relative"] and is_done_to_someone):
+        return reader
+    return Aim("opening_post") if person["poster"] else None
+
+
+def _mention(name: str) -> Aim:
+    return Aim("mention", name.replace("\\", "").lower() if name.strip("\\_") else None)

@@ -1,0 +1,12 @@
+"""The tokens that every model reads: the author's own words, without markup and with disguises undone."""
+
+import pyarrow as pa
+
+from threadsift.features.compiled import Array
+from threadsift.features.text.joined_words import split_joined
+from threadsift.features.text.markup import without_markup
+from threadsift.features.text.tokens import Tokens, tokenise
+
+
+def own_tokens(texts: pa.Array | pa.ChunkedArray, folding: Array) -> Tokens:
+    return split_joined(tokenise(without_markup(texts), folding))
