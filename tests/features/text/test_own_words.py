@@ -28,7 +28,7 @@ def read(texts):
         ('[QUOTE="pat, post: 1"]a [quote]b[/quote] c[/QUOTE] d', "d"),
         ("<blockquote>You idiot</blockquote><p>Please</p><p>stop</p>", "please stop"),
         ("```\nraise Idiot('[quote]')\n```\nWhy", "why"),
-        ("[quote]never closed, you idiot", "never closed , you idiot"),
+        ("<blockquote>never closed, you idiot", "never closed , you idiot"),
         ("```you idiot```", "you idiot"),
         ("[quote]you idiot[/quote]", "you idiot"),
         ("m**or**on, ~~id~~iot, id<b>io</b>t, f*ck*ng", "moron , idiot , idiot , f*ck*ng"),
