@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from threadsift.connectors.files.json_records import without_lone_surrogates
 from threadsift.errors import ThreadsiftError
 from threadsift.schemas import LABELLED, conform
 
@@ -81,7 +82,7 @@ def _unescape(text: str) -> str:
     )
     escape = r"\\+([nrt'\"]|x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})"
     text = re.sub(escape, lambda found: codecs.decode("\\" + found[1], "unicode_escape"), text)
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return without_lone_surrogates(text)
 
 
 def _olid(folder: Path) -> pd.DataFrame:

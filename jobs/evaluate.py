@@ -53,7 +53,7 @@ def evaluate(
     format: Annotated[Literal["table", "json"], Option(help="How to print the report.")] = "table",
     vote_share: opt.VoteShare = VOTE_SHARE,
     column: opt.Columns = None,
-    encoding: opt.Encoding = "utf-8",
+    encoding: opt.Encoding = None,
     date_order: opt.DateOrder = None,
     verbose: opt.Verbose = False,
 ) -> None:

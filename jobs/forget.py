@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-from threadsift.analysis.privacy.people import bare_name
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import UsageError
+from threadsift.features.context.targets import bare_name
 from threadsift.pipeline.maintenance.erase import erase, preview, what_to_forget
 from threadsift.pipeline.maintenance.repair import Losses
 from threadsift.pipeline.writing import writing

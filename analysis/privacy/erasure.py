@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threadsift.analysis.incidents.targets import NAME
 from threadsift.analysis.privacy.people import keyed, keys_as_spelled, person_keys
 from threadsift.analysis.privacy.pseudonyms import MAY_NAME, NAMED
 from threadsift.features.compiled import Array
+from threadsift.features.text.person_words import NAME
 from threadsift.schemas import FORGOTTEN, with_columns
 
 ANY_SOURCE = "*"

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from threadsift.analysis.incidents.targets import NAME
 from threadsift.analysis.privacy.people import person_keys
+from threadsift.features.text.person_words import NAME
 from threadsift.features.text.word_classes import WORD_CLASSES
 
 # What follows one of these is a name: a mention, a Reddit profile, or a link to a profile on Reddit, X or the Guardian.

@@ -13,7 +13,7 @@ import pyarrow as pa
 from scipy.stats import binomtest
 
 from research.corpora import read_corpus
-from threadsift.analysis.incidents.targets import aim_of
+from threadsift.features.context.targets import aim_of
 from threadsift.model import load_model
 
 SPLITS = {"train": "threads_train_partial.csv", "dev": "threads_dev.csv"}
@@ -37,7 +37,7 @@ def main(data: Path) -> None:
     for split in SPLITS:
         rows = attacks(data, split)
         is_reply = (rows.kind == "comment") & ~rows.index.str.endswith("-post")
-        evidence = model.detector.evidence(pa.array(rows.text)).to_pylist()
+        evidence = model.detector.evidence(model.reader.tokens(pa.array(rows.text)), 0).to_pylist()
         aims = map(aim_of, rows.text, evidence, is_reply & (rows.parent_id != rows.thread_id))
         # A mention names its target wherever they are, so it says nothing of direction.
         rows["threadsift"] = is_reply & np.array([aim is not None and aim.at != "mention" for aim in aims])
