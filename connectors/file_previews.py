@@ -11,7 +11,8 @@ from threadsift.connectors.records import Comment, Reject
 from threadsift.connectors.tabular.cells import is_rounded
 from threadsift.connectors.tabular.columns import LABEL_SYNONYMS
 from threadsift.connectors.tabular.comments import SAMPLE_ROWS, OwnTable, TableOptions
-from threadsift.connectors.tabular.identity import FIRST_REAL_TIME, SeenRows
+from threadsift.connectors.tabular.identity import SeenRows
+from threadsift.connectors.tabular.times import FIRST_REAL_TIME
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 
@@ -82,7 +83,7 @@ def _table_preview(table: OwnTable) -> Preview:
             notes.append(f"Some of {columns[name][0]} were rounded to floats, and are left out. Export it as text.")
     return Preview(
         table.place,
-        f"{table.shape.name} ({table.table.format})",
+        f"{table.shape.name} ({table.format})",
         [reading.record for reading in readings],
         columns,
         [name for name in table.layout.names if name not in taken and name.strip()],

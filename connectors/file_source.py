@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from pydantic import Field
 
@@ -10,7 +11,7 @@ from threadsift.connectors.file_previews import check_previews, previews_of
 from threadsift.connectors.file_readers import Dump, readers_of
 from threadsift.connectors.files.streams import WHOLE, InputFile, Share, find_files
 from threadsift.connectors.records import Comment, Input, Reject, Request, Source, Unit
-from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.connectors.tabular.comments import OwnTable, TableOptions
 from threadsift.connectors.tabular.identity import SeenRows
 from threadsift.connectors.tabular.source_names import default_source
 from threadsift.settings import fingerprint
@@ -37,13 +38,15 @@ class FileUnit:
         return Input(self.origin, fingerprint(self.file.size, self.file.modified), fingerprint(*options))
 
     def read(self) -> Iterator[Comment | Reject]:
-        """A reject inside an archive says which file it is in."""
-        seen = SeenRows()
-        for reader in readers_of(self.file, self.options, self.default_source, self.share):
-            records = reader.read() if isinstance(reader, Dump) else (reading.record for reading in reader.read(seen))
-            if inner := reader.place.removeprefix(self.origin).lstrip("/, "):
-                records = (replace(r, reason=f"{inner}: {r.reason}") if isinstance(r, Reject) else r for r in records)
-            yield from records
+        seen, readers = SeenRows(), readers_of(self.file, self.options, self.default_source, self.share)
+        return chain.from_iterable(self._records(reader, seen) for reader in readers)
+
+    def _records(self, reader: Dump | OwnTable, seen: SeenRows) -> Iterator[Comment | Reject]:
+        """A reject inside an archive or a workbook says which file or sheet it is in."""
+        records = reader.read() if isinstance(reader, Dump) else (reading.record for reading in reader.read(seen))
+        if inner := reader.place.removeprefix(self.origin).lstrip("/, "):
+            return (replace(r, reason=f"{inner}: {r.reason}") if isinstance(r, Reject) else r for r in records)
+        return records
 
 
 def shared_out(units: Sequence[Unit], readers: int) -> list[list[Unit]]:

@@ -23,7 +23,7 @@ class Fields(msgspec.Struct, gc=False):
     observed_at: int | None
     status: Status
     author: str | None
-    title: str | None  # Only an opening post has one.
+    title: str | None  # Left out where it is only the title of what the row replies to.
     text: str | None
     url: str | None
     cells: dict[str, Any]  # By field, for each field that has a column. A shape's own fields are None if blank.

@@ -19,11 +19,13 @@ _NAME_IN_RECORD = [
 
 
 def is_blank(value: Any) -> bool:
-    return value is None or value != value or (type(value) is str and not value.strip()) or value in ([], {})
+    if type(value) is str:
+        return not value or value.isspace()
+    return value is None or value != value or value == []
 
 
 def is_null(value: Any) -> bool:
-    return is_blank(value) or (type(value) is str and value.strip().lower() in _NULLS_IN_ANY_CASE)
+    return value.strip().lower() in _NULLS_IN_ANY_CASE if type(value) is str else value is None or is_blank(value)
 
 
 def is_true(value: Any) -> bool:
@@ -44,7 +46,10 @@ def as_text(value: Any) -> str | None:
 
 def as_name(value: Any) -> str | None:
     """None also for a list, which is no name."""
-    return None if is_null(value) or isinstance(value, list) else (as_text(value) or "").strip()
+    if value is None or isinstance(value, list):
+        return None
+    name = (value if type(value) is str else as_text(value) or "").strip()
+    return None if name.lower() in _NULLS_IN_ANY_CASE else name
 
 
 def as_author(value: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -10,9 +10,8 @@ import webencodings
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from threadsift.connectors.files.streams import InputFile
-from threadsift.connectors.html_text import markup_to_text
-from threadsift.connectors.placeholders import Status, title_and_body
-from threadsift.connectors.records import LAST_TIME, LONGEST_TEXT, MICROS, SOURCE_NAME, Comment, Reject, Unusable
+from threadsift.connectors.placeholders import Status
+from threadsift.connectors.records import MICROS, SOURCE_NAME, Comment, Reject, Unusable
 from threadsift.connectors.shape import Fields, Shape
 from threadsift.connectors.tabular.cells import (
     as_author,
@@ -26,14 +25,15 @@ from threadsift.connectors.tabular.cells import (
 from threadsift.connectors.tabular.columns import ALL_SYNONYMS, header_score
 from threadsift.connectors.tabular.formats.rows import tables_in
 from threadsift.connectors.tabular.formats.table import Cells, Row, Table
-from threadsift.connectors.tabular.identity import FIRST_REAL_TIME, ReplyLinks, SeenRows, content_id
+from threadsift.connectors.tabular.identity import ReplyLinks, SeenRows, content_id
 from threadsift.connectors.tabular.layout import Layout
 from threadsift.connectors.tabular.mapping import POST_KINDS, ColumnMapping
 from threadsift.connectors.tabular.source_names import source_name
-from threadsift.connectors.tabular.times import days_come_first, precision, to_micros
-from threadsift.errors import ThreadsiftError
+from threadsift.connectors.tabular.times import FIRST_REAL_TIME, TimeReader, precision
+from threadsift.connectors.tabular.tools import PLAIN_TABLE, plain_comment
 
 SAMPLE_ROWS = 1_000
+_SIGNS_OF_A_ROW = ("text", "title", "comment_id", "created_at")
 _NO_PARENT = ("0", "-1")
 _CLASH = "id belongs to a different comment in an earlier row; --column comment_id= makes ids from the content"
 
@@ -83,7 +83,7 @@ def own_tables(
 
 class OwnTable:
     def __init__(self, table: Table, options: TableOptions, default_source: str, shapes: Sequence[Shape]) -> None:
-        self.table, self.place, self.options = table, table.place, options
+        self.place, self.format, self.options = table.place, table.format, options
         rows = [row for row in islice(table.rows(), SAMPLE_ROWS) if isinstance(row, Row)]
         self.layout = Layout(table.place, [row.cells for row in rows], shapes, options.columns)
         self.shape = self.layout.shape
@@ -95,7 +95,19 @@ class OwnTable:
         ids = {as_name(cells.get("comment_id")) for cells in self._sample}
         self._no_parent = [spelling for spelling in _NO_PARENT if spelling not in ids]
         self._parents = {as_name(cells.get("parent_id")) for cells in self._sample}
+        self._titles_mark_posts = any(is_null(cells.get("title")) for cells in self._sample)
         self._communities: dict[str, str] = {}
+        self._times = TimeReader(self.place, options.date_order, self._all_times)
+        self._own_fields = self.shape.columns.keys() - ALL_SYNONYMS.keys()
+        # A dump has about a hundred columns, and turning them into Python's values is most of the work.
+        is_flat_dump = self.shape.rules and "comment_id" in self.fields and not any(row.depth for row in rows)
+        self._rows = partial(table.rows_of, self.layout.used_names()) if table.rows_of and is_flat_dump else table.rows
+
+    def _all_times(self) -> Iterator[Any]:
+        for row in self._rows():
+            if isinstance(row, Row):
+                cells = self.layout.mapping_of(row.cells).cells(row.cells)
+                yield from (cells.get("created_at"), cells.get("observed_at"))
 
     def read(self, seen: SeenRows, most_rows: int | None = None) -> Iterator[Reading]:
         """`seen` holds the rows of the same input's earlier tables."""
@@ -106,7 +118,7 @@ class OwnTable:
         for reading in self._readings(seen, most_rows):
             line, record, cells = reading
             if isinstance(record, Comment):
-                if "comment_id" in cells and seen.clashes(record):
+                if "comment_id" in cells and record.source != self.shape.source and seen.clashes(record):
                     reading = Reading(line, Reject(line, _CLASH), cells)
                 elif links:
                     links.settle(record)
@@ -116,27 +128,35 @@ class OwnTable:
         """Following them takes a second pass, which a table with threads and exact times can do without."""
         if "parent_id" not in self.fields:
             return False
-        lacks_threads = any(is_null(cells.get("thread_id")) for cells in self._sample)
-        times = [self._optional_time(cells.get("created_at")) or 0 for cells in self._sample]
-        is_coarse = 2 * sum(time % (60 * MICROS) == 0 for time in times) > len(times)
-        return lacks_threads or is_coarse or any(time % FIRST_REAL_TIME == 0 for time in times)
+        lacks_threads = any(
+            is_null(cells.get("thread_id")) and (not self.shape.rules or cells.get("parent_id"))
+            for cells in self._sample
+        )
+        times = [cells.get("created_at") for cells in self._sample]
+        whole_minutes = sum((self._times.optional(time) or 0) % (60 * MICROS) == 0 for time in times)
+        return (
+            lacks_threads
+            or "thread_id" not in self.fields
+            or 2 * whole_minutes > len(times)
+            or not all(map(precision, times))
+        )
 
     def _readings(self, seen: SeenRows, most_rows: int | None) -> Iterator[Reading]:
         enclosing: list[Comment | None] = []  # The records that the next one may be nested in.
-        for number, row in enumerate(islice(self.table.rows(), most_rows), 1):
+        for number, row in enumerate(islice(self._rows(), most_rows), 1):
             if isinstance(row, Reject):
                 yield Reading(row.line, row, {})
                 continue
             mapping = self.layout.mapping_of(row.cells)
             cells = mapping.cells(row.cells)
-            if not self._apply_shape(cells):
+            if self.shape is not PLAIN_TABLE and not self._apply_shape(cells):
                 continue
             del enclosing[row.depth :]
             record: Comment | Reject
             try:
                 fields = self._fields(row, number, mapping, cells, enclosing[-1] if enclosing else None)
                 fields.comment_id = fields.comment_id or _id_from_content(fields, row, seen)
-                record = (self.shape.rules or _plain_comment)(fields)
+                record = (self.shape.rules or plain_comment)(fields)
             except Unusable as error:
                 record = Reject(row.line, str(error))
             enclosing.append(record if isinstance(record, Comment) else None)
@@ -145,7 +165,7 @@ class OwnTable:
     def _apply_shape(self, cells: Cells) -> bool:
         """Blanks the cells that mean nothing in this shape. False if the record is no comment."""
         shape = self.shape
-        for name in shape.columns.keys() & cells.keys() - ALL_SYNONYMS.keys():
+        for name in self._own_fields.intersection(cells):
             cells[name] = None if is_null(cells[name]) else cells[name]
         for name, pattern in shape.blanks.items():
             if re.fullmatch(pattern, str(cells.get(name)) if name in cells else ""):
@@ -157,7 +177,7 @@ class OwnTable:
 
     def _fields(self, row: Row, number: int, mapping: ColumnMapping, cells: Cells, above: Comment | None) -> Fields:
         """`above` is the record that this one is nested in. The id is "" where the table has none."""
-        if not any(mapping.columns.get(name) in row.cells for name in ("text", "title", "comment_id", "created_at")):
+        if cells.get("text") is None and row.cells.keys().isdisjoint(map(mapping.columns.get, _SIGNS_OF_A_ROW)):
             raise Unusable("text is missing")
         needed = "comment_id"
         try:
@@ -183,7 +203,7 @@ class OwnTable:
         if not is_null(kind := cells.get("kind")):
             is_post = is_true(kind) or str(kind).strip().lower() in POST_KINDS
         elif thread_id or parent_id:
-            is_post = not parent_id and is_own_thread
+            is_post = not parent_id and (is_own_thread or bool(title and self._titles_mark_posts))
         else:
             is_called_comment = self.shape.comment_prefix and self.shape.comment_prefix + own_id in self._parents
             is_post = bool(title or row.replies) or ("parent_id" in self.fields and not is_called_comment)
@@ -197,10 +217,10 @@ class OwnTable:
             is_post=is_post,
             community=community and self._communities.setdefault(community.casefold(), community),
             created_at=created_at,
-            observed_at=self._optional_time(cells.get("observed_at")),
+            observed_at=self._times.optional(cells.get("observed_at")),
             status=_status(cells, text),
             author=as_author(cells.get("author")),
-            title=title if is_post else None,
+            title=title if is_post or not (text or parent_id) else None,
             text=text,
             url=as_name(cells.get("url")),
             cells=cells,
@@ -209,42 +229,15 @@ class OwnTable:
     def _created_at(self, row: Row, number: int, cells: Cells, above: Comment | None) -> int:
         """A nested record without a time takes its neighbours'. Otherwise the rows are in order of time."""
         if not is_null(value := cells.get("created_at")):
-            if not 0 <= (micros := to_micros(value, self._day_first)) < LAST_TIME:
-                raise Unusable("time is not between 1970 and 2100")
-            return micros
+            return self._times.required(value)
         of_replies = (self.layout.mapping_of(reply).cells(reply).get("created_at") for reply in row.replies)
-        if earliest := min(filter(None, map(self._optional_time, of_replies)), default=None):
+        if earliest := min(filter(None, map(self._times.optional, of_replies)), default=None):
             return earliest
         if above and above.created_at >= FIRST_REAL_TIME:
             return above.created_at + 1
         if "created_at" in cells:
             raise Unusable("time is missing")
         return number
-
-    def _optional_time(self, value: Any) -> int | None:
-        """Tables write "never" as 0, False, a year 1 and in many other ways."""
-        try:
-            micros = 0 if is_null(value) else to_micros(value, self._day_first)
-        except Unusable:
-            return None
-        return micros if FIRST_REAL_TIME <= micros < LAST_TIME else None
-
-    def _day_first(self, spelled: str) -> bool:
-        """A date with dots has its day first, unless the user or the column says otherwise."""
-        if self._column_day_first is None and "." not in spelled:
-            raise ThreadsiftError(
-                f"{self.place}: {spelled} could be day/month or month/day. Pass --date-order dmy or mdy."
-            )
-        return self._column_day_first is not False
-
-    @cached_property
-    def _column_day_first(self) -> bool | None:
-        if self.options.date_order:
-            return self.options.date_order == "dmy"
-        records = (
-            self.layout.mapping_of(row.cells).cells(row.cells) for row in self.table.rows() if isinstance(row, Row)
-        )
-        return days_come_first(cells.get(name) for cells in records for name in ("created_at", "observed_at"))
 
 
 def _id_from_content(fields: Fields, row: Row, seen: SeenRows) -> str:
@@ -262,24 +255,3 @@ def _status(cells: Cells, text: str | None) -> Status:
     if status == "deleted" or (is_deleted and not text):
         return "deleted"
     return "removed" if status == "removed" or is_deleted or is_true(cells.get("removed")) else "visible"
-
-
-def _plain_comment(row: Fields) -> Comment:
-    title, body = (
-        part if not part or len(part) > LONGEST_TEXT else markup_to_text(part) for part in (row.title, row.text)
-    )
-    status, text = title_and_body(title, body)
-    return Comment(
-        source=row.source,
-        comment_id=row.comment_id,
-        thread_id=row.thread_id or row.comment_id,
-        parent_id=row.parent_id,
-        kind="post" if row.is_post else "comment",
-        community=row.community,
-        created_at=row.created_at,
-        status=row.status if status == "visible" or row.status == "deleted" else status,
-        author=row.author,
-        text=text,
-        url=row.url,
-        observed_at=row.observed_at,
-    )

@@ -6,9 +6,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from threadsift.connectors.records import MICROS, Comment
-
-_DAY = 86_400 * MICROS
-FIRST_REAL_TIME = _DAY  # Rows without times are numbered within the first day.
+from threadsift.connectors.tabular.times import DAY, FIRST_REAL_TIME
 
 
 def content_id(*parts: object) -> str:
@@ -127,7 +125,7 @@ def _below(own_id: str, link: _Link, parent: _Link | None) -> _Link:
         # Comments of one moment are sorted after the post and then by id, which may already be right.
         has_later_id = (len(link.parent_id), link.parent_id) < (len(own_id), own_id)
         is_sorted = created_at == parent.created_at and (parent.is_post or has_later_id)
-        spans = (span for span in (_DAY, 60 * MICROS, MICROS) if created_at % span == 0 or created_at < FIRST_REAL_TIME)
+        spans = (span for span in (DAY, 60 * MICROS, MICROS) if created_at % span == 0 or created_at < FIRST_REAL_TIME)
         if not is_sorted and parent.created_at < created_at + next(spans, 1):
             created_at = parent.created_at + 1
     return link._replace(thread_id=thread_id, created_at=created_at, is_settled=True)

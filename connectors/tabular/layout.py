@@ -5,7 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from threadsift.connectors.shape import Shape
 from threadsift.connectors.tabular.cells import is_blank
-from threadsift.connectors.tabular.columns import SYNONYMS, find_column, matching, text_columns, title_columns
+from threadsift.connectors.tabular.columns import (
+    ALL_SYNONYMS,
+    SYNONYMS,
+    find_column,
+    matching,
+    text_columns,
+    title_columns,
+)
 from threadsift.connectors.tabular.formats.table import Cells, NoHeader
 from threadsift.connectors.tabular.mapping import ColumnMapping, Matcher, has_marks, has_values, names_in
 from threadsift.connectors.tabular.tools import PLAIN_TABLE
@@ -65,6 +72,15 @@ class Layout:
         return next(filled, None) or next(
             iter([*present, *(t for t in self._titles if t in record), *self._texts]), None
         )
+
+    def used_names(self) -> set[str]:
+        """The columns that any sort of record could be read from, and the structs that they are in."""
+        synonyms = " ".join([*ALL_SYNONYMS.values(), *self.shape.columns.values()])
+        used = {*self._texts, *self._titles, *matching(synonyms, self.names)}
+        used.update(
+            column for mapping in self.mappings.values() for column in (*mapping.columns.values(), *mapping.time_parts)
+        )
+        return used | {name.partition(".")[0] for name in used}
 
     def mapping_of(self, record: Cells) -> ColumnMapping:
         """JSON records need not all have the same keys, so a late one can add to the mapping."""

@@ -1,6 +1,6 @@
 """The tables in a file, in any format that we read. Comments, labels and votes all come through here."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -29,21 +29,24 @@ _OUT_OF_RANGE = datetime(9000, 1, 1, tzinfo=UTC)
 
 def tables_in(file: InputFile, score: HeaderScore, most_lines: int | None = None) -> Iterator[Table]:
     """`file` is no archive. With `most_lines`, only so many are looked at to tell how a CSV is written."""
-    tables: Iterable[Table]
+    partition = partition_values(file)
+    for table in _tables(file, score, most_lines):
+        rows_of = table.rows_of and partial(_with_partition, table.rows_of, partition)
+        with_partition = replace(table, rows=partial(_with_partition, table.rows, partition), rows_of=rows_of)
+        yield with_partition if partition else table
+
+
+def _tables(file: InputFile, score: HeaderScore, most_lines: int | None) -> Iterable[Table]:
     match format_of(file):
         case "CSV":
-            tables = [delimited_table(file, score, most_lines)]
+            return [delimited_table(file, score, most_lines)]
         case "Excel":
-            tables = workbook_tables(file, score)
+            return workbook_tables(file, score)
         case "JSON":
             encoding = file.declared_encoding(next(file.blocks())) or "utf-8"
-            tables = [Table(file.place, f"JSON, {encoding.upper()}", partial(_json_rows, file, score))]
-        case kind:
-            described = kind if file.partition is None else "Delta table"
-            tables = [Table(file.place, described, partial(_arrow_rows, file, score))]
-    partition = partition_values(file)
-    for table in tables:
-        yield replace(table, rows=partial(_with_partition, table, partition)) if partition else table
+            return [Table(file.place, f"JSON, {encoding.upper()}", partial(_json_rows, file, score))]
+    rows = partial(_arrow_rows, file, score)
+    return [Table(file.place, "Parquet" if file.partition is None else "Delta table", rows, rows)]
 
 
 def partition_values(file: InputFile) -> Cells:
@@ -55,8 +58,10 @@ def partition_values(file: InputFile) -> Cells:
     return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in reversed(pairs)}
 
 
-def _with_partition(table: Table, partition: Cells) -> Iterator[Row | Reject]:
-    for row in table.rows():
+def _with_partition(
+    rows: Callable[..., Iterator[Row | Reject]], partition: Cells, *columns: set[str]
+) -> Iterator[Row | Reject]:
+    for row in rows(*columns):
         if isinstance(row, Row):
             row.cells.update({name: value for name, value in partition.items() if row.cells.get(name) is None})
         yield row
@@ -76,9 +81,10 @@ def _json_rows(file: InputFile, score: HeaderScore) -> Iterator[Row | Reject]:
         yield from rows
 
 
-def _arrow_rows(file: InputFile, score: HeaderScore) -> Iterator[Row | Reject]:
+def _arrow_rows(file: InputFile, score: HeaderScore, only: set[str] | None = None) -> Iterator[Row | Reject]:
     finder, number = RecordFinder(score), 0
     for batch in delta_tables.scan(file.place) if file.is_delta_table else _parquet_batches(file):
+        batch = batch.select([name for name in batch.schema.names if only is None or name in only])
         names, is_nested = batch.schema.names, any(pa.types.is_nested(kind) for kind in batch.schema.types)
         for start in range(0, len(batch), 1000):
             for values in zip(*map(_values, batch.slice(start, 1000).columns), strict=True):

@@ -24,6 +24,9 @@ class Table:
     place: str
     format: str  # In words, with its encoding.
     rows: Callable[[], Iterator[Row | Reject]]  # Each call reads from the start.
+    rows_of: Callable[[set[str]], Iterator[Row | Reject]] | None = (
+        None  # With only these columns, where that is faster.
+    )
 
 
 class NoHeader(ThreadsiftError):
@@ -69,7 +72,7 @@ def find_header(place: str, first_rows: Sequence[Sequence[str]], score: HeaderSc
 
 def named_row(line: int, header: Sequence[str], cells: Sequence[Any]) -> Row | Reject | None:
     """None for an empty row, and for the header again, as in files that were joined."""
-    if (cells == header and len(header) > 1) or not any(cell.strip() if type(cell) is str else True for cell in cells):
+    if (cells == header and len(header) > 1) or not "".join(map(str, cells)).strip():
         return None
     if len(cells) != len(header) and (any(cells[len(header) :]) or any(header[len(cells) :])):
         return Reject(line, f"{len(cells)} cells under a header of {len(header)}")

@@ -170,3 +170,8 @@ def test_a_link_that_stands_for_the_thread_is_hashed(read):
     one, other = read("text,video_url\na,https://clips.example/@ann/1\nb,https://clips.example/@ann/1")
     assert one.thread_id == other.thread_id
     assert "ann" not in one.thread_id
+
+
+def test_a_title_on_some_rows_marks_the_opening_posts(read):
+    found = read("id,topic_id,subject,body\n100,7,Kites,Which one?\n101,7,,This")
+    assert [(row.kind, row.text) for row in found] == [("post", "Kites\n\nWhich one?"), ("comment", "This")]
