@@ -16,7 +16,7 @@ from threadsift.connectors.tabular.identity import SeenRows
 from threadsift.connectors.tabular.source_names import default_source
 from threadsift.settings import fingerprint
 
-PREVIEWED_FILES = 50  # The newest. Any others are checked as they are read.
+PREVIEWED_FILES = 50  # The newest that are not yet stored. Any others are checked as they are read.
 SHARE_BYTES, MOST_SHARES = 16 * 2**20, 6  # With more readers, decompressing is most of what each does.
 STRIPE_BLOCKS = 128  # Long enough that a small day seldom falls to two readers.
 
@@ -76,7 +76,8 @@ class Files(Source, TableOptions):
     def plan(self, request: Request) -> list[Unit]:
         """Logs how the files will be read, and raises if their first rows show that they cannot be."""
         units = self.units(request)
-        newest = sorted(units, key=lambda unit: unit.file.modified or 0)[-PREVIEWED_FILES:]
+        unread = [unit for unit in units if not request.is_stored(unit.input)]
+        newest = sorted(unread, key=lambda unit: unit.file.modified or 0)[-PREVIEWED_FILES:]
         check_previews(
             preview for unit in newest for preview in previews_of(unit.file, unit.options, unit.default_source)
         )

@@ -5,6 +5,7 @@ import shutil
 import tarfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,7 +23,7 @@ from threadsift.connectors.files.streams import (
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 
-MOST_MEMBERS = 10_000
+MOST_MEMBERS, _FEW_MEMBERS = 10_000, 20
 LARGEST_TAR_MEMBER = 16 * 2**30  # It is unpacked to the temporary folder, to be read more than once.
 
 
@@ -71,7 +72,8 @@ def _tar_members(file: InputFile, wanted: Callable[[str], bool]) -> Iterator[Inp
         with tarfile.open(fileobj=stream, mode="r|") as archive, TemporaryDirectory() as folder:
             copy = Path(folder) / "member"
             for count, info in enumerate(archive, 1):
-                _check_count(file, count)
+                if count == _FEW_MEMBERS:
+                    _check_count(file, _count_tar_members(file))
                 if info.isreg() and _is_read(file, info.name, wanted) and (content := archive.extractfile(info)):
                     if info.size > LARGEST_TAR_MEMBER or info.issparse():
                         raise ThreadsiftError(
@@ -85,6 +87,12 @@ def _tar_members(file: InputFile, wanted: Callable[[str], bool]) -> Iterator[Inp
             pass
     except tarfile.TarError as error:
         raise ThreadsiftError(f"{file.place} is truncated or damaged ({error}). Copy it again.") from error
+
+
+def _count_tar_members(file: InputFile) -> int:
+    """A tar archive has no index, so this takes a pass of its own."""
+    with tarfile.open(fileobj=io.BufferedReader(_BlockReader(file.blocks())), mode="r|") as archive:
+        return sum(1 for _ in islice(archive, MOST_MEMBERS + 1))
 
 
 class _BlockReader(io.RawIOBase):

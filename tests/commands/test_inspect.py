@@ -10,7 +10,7 @@ def test_it_shows_the_format_the_mapping_what_is_missing_and_some_rows(command):
     shown = command("inspect", CASES / "tables/cp1252.csv", CASES / "exports/youtube.csv").out
     for expected in (
         *("CSV with commas, WINDOWS-1252", "thread_id   <- video_id", "Left over: like_count", "reports have no links"),
-        *("6 records: 5 rows in 2 threads, 1 duplicates", "comment 3, 2024-03-14 09:15:00 UTC", "That’s uncalled for"),
+        *("6. Rows: 5. Threads: 2. Duplicates: 1.", "comment 3, 2024-03-14 09:15:00 UTC", "That’s uncalled for"),
     ):
         assert expected in shown
 

@@ -64,9 +64,8 @@ def _described(preview: Preview, rows: int) -> list[str]:
         {(row.source, row.thread_id) for row in comments},
     )
     lines.append(
-        f"  The first {len(preview.records):,} records: "
-        f"{len(distinct):,} rows in {len(threads):,} threads, {len(comments) - len(distinct):,} duplicates, "
-        f"{len(preview.rejects):,} rejects"
+        f"  Records looked at: {len(preview.records):,}. Rows: {len(distinct):,}. Threads: {len(threads):,}. "
+        f"Duplicates: {len(comments) - len(distinct):,}. Rejects: {len(preview.rejects):,}."
     )
     first_lines = {reject.reason: reject.line for reject in reversed(preview.rejects)}
     for reason, count in Counter(reject.reason for reject in preview.rejects).most_common(5):

@@ -27,13 +27,13 @@ def test_files_inside_cannot_give_one_id_to_two_comments(read, pack):
     [
         ({"a.zip": zipped({"a.csv": "text\na"})}, "an archive inside an archive"),
         ({"a.md": "Hello"}, "holds no data files"),
-        ({f"{at}.md": "" for at in range(4)}, "holds more than 3 files"),
+        ({f"{at}.md": "" for at in range(31)}, "holds more than 30 files"),
         ({"t/_delta_log/0.json": "{}"}, "holds a Delta table"),
         ({"a.md": bytes(2**22)}, "expands more than 500 times"),
     ],
 )
 def test_an_archive_beyond_a_limit_is_refused(read, pack, monkeypatch, files, complaint):
-    monkeypatch.setattr(archives, "MOST_MEMBERS", 3)
+    monkeypatch.setattr(archives, "MOST_MEMBERS", 30)
     for module in "archives", "streams":
         monkeypatch.setattr(f"threadsift.connectors.files.{module}.EXPANSION_FREE_BYTES", 2**20)
     with pytest.raises(ThreadsiftError, match=complaint):
