@@ -16,7 +16,15 @@ from threadsift.spark import progress, task_count
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import DataFile, SourceDay, in_groups, large_days
 from threadsift.tables.runs import Run
-from threadsift.tables.scores import Scorer, commit_scores, count_scores, drop_days, outdated_scores, read_for_scoring
+from threadsift.tables.scores import (
+    Scorer,
+    commit_scores,
+    count_scores,
+    drop_days,
+    outdated_scores,
+    read_for_scoring,
+    trim_closed_days,
+)
 from threadsift.tables.writing import write_files, write_frame
 
 SCORED_ON = pa.schema(column for column in COMMENTS if column.name not in ("url", "observed_at", "text_observed_at"))
@@ -33,6 +41,7 @@ def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
     comments, scores = run.warehouse.table("comments"), run.warehouse.table("scores")
     changes = {day: why for day, why in outdated_scores(comments, scores, scorer).items() if day[1] in days}
     drop_days(run, scores, [day for day, why in changes.items() if why == "gone"])
+    trim_closed_days(run, comments, scores)
     due = [day for day, why in changes.items() if why == "inputs" or (backfill and why == "settings")]
     for group in in_groups(comments.rows_by_day(due), ROWS_IN_COMMIT):
         with run.timed("score"):

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from threadsift import storage
-from threadsift.tables.delta import Damaged, Table
-from threadsift.tables.layout import DataFile, Layout
+from threadsift.tables.delta import Table
+from threadsift.tables.layout import Damaged, DataFile, Layout
 from threadsift.tables.warehouse import TABLES, Warehouse
 
 COUNTED_BY_DAY = ("scores", "comments")

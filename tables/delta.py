@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import shlex
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -22,22 +21,12 @@ from deltalake.transaction import AddAction, RemoveAction, create_table_with_add
 from threadsift import storage
 from threadsift.errors import ThreadsiftError
 from threadsift.tables import format_1
-from threadsift.tables.layout import DataFile, Layout, SourceDay, files_on
+from threadsift.tables.layout import Damaged, DataFile, Layout, SourceDay, files_on
 from threadsift.tables.lineage import Lineage, Slice, load_lineage, save_lineage
 from threadsift.tables.reading import scan_files
 
 APPLICATION = "threadsift lineage"
 _UNREADABLE_FEATURES = {"deletionVectors", "columnMapping"}
-
-
-def repair_advice(root: str) -> str:
-    return f"Run `threadsift repair --warehouse {shlex.quote(root)}`."
-
-
-class Damaged(ThreadsiftError):
-    def __init__(self, layout: Layout, what: str) -> None:
-        super().__init__(f"The table {layout.name} {what}. {repair_advice(layout.root)}")
-        self.what = what
 
 
 class Table:

@@ -1,5 +1,6 @@
 """Where a table's files lie, and what the Delta log says of each. All of it is small enough to send to executors."""
 
+import shlex
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -8,6 +9,8 @@ from datetime import date
 from typing import Any
 
 import pyarrow as pa
+
+from threadsift.errors import ThreadsiftError
 
 SourceDay = tuple[str, date]
 DayCounts = dict[SourceDay, Counter[str]]
@@ -30,6 +33,19 @@ class Layout:
     def by_day(self) -> bool:
         """Whether the table is kept, and its lineage recorded, by source and day."""
         return self.partition_by == "source"
+
+
+def repair_advice(root: str) -> str:
+    return f"Run `threadsift repair --warehouse {shlex.quote(root)}`."
+
+
+class Damaged(ThreadsiftError):
+    def __init__(self, layout: Layout, what: str) -> None:
+        super().__init__(layout, what)
+        self.layout, self.what = layout, what
+
+    def __str__(self) -> str:
+        return f"The table {self.layout.name} {self.what}. {repair_advice(self.layout.root)}"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from threadsift import storage
 from threadsift.schemas import conform, with_columns
-from threadsift.tables.layout import DataFile, Layout, SourceDay, days_by_source, files_on
+from threadsift.tables.layout import Damaged, DataFile, Layout, SourceDay, days_by_source, files_on
 
 BATCH_ROWS = 20_000
 _EPOCH = date(1970, 1, 1)
@@ -30,17 +30,25 @@ def scan_files(
     schema = schema or layout.schema
     wanted = {source: pa.array(found, pa.date32()) for source, found in days_by_source(days or ()).items()}
     for file in files if days is None else files_on(files, days):
-        filesystem, path = storage.locate(f"{layout.place}/{file.path}")
         is_mixed = days is not None and file.first_day != file.last_day
-        with pq.ParquetFile(path, filesystem=filesystem) as opened:
+        with _opened(layout, file) as opened:
             needed = {*schema.names, *(["day"] if is_mixed else [])} - file.partition.keys()
             for batch in opened.iter_batches(BATCH_ROWS, columns=[n for n in opened.schema_arrow.names if n in needed]):
                 constants = {name: pa.repeat(value, len(batch)) for name, value in file.partition.items()}
                 rows = with_columns(pa.table(batch), constants)
+                kept = conform(rows, schema)  # First, since other writers use types that Arrow cannot filter.
                 if is_mixed:
-                    rows = rows.filter(pc.is_in(rows["day"], wanted[file.partition["source"]]))
-                if len(rows):
-                    yield conform(rows, schema)
+                    kept = kept.filter(pc.is_in(rows["day"], wanted[file.partition["source"]]))
+                if len(kept):
+                    yield kept
+
+
+def _opened(layout: Layout, file: DataFile) -> pq.ParquetFile:
+    filesystem, path = storage.locate(f"{layout.place}/{file.path}")
+    try:
+        return pq.ParquetFile(path, filesystem=filesystem)
+    except (FileNotFoundError, pa.ArrowInvalid) as error:
+        raise Damaged(layout, f"has a missing or damaged file, {file.path}") from error
 
 
 def gathered(batches: Iterable[pa.Table], least: int, size_of: Callable[[pa.Table], int]) -> Iterator[pa.Table]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -15,8 +16,8 @@ from threadsift.schemas import SCORES, unread_language
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import ROWS, DataFile, SourceDay, files_on, total_counts
 from threadsift.tables.lineage import Change, MadeFrom, Slice, new_revision, outdated
-from threadsift.tables.reading import only, read_files
-from threadsift.tables.rewriting import Rewritten, recount, replace_days
+from threadsift.tables.reading import is_on_days, only, read_files
+from threadsift.tables.rewriting import Rewritten, recount, replace_days, rewrite
 from threadsift.tables.runs import Run
 
 BROADCAST_THREADS = 3_000_000
@@ -106,6 +107,18 @@ def drop_days(run: Run, table: Table, days: Collection[SourceDay]) -> None:
         for day in days:
             table.lineage.set(day, None)
         replace_days(run, table, days, [])
+
+
+def trim_closed_days(run: Run, comments: Table, scores: Table) -> None:
+    """A closed day is not scored again, so the scores of comments that have left it are taken out."""
+    scored = scores.rows_by_day()
+    for day in [day for day, found in comments.days.items() if found.closed and scored[day] > found.rows]:
+        ids = pa.concat_tables(comments.scan(only(SCORES, "comment_id"), [day]))["comment_id"].combine_chunks()
+        commit_edited_scores(run, scores, rewrite(run, scores, scores.files([day]), partial(_without_strays, day, ids)))
+
+
+def _without_strays(day: SourceDay, ids: pa.Array, rows: pa.Table) -> pa.Table:
+    return rows.filter(pc.or_(pc.invert(is_on_days(rows, [day])), pc.is_in(rows["comment_id"], ids)))
 
 
 def commit_edited_scores(run: Run, scores: Table, edited: Rewritten) -> None:

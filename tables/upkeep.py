@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from threadsift import storage
 from threadsift.log import log
-from threadsift.tables.delta import Damaged, Table
-from threadsift.tables.layout import LARGE_DAY, large_days
+from threadsift.tables.delta import Table
+from threadsift.tables.layout import LARGE_DAY, Damaged, large_days
 from threadsift.tables.reading import scan_files
 from threadsift.tables.runs import past_runs, record_killed, started_at
 from threadsift.tables.warehouse import TABLES, Warehouse
@@ -68,6 +68,8 @@ def _sweep_files(table: Table, modified: dict[str, datetime], keep_hours: int, a
         limit = abandoned_before if OUR_FILE.fullmatch(path) else datetime.now(UTC) - LONGEST_RUN
         if path in expired or (path not in replaced and modified[path] < limit):
             storage.remove_file(f"{table.layout.place}/{path}")
+            if "/" in path:
+                storage.remove_empty_folder(f"{table.layout.place}/{path.rpartition('/')[0]}")
 
 
 def _sweep_lineage(table: Table, before: datetime) -> None:

@@ -99,6 +99,13 @@ def remove_file(place: str) -> None:
         filesystem.delete_file(path)
 
 
+def remove_empty_folder(place: str) -> None:
+    """One that holds anything stays. An object store has no folders."""
+    if not is_remote(place):
+        with suppress(OSError):
+            Path(place).rmdir()
+
+
 def remove_folder(place: str) -> None:
     filesystem, path = locate(place)
     with suppress(FileNotFoundError):

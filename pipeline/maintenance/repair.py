@@ -13,8 +13,8 @@ from threadsift.schemas import COMMENTS
 from threadsift.tables.comments.inputs import FORMAT_1_READING, files_of, gave, input_id
 from threadsift.tables.comments.revisions import revise
 from threadsift.tables.damage import Damage, find_damage, is_readable, lost_files
-from threadsift.tables.delta import Damaged, Table, repair_advice
-from threadsift.tables.layout import ROWS, DataFile, SourceDay, files_on
+from threadsift.tables.delta import Table
+from threadsift.tables.layout import ROWS, Damaged, DataFile, SourceDay, files_on, repair_advice
 from threadsift.tables.lineage import Lineage, Slice
 from threadsift.tables.reading import only
 from threadsift.tables.rewriting import map_files, recount

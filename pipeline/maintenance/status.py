@@ -10,8 +10,8 @@ from threadsift.pipeline.maintenance.erase import is_erasure_unfinished
 from threadsift.pipeline.maintenance.repair import advice
 from threadsift.settings import Days
 from threadsift.tables.damage import find_damage
-from threadsift.tables.delta import Damaged
 from threadsift.tables.health import DayHealth, Notice, day_health, drift_warnings
+from threadsift.tables.layout import Damaged
 from threadsift.tables.locking import is_running
 from threadsift.tables.runs import PastRun, past_runs
 from threadsift.tables.scores import Scorer

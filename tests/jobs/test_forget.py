@@ -1,7 +1,11 @@
-import pyarrow.parquet as pq
+from support.forum import said, store
 from support.samples import DAY, INSULT, comment, reddit_comment, reddit_post, write_dump
+from support.warehouses import everything_in, rows_of
 
+from threadsift.connectors.batches import to_table
 from threadsift.connectors.pages import Pages, read_page
+from threadsift.pipeline.maintenance.erase import listed_erasure
+from threadsift.tables.warehouse import open_warehouse
 
 NAME = "Gone_Girl7"
 ROWS = [
@@ -12,15 +16,6 @@ ROWS = [
     reddit_comment("d", "On their page.", thread="q", at=3, subreddit=f"u_{NAME}"),
     reddit_comment("e", "Another secret.", at=30 * DAY, author=NAME.lower()),
 ]
-
-
-def everything_in(warehouse):
-    files = [path for path in warehouse.rglob("*") if path.is_file()]
-    decoded = (
-        str(pq.ParquetFile(path).read().to_pylist()) if path.suffix == ".parquet" else path.read_text()
-        for path in files
-    )
-    return " ".join([*decoded, *map(str, files)]).lower()
 
 
 def test_a_forgotten_person_is_in_no_file_and_does_not_come_back(cli, query, warehouse, tmp_path):
@@ -78,3 +73,47 @@ def test_forgetting_someone_reworks_incidents_at_once_under_the_rules_in_use(cli
         assert query("SELECT attacks FROM incidents") == left
         assert query("SELECT sum(flagged) AS n FROM daily_rates") == [{"n": flagged}]
         assert not any(keys[name] in everything_in(warehouse / table) for table in ("scores", "attacks", "incidents"))
+
+
+def test_a_name_is_one_person_with_or_without_its_prefix_and_leaves_every_column(cli_without_spark, warehouse):
+    links = [
+        "reddit.com/user/Heron/comments/1",
+        "reddit.com/r/u_heron/2",
+        "forum.example/members/heron.12/",
+        "a.org/?u=heron",
+    ]
+    rows = [
+        said("own", by="@heron"),
+        said("also", by="u/Heron", at=1),
+        said("bird", "A heron!", url="a.org/heron-facts"),
+    ]
+    store(warehouse, rows + [said(f"c{n}", url=link, community="u_heron") for n, link in enumerate(links)])
+    before = everything_in(warehouse)
+    told = cli_without_spark("forget", "--author", "/u/heron", "--dry-run", "--warehouse", warehouse).out
+    assert ("own: 2 erased, 4 blanked" in told, everything_in(warehouse)) == (True, before)
+    assert "Erased 2" in cli_without_spark("forget", "--author", "@heron", "--warehouse", warehouse).out
+    assert [row["comment_id"] for row in rows_of(warehouse, "comments") if "heron" in str(row).lower()] == ["bird"]
+
+
+def test_an_id_is_forgotten_in_one_source_only(cli_without_spark, warehouse):
+    def forget(*args, code=0):
+        return cli_without_spark("forget", "--comment", *args, "--warehouse", warehouse, code=code)
+
+    store(warehouse, [said("3"), said("3", source="other"), said("4")])
+    assert "several sources: other, own" in forget("3", code=2).err
+    assert "name its --source" in forget("5", code=2).err
+    forget("3", "--source", "other")
+    forget("4")
+    assert [(row["source"], row["comment_id"]) for row in rows_of(warehouse, "comments")] == [("own", "3")]
+    later = to_table([comment("4"), comment("4", source="later")])
+    assert listed_erasure(open_warehouse(str(warehouse))).from_comments(later)["source"].to_pylist() == ["later"]
+
+
+def test_the_next_job_finishes_an_erasure_that_was_cut_short(cli_without_spark, warehouse, monkeypatch):
+    store(warehouse, [said("a", "My secret recipe.", by=NAME), said("b")])
+    with monkeypatch.context() as patch:
+        patch.setattr("threadsift.pipeline.maintenance.erase.commit_edited_scores", None)
+        cli_without_spark("forget", "--author", NAME, "--warehouse", warehouse, code=1)
+    assert "erasure is unfinished" in cli_without_spark("status", "--warehouse", warehouse, code=1).out
+    cli_without_spark("analyse", "--warehouse", warehouse)
+    assert "recipe" not in everything_in(warehouse)

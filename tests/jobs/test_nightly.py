@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pyarrow.parquet as pq
 import pytest
 from support.samples import DAY, INSULT, START, reddit_comment, write_dump
+from support.warehouses import everything_in
 
 from threadsift.pipeline.writing import writing
 from threadsift.settings import Settings
@@ -62,15 +63,25 @@ def test_a_source_that_is_unexpectedly_empty_fails_the_night(nightly, inbox, sta
     assert "holds no data files" in nightly(code=1).err
     (inbox / "1.csv").write_text("id,text\n")
     assert "new files hold no records" in nightly(code=1).err
+    assert "new files hold no records" in nightly(code=1).err  # A scheduler's retry must not hide it.
     assert "Source dumps failed" in status(code=1)["problems"][0]
+    assert [(source["name"], source["state"]) for source in status(code=1)["sources"]] == [("dumps", "failed")]
     write_dump(inbox / "2.jsonl", [reddit_comment("a")])
     nightly()
-    assert status()["problems"] == []
+    assert (status()["problems"], status()["sources"][0]["newest_day"]) == ([], "2024-01-01")
     with (tmp_path / "night.toml").open("a") as conf:
         conf.write("quiet_days = 1e-9")
     assert (
         "nothing new since" in cli("nightly", "--conf", tmp_path / "night.toml", "--warehouse", warehouse, code=1).err
     )
+
+
+def test_a_night_that_brings_a_hundredth_of_the_usual_rows_fails(nightly, inbox):
+    write_dump(inbox / "1.jsonl", [reddit_comment(f"c{n}", "[deleted]", at=n % 4 * DAY) for n in range(1200)])
+    nightly()
+    write_dump(inbox / "2.jsonl", [reddit_comment(f"d{n}", at=4 * DAY) for n in range(3)])
+    for _ in range(2):
+        assert "3 row(s), where 300 or more are usual" in nightly(code=1).err
 
 
 def test_an_export_that_cannot_be_written_does_not_hide_a_failed_source(nightly, inbox, tmp_path):
@@ -85,6 +96,7 @@ def test_old_text_is_dropped_and_its_scores_stay_for_good(nightly, inbox, query,
     rows = [reddit_comment("old", INSULT), reddit_comment("new", at=int(time.time()) - START)]
     write_dump(inbox / "1.jsonl", rows)
     nightly("keep_text_days = 30")
+    assert "worthless" not in everything_in(warehouse)
     write_dump(inbox / "again.jsonl", rows)
     assert "1 were left out as older than keep_text_days" in nightly().out
     cli("score", "--warehouse", warehouse, "--threshold", 0.99)

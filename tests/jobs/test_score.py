@@ -121,6 +121,7 @@ def test_only_days_whose_inputs_changed_are_scored_again(run, cli, query, wareho
     assert days_of_last_run() == [3]
     cli("score", "--warehouse", warehouse, "--threshold", 0, "--from", "2024-01-10")
     assert days_of_last_run() == [10, 11]
+    assert query("SELECT sum(flagged) AS n FROM daily_rates") == [{"n": 2}]
     assert len(query("FROM flagged_comments")) == 2
 
 

@@ -90,10 +90,10 @@ def test_a_failure_at_each_commit_in_turn_is_made_good_by_the_next_run(
         deliver(tmp_path, part, parts)
         allowed = iter(range(part))
 
-        def swap_until_full(table, *args, allowed=allowed):
+        def swap_until_full(table, *args, allowed=allowed, **options):
             if next(allowed, None) is None:
                 raise OSError(28, "No space left on device")
-            swap(table, *args)
+            swap(table, *args, **options)
 
         monkeypatch.setattr(Table, "swap", swap_until_full)
         assert "No space left" in cli(*night, code=1).err

@@ -1,9 +1,10 @@
 """What the emulator cannot show. The rest is in tests/services."""
 
 import pickle
+import re
 import socket
 import time
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 
 import google.auth
 import pytest
@@ -246,3 +247,23 @@ def test_the_example_settings_load():
     settings = load_settings(ROOT / "conf/bigquery.toml")
     assert configured_sources(settings.sources)["reddit"].max_bytes == 100 * GIB
     assert choose_destination(settings).service.project == "my-project"
+
+
+def test_a_night_goes_on_from_the_newest_row_however_far_the_table_lags(fake, source, cli, warehouse, tmp_path):
+    def first_day_asked(job, *args):
+        fake.table["numRows"] = str(len(fake.sessions) + 1)
+        cli(job, "--conf", conf, "--warehouse", warehouse, *args)
+        seconds = re.search(r">= (\d+)", fake.sessions[-1].read_session.read_options.row_restriction)[1]
+        return datetime.fromtimestamp(int(seconds), UTC).date()
+
+    emulator = source().emulator
+    (conf := tmp_path / "night.toml").write_text(
+        '[sources.reddit]\nkind = "bigquery"\nproject = "payer"\ntable = "owner.data.rows"\n'
+        f'emulator = {{ rest = "{emulator.rest}", storage = "{emulator.storage}" }}'
+    )
+    first_day_asked("nightly", "--from", "2023-06-01")
+    first_day_asked("nightly", "--from", "2025-01-01")  # Days that leave a gap don't count.
+    assert first_day_asked("nightly") == date(2024, 1, 1) - timedelta(3)
+    asked = len(fake.sessions)
+    cli("nightly", "--conf", conf, "--warehouse", warehouse)
+    assert len(fake.sessions) == asked

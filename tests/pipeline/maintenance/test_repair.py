@@ -1,0 +1,92 @@
+import json
+import shutil
+
+import pytest
+from deltalake import DeltaTable
+from support.forum import VICTIM, raid, store
+from support.samples import DAY, reddit_comment, write_dump
+from support.warehouses import everything_in, rows_of
+
+from threadsift.tables.warehouse import open_warehouse
+
+
+@pytest.fixture
+def warehouse(tmp_path):
+    return tmp_path / "warehouse"  # delta-rs cannot DELETE under a path with brackets.
+
+
+@pytest.fixture
+def job(cli_without_spark, warehouse):
+    return lambda *args, code=0: cli_without_spark(*args, "--warehouse", warehouse, code=code)
+
+
+def a_file_of(warehouse, name):
+    return warehouse / name / open_warehouse(str(warehouse)).table(name).files()[0].path
+
+
+def test_a_lost_file_of_comments_is_seen_and_its_input_read_again(cli, job, warehouse, tmp_path):
+    dump = write_dump(tmp_path / "dump", [reddit_comment("a"), reddit_comment("b", at=DAY)])
+    cli("run", dump, "--warehouse", warehouse)
+    before = rows_of(warehouse, "comments")
+    a_file_of(warehouse, "comments").unlink()
+    status = json.loads(job("status", "--format", "json", code=1).out)
+    assert (status["damaged"], "threadsift repair" in status["problems"][0]) == (["comments"], True)
+    assert "Restore what is lost" in job("analyse", code=1).err
+    assert "threadsift repair" in job("forget", "--author", "ann", "--dry-run", code=1).err
+    assert "2 comment(s) from 2024-01-01 to 2024-01-02 are lost" in job("repair").err
+    assert f"Rows of {dump} were lost" in job("status", code=1).out
+    assert rows_of(warehouse, "daily_rates") == []
+    for _ in range(2):  # While the input is there, `run` needs no `repair` first.
+        assert "2 stored" in cli("run", dump, "--warehouse", warehouse).out
+        assert (rows_of(warehouse, "comments"), len(rows_of(warehouse, "scores"))) == (before, 2)
+        job("status")
+        a_file_of(warehouse, "comments").unlink()
+    dump.unlink()
+    assert (
+        "Restore what is lost" in cli("run", write_dump(tmp_path / "other", []), "--warehouse", warehouse, code=1).err
+    )
+
+
+@pytest.mark.parametrize("lost", ["lineage", "daily_rates/source=own", "attacks/_delta_log", "runs", "incidents"])
+def test_what_can_be_made_again_is_by_the_next_job(job, warehouse, lost):
+    store(warehouse, raid())
+    before = {name: rows_of(warehouse, name) for name in ("comments", "scores", "attacks", "incidents", "daily_rates")}
+    shutil.rmtree(warehouse / lost)
+    assert "Nothing is lost" in job("status", code=1).out
+    job("analyse")
+    assert {name: rows_of(warehouse, name) for name in before} == before
+    assert json.loads(job("status", "--format", "json", code=int(lost == "lineage")).out)["damaged"] == []
+
+
+@pytest.mark.parametrize("table", ["comments", "scores", "attacks", "forgotten"])
+@pytest.mark.parametrize("how", ["deleted", "overwritten"])
+def test_no_damaged_file_blocks_erasure(job, warehouse, table, how):
+    other = raid()
+    for row, _, _ in other:
+        row.source = "other"
+    store(warehouse, raid() + other)
+    job("forget", "--author", "writer_c1")
+    path = a_file_of(warehouse, table)
+    path.unlink() if how == "deleted" else path.write_bytes(VICTIM.encode().ljust(path.stat().st_size))
+    job("forget", "--author", VICTIM)
+    if table == "forgotten":  # Whom it listed would be stored again, so other jobs wait for a decision.
+        path.unlink(missing_ok=True)
+        assert "forgotten has 1 missing" in job("analyse", code=1).err
+    assert VICTIM not in everything_in(warehouse)
+    assert len([row for row in rows_of(warehouse, "comments") if row["source"] == "own"]) == len(raid()) - 2
+
+
+def test_rows_that_another_engine_deleted_are_noticed(job, warehouse):
+    store(warehouse, raid())
+    DeltaTable(warehouse / "comments").delete("comment_id = 'c1'")
+    assert "holds 54 rows, where 55 were stored" in job("status", code=1).out
+    job("analyse")
+    assert "1 day(s) await scoring" in job("status", code=1).out
+
+
+def test_a_wrong_key_stops_every_job_that_writes(job, warehouse, tmp_path):
+    store(warehouse, raid())
+    for wrong in "0" * 32, "not a key":
+        (warehouse / "secret.key").write_text(wrong)
+        assert "not the key" in job("status", code=1).out
+        assert "not the key" in job("ingest", write_dump(tmp_path / "dump", [reddit_comment("a")]), code=1).err
