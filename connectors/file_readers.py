@@ -9,7 +9,7 @@ from itertools import islice
 from threadsift.connectors.files.archives import unpacked
 from threadsift.connectors.files.formats import format_of
 from threadsift.connectors.files.json_records import json_records
-from threadsift.connectors.files.streams import WHOLE, InputFile, Share
+from threadsift.connectors.files.streams import WHOLE_FILE, FileSplit, InputFile
 from threadsift.connectors.guardian import comments as guardian_comments
 from threadsift.connectors.records import Comment, Reject
 from threadsift.connectors.reddit import dumps as reddit_dumps
@@ -34,31 +34,37 @@ class Dump:
 
 
 def readers_of(
-    file: InputFile, options: TableOptions, default_source: str, share: Share = WHOLE, most_lines: int | None = None
+    file: InputFile,
+    options: TableOptions,
+    default_source: str,
+    split: FileSplit = WHOLE_FILE,
+    most_lines: int | None = None,
 ) -> Iterator[Dump | OwnTable]:
     """One for each file in an archive and each sheet in a workbook. Each can be read until the next is asked for.
 
-    Only a Reddit dump's lines stand alone. Any other file is left to the first of its shares.
+    Only a Reddit dump's lines stand alone. Any other file is left to the first of its splits.
     """
-    if share.number and format_of(file) != "JSON":
+    if split.number and format_of(file) != "JSON":
         return
     for member in unpacked(file):
         dump = (
-            _as_dump(member, share if member is file else WHOLE, most_lines) if "text" not in options.columns else None
+            _as_dump(member, split if member is file else WHOLE_FILE, most_lines)
+            if "text" not in options.columns
+            else None
         )
-        if dump and (not share.number or dump.name == _REDDIT):
+        if dump and (not split.number or dump.name == _REDDIT):
             yield dump
-        elif not share.number:
+        elif not split.number:
             yield from own_tables(member, options, default_source, SHAPES, most_lines)
 
 
-def _as_dump(file: InputFile, share: Share, most_lines: int | None) -> Dump | None:
+def _as_dump(file: InputFile, split: FileSplit, most_lines: int | None) -> Dump | None:
     if format_of(file) != "JSON":
         return None
     with closing(json_records(file, may_be_cut=True)) as records:
         first = [record for _, record in islice(records, RECORDS_TO_RECOGNISE) if isinstance(record, dict)]
     if reddit_dumps.is_dump(first):
-        return Dump(file.place, _REDDIT, partial(reddit_dumps.read_dump, file, share))
+        return Dump(file.place, _REDDIT, partial(reddit_dumps.read_dump, file, split))
     if any(map(x_archives.recognises, first)):
         return Dump(
             file.place, "X archive", partial(x_archives.read_archive, file, most_lines and RECORDS_TO_RECOGNISE)

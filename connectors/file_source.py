@@ -9,7 +9,7 @@ from pydantic import Field
 from threadsift import storage
 from threadsift.connectors.file_previews import check_previews, previews_of
 from threadsift.connectors.file_readers import Dump, readers_of
-from threadsift.connectors.files.streams import WHOLE, InputFile, Share, find_files
+from threadsift.connectors.files.streams import WHOLE_FILE, FileSplit, InputFile, find_files
 from threadsift.connectors.records import Comment, Input, Reject, Request, Source, Unit
 from threadsift.connectors.tabular.comments import OwnTable, TableOptions
 from threadsift.connectors.tabular.identity import SeenRows
@@ -26,7 +26,7 @@ class FileUnit:
     file: InputFile
     options: TableOptions
     default_source: str
-    share: Share = WHOLE
+    split: FileSplit = WHOLE_FILE
 
     @property
     def origin(self) -> str:
@@ -38,7 +38,7 @@ class FileUnit:
         return Input(self.origin, fingerprint(self.file.size, self.file.modified), fingerprint(*options))
 
     def read(self) -> Iterator[Comment | Reject]:
-        seen, readers = SeenRows(), readers_of(self.file, self.options, self.default_source, self.share)
+        seen, readers = SeenRows(), readers_of(self.file, self.options, self.default_source, self.split)
         return chain.from_iterable(self._records(reader, seen) for reader in readers)
 
     def _records(self, reader: Dump | OwnTable, seen: SeenRows) -> Iterator[Comment | Reject]:
@@ -55,7 +55,7 @@ def shared_out(units: Sequence[Unit], readers: int) -> list[list[Unit]]:
 
     def parts(unit: FileUnit) -> list[Unit]:
         count = max(1, min(round(readers * unit.file.size / max(total, 1)), unit.file.size // SHARE_BYTES, MOST_SHARES))
-        return [replace(unit, share=Share(number, count, STRIPE_BLOCKS)) for number in range(count)]
+        return [replace(unit, split=FileSplit(number, count, STRIPE_BLOCKS)) for number in range(count)]
 
     return [parts(unit) if isinstance(unit, FileUnit) else [unit] for unit in units]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from threadsift.connectors.files.streams import LONGEST_LINE, WHOLE, InputFile, Share
+from threadsift.connectors.files.streams import LONGEST_LINE, WHOLE_FILE, FileSplit, InputFile
 from threadsift.connectors.records import Reject
 from threadsift.errors import ThreadsiftError
 
@@ -20,15 +20,15 @@ _SPACE = re.compile(r"[\s,]*")
 
 
 def json_records(
-    file: InputFile, shape: Any = dict[str, Any], may_be_cut: bool = False, share: Share = WHOLE
+    file: InputFile, shape: Any = dict[str, Any], may_be_cut: bool = False, split: FileSplit = WHOLE_FILE
 ) -> Generator[tuple[int, Any], None, None]:
     """Each record as `shape`, or a Reject, with its line or its place in the array. Blank lines are no records.
 
     A last line that is cut off fails the file, unless it `may_be_cut`: then it is one Reject.
     """
     decode = msgspec.json.Decoder(shape).decode
-    number, line, started = 0, b"", share.number > 0
-    lines = chain.from_iterable(file.lines(share))
+    number, line, started = 0, b"", split.number > 0
+    lines = chain.from_iterable(file.lines(split))
     for number, line in enumerate(lines, 1):
         if not line:
             continue

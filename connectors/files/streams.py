@@ -47,18 +47,18 @@ _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[IO[bytes]], Any]] = {
 
 
 @dataclass(frozen=True)
-class Share:
-    """One of several readers of a file. Each must decompress it all, but that is a tenth of the work of parsing."""
+class FileSplit:
+    """The blocks of a file that one task parses. Each task decompresses the whole file, a tenth of the work."""
 
     number: int = 0
     readers: int = 1
-    stripe: int = 1  # Readers take turns at so many blocks.
+    stripe: int = 1  # How many blocks in a row go to one task.
 
     def holds(self, block: int) -> bool:
         return block // self.stripe % self.readers == self.number
 
 
-WHOLE = Share()
+WHOLE_FILE = FileSplit()
 
 
 @dataclass(frozen=True)
@@ -97,14 +97,14 @@ class InputFile:
         except (OSError, zstd.ZstdError, lzma.LZMAError, zlib.error, BadZipFile) as error:
             raise ThreadsiftError(f"{self.place} is damaged ({error}). Download or copy it again.") from error
 
-    def lines(self, share: Share = WHOLE) -> Iterator[list[bytes]]:
+    def lines(self, split: FileSplit = WHOLE_FILE) -> Iterator[list[bytes]]:
         """Batches of UTF-8 lines, cut at line feeds alone. The last is what follows the final one, often nothing.
 
         A line that ends in another reader's block is left empty.
         """
         pieces: list[bytes] = []
         for number, block in enumerate(self._utf8_blocks()):
-            is_own = share.holds(number)
+            is_own = split.holds(number)
             lines = block.split(b"\n") if is_own else [b""] * block.count(b"\n") + [block[block.rfind(b"\n") + 1 :]]
             pieces.append(lines[0])
             if sum(map(len, pieces)) > LONGEST_LINE:
@@ -112,7 +112,7 @@ class InputFile:
             if len(lines) > 1:
                 lines[0], pieces = b"".join(pieces) if is_own else b"", [lines[-1]]
                 yield lines[:-1]
-        yield [b"".join(pieces) if share.number == 0 else b""]
+        yield [b"".join(pieces) if split.number == 0 else b""]
 
     def _utf8_blocks(self) -> Iterator[bytes]:
         """UTF-8 is passed on undecoded, so that one bad byte costs one line."""
@@ -190,6 +190,8 @@ def _below(filesystem: fs.FileSystem, folder: fs.FileInfo, wanted: Callable[[str
     beside = side_files(info.path for info in entries)
     for info in entries:
         if info.base_name.startswith(HIDDEN) or info.path in beside:
+            continue
+        if info.size == 0 and info.base_name.startswith("part-"):  # Spark writes one for a task without rows.
             continue
         if not info.is_file:
             yield from _below(filesystem, info, wanted)

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from threadsift.connectors.files.json_records import json_records
-from threadsift.connectors.files.streams import WHOLE, InputFile, Share
+from threadsift.connectors.files.streams import WHOLE_FILE, FileSplit, InputFile
 from threadsift.connectors.placeholders import PLACEHOLDERS, Status, status_of, title_and_body
 from threadsift.connectors.records import LAST_TIME, MICROS, Comment, Reject, Unusable
 
@@ -63,8 +63,8 @@ def _is_reshaped(record: dict[str, Any]) -> bool:
     )
 
 
-def read_dump(file: InputFile, share: Share = WHOLE) -> Iterator[Comment | Reject]:
-    for line, item in json_records(file, Item, share=share):
+def read_dump(file: InputFile, split: FileSplit = WHOLE_FILE) -> Iterator[Comment | Reject]:
+    for line, item in json_records(file, Item, split=split):
         try:
             yield to_comment(item) if type(item) is Item else item
         except Unusable as error:

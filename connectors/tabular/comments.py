@@ -113,8 +113,9 @@ class OwnTable:
         """`seen` holds the rows of the same input's earlier tables."""
         links = None
         if self._needs_links():
+            has_only_dates = not any(precision(cells.get("created_at")) for cells in self._sample)
             records = (reading.record for reading in self._readings(SeenRows(), most_rows))
-            links = ReplyLinks(record for record in records if isinstance(record, Comment))
+            links = ReplyLinks((record for record in records if isinstance(record, Comment)), has_only_dates)
         for reading in self._readings(seen, most_rows):
             line, record, cells = reading
             if isinstance(record, Comment):

@@ -70,7 +70,8 @@ class _Link(NamedTuple):
 class ReplyLinks:
     """Who replies to whom in a table, whatever the order of its rows."""
 
-    def __init__(self, comments: Iterable[Comment]) -> None:
+    def __init__(self, comments: Iterable[Comment], has_only_dates: bool) -> None:
+        self._has_only_dates = has_only_dates
         self._database = _scratch_database(
             "links (source, id, thread, parent, created_at, is_post, settled, PRIMARY KEY (source, id))"
         )
@@ -87,7 +88,7 @@ class ReplyLinks:
         if comment.parent_id:
             parent = self._settled(comment.source, comment.parent_id)
             own = _Link(comment.thread_id, comment.parent_id, comment.created_at, False, False)
-            own = _below(comment.comment_id, own, parent)
+            own = _below(comment.comment_id, own, parent, self._has_only_dates)
             comment.thread_id, comment.created_at = own.thread_id, own.created_at
         return comment
 
@@ -108,7 +109,7 @@ class ReplyLinks:
                 break
             chain[at], at = link, link.parent_id
         for own_id, link in reversed(chain.items()):
-            above = _below(own_id, link, above)
+            above = _below(own_id, link, above, self._has_only_dates)
             self._database.execute(
                 "UPDATE links SET thread = ?, created_at = ?, settled = 1 WHERE source = ? AND id = ?",
                 (above.thread_id, above.created_at, source, own_id),
@@ -116,11 +117,13 @@ class ReplyLinks:
         return above
 
 
-def _below(own_id: str, link: _Link, parent: _Link | None) -> _Link:
+def _below(own_id: str, link: _Link, parent: _Link | None, has_only_dates: bool) -> _Link:
     """A parent that is not in the table stands for the start of the thread."""
     thread_id, created_at = link.thread_id, link.created_at
     if link.parent_id and thread_id == own_id:
         thread_id = parent.thread_id if parent else link.parent_id
+    if link.parent_id and not parent and has_only_dates and created_at % DAY == 0:
+        created_at += DAY - MICROS  # The parent may be in another file, at any time of this day.
     if parent and link.parent_id and created_at <= parent.created_at:
         # Comments of one moment are sorted after the post and then by id, which may already be right.
         has_later_id = (len(link.parent_id), link.parent_id) < (len(own_id), own_id)

@@ -23,7 +23,7 @@ def default_source(place: str, file: InputFile) -> str:
     A partition or a part file of a table is named after the table.
     """
     path = PurePosixPath(file.place if has_magic(place) else place)
-    if "=" in path.parent.name or _PART_FILE.match(path.name):
+    if "=" in path.parent.name or (str(path) == file.place and _PART_FILE.match(path.name)):
         path = path.parent
     while "=" in path.name and str(path) != file.place:
         path = path.parent

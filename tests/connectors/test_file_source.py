@@ -1,15 +1,19 @@
 """Made-up files in the shapes that people really have, each read with no options."""
 
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from support.samples import ROOT, reddit_comment, reddit_post, write_dump
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.samples import ROOT, json_lines, reddit_comment, reddit_post, write_dump
 from support.tables import delimited, read_all, zipped
 
+from threadsift.connectors.batches import to_table
 from threadsift.connectors.records import Comment
 from threadsift.errors import ThreadsiftError
 
@@ -206,3 +210,23 @@ def test_xs_references_in_one_cell_give_the_parent_and_mark_a_retweet(read):
         delimited([header, *([6 + at, 5, "2024-03-09", "Fool", cell, 2] for at, cell in enumerate(references))])
     )
     assert (reply.parent_id, reply.text, retweet.parent_id, retweet.text) == ("5", "Fool", None, "> Fool")
+
+
+NAMES = st.sampled_from(
+    "id text title body parent_id thread_id link_id created_utc date time user source kind comments replies data 0 7 "  # noqa: SIM905
+    "subreddit selftext _meta edited conversation_id renderedContent ts type year month day is_deleted".split()
+)
+CELLS = st.sampled_from(["", "t1_a", "t3_b", "1.0", "2024-03-05", "1.7e9", "<b>a</b>", "9" * 400, 1.7e9, 10**30])
+CELLS |= st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
+VALUES = st.recursive(CELLS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner), max_leaves=8)
+
+
+@settings(max_examples=100)
+@given(st.lists(st.dictionaries(NAMES, CELLS | VALUES, max_size=12), min_size=1, max_size=4), st.booleans())
+def test_any_table_gives_storable_rows_and_rejects_or_a_clear_error(tmp_path, records, as_csv):
+    header = ["text", *{name: 0 for record in records for name in record if name != "text"}]
+    table = delimited([header, *([record.get(name) for name in header] for record in records)])
+    (tmp_path / "table").write_bytes(table.encode() if as_csv else json_lines(records))
+    with suppress(ThreadsiftError):
+        comments = [record for record in read_all(tmp_path / "table") if isinstance(record, Comment)]
+        assert to_table(comments)["thread_id"].null_count == 0

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.samples import json_lines, random_dump, read_file, write_dump
 
 from threadsift.connectors.files import streams
-from threadsift.connectors.files.streams import Share, find_files, zstd
+from threadsift.connectors.files.streams import FileSplit, find_files, zstd
 from threadsift.errors import ThreadsiftError
 
 ROWS = random_dump(0, comments=400)
@@ -102,5 +102,5 @@ def test_each_line_goes_to_exactly_one_reader_under_its_own_number(tmp_path, mon
     monkeypatch.setattr(streams, "BLOCK", 4)
     (tmp_path / "file").write_text(text)
     (file,) = find_files(str(tmp_path / "file"))
-    shares = ([line for lines in file.lines(Share(n, readers, stripe)) for line in lines] for n in range(readers))
-    assert [b"".join(versions) for versions in zip(*shares, strict=True)] == text.encode().split(b"\n")
+    splits = ([line for lines in file.lines(FileSplit(n, readers, stripe)) for line in lines] for n in range(readers))
+    assert [b"".join(versions) for versions in zip(*splits, strict=True)] == text.encode().split(b"\n")

@@ -89,3 +89,8 @@ def test_nested_replies_need_no_ids_or_times(read):
     assert (post.kind, post.text, comment.parent_id, reply.parent_id) == ("post", "Kites", "v1", comment.comment_id)
     assert {row.thread_id for row in (post, comment, reply)} == {"v1"}
     assert post.created_at <= comment.created_at < reply.created_at
+
+
+def test_a_reply_with_only_a_date_comes_after_any_parent_of_that_day_in_another_file(read):
+    reply, answer = read("id,thread,parent,date,text\nb,1,1,2024-03-05,b\na,1,b,2024-03-05,c")
+    assert micros(2024, 3, 5, 23, 59, 59) == reply.created_at < answer.created_at < micros(2024, 3, 6)

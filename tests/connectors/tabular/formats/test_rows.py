@@ -18,6 +18,7 @@ ROWS = pa.table(
 
 def test_hive_partitions_are_columns_and_all_belong_to_one_source(tmp_path):
     pq.write_to_dataset(ROWS, tmp_path / "posts", ["date", "forum"])
+    (tmp_path / "posts/part-00001.csv").touch()
     for place in tmp_path / "posts", tmp_path / "posts/date=2024-03-05", tmp_path / "posts/*/*/*.parquet":
         found = {(row.source, row.text, row.community, row.created_at) for row in read_all(place)}
         assert found == {("posts", *row, micros(2024, 3, 5)) for row in [("a", "a b/c"), ("b", "a b/c"), ("c", None)]}
