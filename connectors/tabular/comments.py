@@ -95,7 +95,9 @@ class OwnTable:
         ids = {as_name(cells.get("comment_id")) for cells in self._sample}
         self._no_parent = [spelling for spelling in _NO_PARENT if spelling not in ids]
         self._parents = {as_name(cells.get("parent_id")) for cells in self._sample}
-        self._titles_mark_posts = any(is_null(cells.get("title")) for cells in self._sample)
+        titles = list(filter(None, (as_name(cells.get("title")) for cells in self._sample)))
+        self._titles_are_own = 2 * len(set(titles)) > len(titles)  # Not one thread's title on each of its rows.
+        self._titles_mark_posts = self._titles_are_own and len(titles) < len(rows)
         self._communities: dict[str, str] = {}
         self._times = TimeReader(self.place, options.date_order, self._all_times)
         self._own_fields = self.shape.columns.keys() - ALL_SYNONYMS.keys()
@@ -221,7 +223,7 @@ class OwnTable:
             observed_at=self._times.optional(cells.get("observed_at")),
             status=_status(cells, text),
             author=as_author(cells.get("author")),
-            title=title if is_post or not (text or parent_id) else None,
+            title=title if is_post or (self._titles_are_own and not text and not parent_id) else None,
             text=text,
             url=as_name(cells.get("url")),
             cells=cells,

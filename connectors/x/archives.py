@@ -27,8 +27,12 @@ def recognises(record: dict[str, Any]) -> bool:
             return True
         case {"meta": {"result_count": _}} | {"__twarc": dict()}:
             return True
-        case {"data": [{"id": str(post_id), "text": _}, *_] | {"id": str(post_id), "text": _}}:
-            return post_id.isdecimal()
+        case {"data": [{"id": str(), "text": _} as post, *_] | ({"id": str(), "text": _} as post)}:
+            # Other services wrap their comments in `data` too.
+            is_bare = post.keys() <= {"id", "text", "created_at", "lang"}
+            return post["id"].isdecimal() and bool(
+                is_bare or post.keys() & {*_ONLY_IN_POSTS, "author_id", "conversation_id"}
+            )
         case {"errors": [{"type": str(problem)}, *_]}:
             return "/2/problems/" in problem
         case {"id": _, "text": _}:

@@ -175,3 +175,13 @@ def test_a_link_that_stands_for_the_thread_is_hashed(read):
 def test_a_title_on_some_rows_marks_the_opening_posts(read):
     found = read("id,topic_id,subject,body\n100,7,Kites,Which one?\n101,7,,This")
     assert [(row.kind, row.text) for row in found] == [("post", "Kites\n\nWhich one?"), ("comment", "This")]
+
+
+def test_a_threads_title_on_most_rows_marks_no_post(read):
+    found = read("video_id,title,text\nv,Kites,a\nv,Kites,\nv,Kites,b\nw,,c")
+    assert [(row.kind, row.text) for row in found] == [("comment", text) for text in ("a", None, "b", "c")]
+
+
+def test_another_services_reply_is_not_taken_for_xs(read):
+    (row,) = read('{"data": [{"id": "17885746028017595", "text": "hi", "username": "bo", "timestamp": "2024-03-05"}]}')
+    assert (row.source, row.author, row.created_at) == ("own", "bo", micros(2024, 3, 5))
