@@ -51,7 +51,8 @@ class Table:
 
     @property
     def is_format_1(self) -> bool:
-        return "delta.dataSkippingStatsColumns" not in self.delta.metadata().configuration
+        has_property = "delta.dataSkippingStatsColumns" in self.delta.metadata().configuration
+        return not has_property and self.delta.transaction_version(APPLICATION) is None
 
     def files(self, days: Iterable[SourceDay] | None = None) -> list[DataFile]:
         """All of them, or those that may hold one of `days`. Such a file can hold other days too."""

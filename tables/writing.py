@@ -34,10 +34,12 @@ def write_files(
     batches: Iterable[pa.Table], layout: Layout, count: Count | None = None, large: Collection[SourceDay] = ()
 ) -> list[DataFile]:
     """Small days share files. `large` names the days that must not, however few of their rows are among these."""
-    written = []
+    written, large = [], set(large)
     for rows in gathered(batches, BUFFER_BYTES, lambda batch: batch.nbytes):
         if layout.by_day:
-            written += [_write_days(days, layout, count) for days in _packed(by_day(rows), large)]
+            days = by_day(rows)
+            large.update(day for day, part in days.items() if len(part) >= LARGE_DAY)
+            written += [_write_days(some, layout, count) for some in _packed(days, large)]
         elif column := layout.partition_by:
             written += [_write(part, layout, {column: value}) for (value,), part in split_by(rows, [column])]
         else:

@@ -33,10 +33,11 @@ from threadsift.tables.writing import write_files
 Result = TypeVar("Result")
 
 
-def listed_erasure(warehouse: Warehouse) -> Erasure:
-    """What `forgotten` lists. Only `forget` runs while a file of that table is lost, and it goes by the rest."""
+def listed_erasure(warehouse: Warehouse, despite_damage: bool = False) -> Erasure:
+    """What `forgotten` lists. Erasing can go by part of it, but an ingest must know it all."""
     table = warehouse.table("forgotten")
-    batches = scan_files(table.layout, [file for file in table.files() if is_readable(table.layout, file)])
+    files = [file for file in table.files() if not despite_damage or is_readable(table.layout, file)]
+    batches = scan_files(table.layout, files)
     return Erasure(pa.concat_tables([FORGOTTEN.empty_table(), *batches]), warehouse.key(), profile_owners)
 
 
@@ -98,14 +99,14 @@ def preview(run: Run, erasure: Erasure) -> tuple[Counter[str], Counter[str]]:
 
 def erase(run: Run, asked: Erasure) -> None:
     """Add to `forgotten` first: from then on nothing comes back, and if this run is killed the next one finishes."""
-    forgotten, listed = run.warehouse.table("forgotten"), listed_erasure(run.warehouse)
+    forgotten, listed = run.warehouse.table("forgotten"), listed_erasure(run.warehouse, despite_damage=True)
     new = (
         asked.forgotten.group_by(FORGOTTEN.names)
         .aggregate([])
         .join(listed.forgotten, FORGOTTEN.names, join_type="left anti")
     )
     forgotten.swap(write_files([new], forgotten.layout))
-    erasure = listed_erasure(run.warehouse)
+    erasure = listed_erasure(run.warehouse, despite_damage=True)
 
     scores = run.warehouse.table("scores")
     commit_edited_scores(run, scores, rewrite(run, scores, scores.files(), erasure.from_scores))
@@ -127,7 +128,7 @@ def erase(run: Run, asked: Erasure) -> None:
 def finish_erasure(run: Run) -> None:
     if is_erasure_unfinished(run.warehouse):
         log.info("Checking that all that has been forgotten is gone")
-        erase(run, _completed(run, listed_erasure(run.warehouse), None))
+        erase(run, _completed(run, listed_erasure(run.warehouse, despite_damage=True), None))
 
 
 def is_erasure_unfinished(warehouse: Warehouse) -> bool:

@@ -120,6 +120,8 @@ def repair(run: Run, found: list[Damage]) -> None:
             _recount_scores(run, table, kept)
         elif damage.table == "comments":
             _recount_comments(run, table, kept)
+        elif damage.table == "forgotten":
+            log.warning("People and comments that were forgotten can now be stored again. Forget them again.")
         table.swap([], table.files() if not kept else damage.lost_files)
         run.counts.tables_repaired += 1
 

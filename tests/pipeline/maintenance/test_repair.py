@@ -7,6 +7,8 @@ from support.forum import VICTIM, raid, store
 from support.samples import DAY, reddit_comment, write_dump
 from support.warehouses import everything_in, rows_of
 
+from threadsift.errors import ThreadsiftError
+from threadsift.pipeline.maintenance.erase import listed_erasure
 from threadsift.tables.warehouse import open_warehouse
 
 
@@ -60,7 +62,8 @@ def test_what_can_be_made_again_is_by_the_next_job(job, warehouse, lost):
 
 @pytest.mark.parametrize("table", ["comments", "scores", "attacks", "forgotten"])
 @pytest.mark.parametrize("how", ["deleted", "overwritten"])
-def test_no_damaged_file_blocks_erasure(job, warehouse, table, how):
+def test_no_damaged_file_blocks_erasure(job, warehouse, monkeypatch, table, how):
+    monkeypatch.setattr("threadsift.commands.repair.score_days", lambda *_, backfill: None)
     other = raid()
     for row, _, _ in other:
         row.source = "other"
@@ -70,8 +73,9 @@ def test_no_damaged_file_blocks_erasure(job, warehouse, table, how):
     path.unlink() if how == "deleted" else path.write_bytes(VICTIM.encode().ljust(path.stat().st_size))
     job("forget", "--author", VICTIM)
     if table == "forgotten":  # Whom it listed would be stored again, so other jobs wait for a decision.
-        path.unlink(missing_ok=True)
-        assert "forgotten has 1 missing" in job("analyse", code=1).err
+        with pytest.raises(ThreadsiftError, match="forgotten has a missing or damaged file"):
+            listed_erasure(open_warehouse(str(warehouse)))
+        assert "Forget them again" in job("repair").err
     assert VICTIM not in everything_in(warehouse)
     assert len([row for row in rows_of(warehouse, "comments") if row["source"] == "own"]) == len(raid()) - 2
 
