@@ -14,7 +14,7 @@ from threadsift.tables.writing import Count, count_days, write_files
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
-DRIVER_ROWS = 300_000  # The driver gets through these in less time than Spark takes to start.
+DRIVER_ROWS = 1_000_000  # The driver gets through these in less time than Spark takes to start.
 
 
 @dataclass
@@ -33,7 +33,9 @@ def map_pieces(run: Run, pieces: Sequence[Piece], rows: int, work: Callable[[Pie
     if not pieces or (rows <= DRIVER_ROWS and not run.settings.partitions):
         return list(map(work, pieces))
     context = run.spark.sparkContext
-    return context.parallelize(pieces, min(len(pieces), 8 * context.defaultParallelism)).map(work).collect()
+    cores = context.defaultParallelism
+    tasks = min(len(pieces), max(cores, min(8 * cores, rows // DRIVER_ROWS)))
+    return context.parallelize(pieces, tasks).map(work).collect()
 
 
 def map_files(run: Run, files: Sequence[DataFile], work: Callable[[DataFile], Result]) -> list[Result]:
