@@ -29,13 +29,12 @@ def category_columns(
     names = pa.array(CATEGORIES).take(np.nonzero(reached)[1])
 
     found: list[list[dict[str, str | int]]] = [[] for _ in range(has_any.sum())]
-    tokens = reader.tokens(rows["text"].filter(has_any)) if found else None
-    for name, chosen in zip(CATEGORIES, reached[has_any].T, strict=True):
-        if tokens and chosen.any():
-            spans = detector.evidence(tokens, OUTPUTS.index(name)).filter(chosen).to_pylist()
-            for row, own in zip(np.flatnonzero(chosen), spans, strict=True):
-                found[row] += [{"category": name, **span} for span in own]
+    places = np.cumsum(has_any) - 1
+    for name, chosen in zip(CATEGORIES, reached.T, strict=True):
+        spans = spans_of(detector, reader, rows["text"], chosen, OUTPUTS.index(name)).filter(chosen).to_pylist()
+        for place, own in zip(places[chosen], spans, strict=True):
+            found[place] += [{"category": name, **span} for span in own or []]
     return {
         "categories": pa.ListArray.from_arrays(starts, names, mask=pa.array(has_no_score)),
-        "category_evidence": pa.array(found, CATEGORY_SPANS).take(pa.array(np.cumsum(has_any) - 1, mask=~has_any)),
+        "category_evidence": pa.array(found, CATEGORY_SPANS).take(pa.array(places, mask=~has_any)),
     }

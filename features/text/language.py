@@ -22,7 +22,9 @@ PLAIN_SHARE = 0.75  # From here on the library is not asked.
 FOREIGN_SHARE = 0.6  # From here on it is not believed: it takes some slang for another language.
 UNKNOWN_SHARE = 0.45  # Below this, a text that it cannot place is foreign too.
 FEWEST_WORDS, FEWEST_UNKNOWN_WORDS = 4, 6  # To tell the language of a text in Latin letters, and to call it unknown.
-FEWEST_TEXTS, RARER = 2, 12  # A word is typical of a language unless it is so many times rarer there than in another.
+# A word is typical of a language if so many of its texts hold it, and if it is not so many times commoner in another.
+FEWEST_TEXTS, LEAST_TEXT_SHARE, COMMONER = 2, 3e-5, 12
+RICH_VOCABULARY = 5000  # With so many words, not knowing a text's words outweighs the library's guess at English.
 MOST_LANGUAGES = 63
 _FIRST_NON_LATIN = 0x370
 _ISO_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}
@@ -49,7 +51,10 @@ class Vocabulary:
         texts.sum_duplicates()
         counts = np.array([texts[language_of_text == at].count_nonzero(axis=0) for at in range(len(languages))])
         rates = counts / counts.sum(axis=1, keepdims=True).clip(1)
-        bits = (1 << np.arange(len(languages))) @ ((counts >= FEWEST_TEXTS) & (RARER * rates >= rates.max(axis=0)))
+        fewest = np.array(
+            [[max(FEWEST_TEXTS, LEAST_TEXT_SHARE * (language_of_text == at).sum())] for at in range(len(languages))]
+        )
+        bits = (1 << np.arange(len(languages))) @ ((counts >= fewest) & (COMMONER * rates >= rates.max(axis=0)))
         words, places = np.unique(tokens.word_hash[bits > 0], return_index=True)
         return Vocabulary(tuple(languages), words, bits[bits > 0][places])
 
@@ -76,12 +81,15 @@ class Vocabulary:
         unread, asked = np.zeros(len(texts), bool), np.flatnonzero(can_tell & (share < PLAIN_SHARE))
         for row, text in zip(asked, texts.take(asked).to_pylist(), strict=True):
             found = library_language(text)
-            if found in self.languages:
+            is_strange = share[row] < UNKNOWN_SHARE and words[row] >= FEWEST_UNKNOWN_WORDS
+            if found == "en" and is_strange and len(self.words) >= RICH_VOCABULARY:
+                unread[row] = True
+            elif found in self.languages:
                 codes[row], nearest[row] = found, self.languages.index(found)
             elif found and share[row] < FOREIGN_SHARE:
                 codes[row], unread[row] = found, True
             else:
-                unread[row] = share[row] < UNKNOWN_SHARE and words[row] >= FEWEST_UNKNOWN_WORDS
+                unread[row] = is_strange
         return Identified(pa.array(codes, pa.string()), nearest, unread)
 
     def readable_passages(self, texts: pa.Array, tokens: Tokens) -> pa.Array:

@@ -1,83 +1,68 @@
-"""The bundled model beside its peers on held-out rows: python -m research.benchmarks.accuracy LABELLED_DIR CACHE_DIR
+"""The bundled models' accuracy on held-out rows: python -m research.benchmarks.accuracy LABELLED_DIR DUMP CHART.png
 
-Run `peers.py` into the same cache first. CAD and CMV also train the bundled model, so their rows are scored by three
-rebuilds of it that each leave out a third of the reported threads. That takes about ten minutes, and is cached.
+DUMP holds the student forums' comments. No model was trained on any of these rows, and no setting was chosen on them.
 """
 
 import sys
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
+import pandas as pd
+from matplotlib.figure import Figure
 
-from research.benchmarks.held_out import SETS, TRAINED_ON, is_reported, reported_rows
-from research.training.prepare import OPTIONS, training_rows
-from threadsift.log import show_logs
+from research.benchmarks.held_out import category_sets, college_rows, language_sets
+from research.splits import SETS, reported_rows
 from threadsift.model import Model, load_model
-from threadsift.model.evaluation.cross_validation import assign_folds, cross_validate, evaluation_of
-from threadsift.model.recipes.fast import fitting as fast_fit
-from threadsift.model.training import Training
+from threadsift.model.evaluation.metrics import Ranking, bootstrap
+
+BANDS = [0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1]
 
 
-def by_folds(data: Path) -> pa.Table:
-    rows = training_rows(data)
-    folds = np.full(len(rows), -1)
-    for name in TRAINED_ON:
-        reported = (rows["source"].to_numpy() == name) & is_reported(name, rows)
-        folds[reported] = assign_folds(rows.filter(reported), 3, by_thread=True)
-    return cross_validate(rows, lambda part: fast_fit.fit(Training(part, **OPTIONS)), folds)
+def figures(model: Model, rows: pd.DataFrame, output: str = "score", label: str = "label") -> str:
+    """Average precision with its 95% interval, and precision and recall at the default threshold."""
+    scores = model.predict(rows.text)[output].fillna(0).to_numpy(float)
+    weights = rows.get("weight", pd.Series(1.0, rows.index)).fillna(1).to_numpy(float)
+    ranking = Ranking(rows[label].to_numpy(float) >= 0.5, scores, scores >= model.thresholds[output], weights)
+    found = bootstrap(
+        lambda drawn: {"": ranking.average_precision(drawn * weights)}, rows.get("thread_id", rows.index)
+    )[""]
+    at = ranking.metrics(weights)
+    return f"{found.value:.3f} ({found.low:.2f} to {found.high:.2f}) | {at['attack_precision']:.2f} | {at['attack_recall']:.2f}"
 
 
-def held_out_scores(data: Path, cache: Path, model: Model) -> dict[str, pa.Table]:
-    if not (path := cache / f"fast-{model.model_id}.parquet").exists():
-        pq.write_table(by_folds(data), path)
-    folded = pq.read_table(path)
-    return {
-        name: folded.filter(pc.field("source") == name)
-        if name in TRAINED_ON
-        else model.score_table(reported_rows(data, name))
-        for name in SETS
-    }
+def show(title: str, rows: pd.DataFrame, models: list[Model], output: str = "score", label: str = "label") -> None:
+    cells = " | ".join(figures(model, rows, output, label) for model in models)
+    print(f"| {title} ({len(rows):,}; {(rows[label] >= 0.5).sum():,}) | {cells} |", flush=True)
 
 
-def with_peer_scores(rows: pa.Table, peers: pa.Table, peer: str) -> pa.Table:
-    scores = peers[peer].take(pc.index_in(rows["comment_id"], peers["comment_id"].combine_chunks()))
-    columns = {"score": scores, "text_score": scores, "flagged": pc.greater_equal(scores, 0.5)}
-    return pa.table({name: rows[name] for name in ("source", "thread_id", "label")} | columns)
+def draw_reliability(models: list[Model], rows: pd.DataFrame, path: Path) -> None:
+    figure = Figure(figsize=(5.5, 5), layout="constrained")
+    axes = figure.subplots()
+    for model in models:
+        scored = rows.assign(score=model.score_texts(rows.text)).dropna(subset="score")
+        bands = scored.groupby(pd.cut(scored.score, BANDS), observed=True)
+        points = np.array([np.average(band[["score", "label"]], axis=0, weights=band.weight) for _, band in bands])
+        print(f"{model.recipe}: attacks in each band", points[:, 1].round(3), "of", bands.size().to_numpy(), "rows")
+        axes.plot(*points.T, "o-", label=model.recipe)
+    axes.plot([0, 1], [0, 1], ":", color="grey", label="Perfect")
+    axes.set(title="Reliability on student forums", xlabel="Mean score in the band", ylabel="Share that are attacks")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path, dpi=90)
 
 
-def main(data: Path, cache: Path) -> None:
-    show_logs(verbose=False)
-    print("| Set | Rows | Attacks | Model | ROC AUC | AP | Precision | Recall | Context adds | Calibration error |")
-    print("|---|--:|--:|---|--:|---|--:|--:|---|--:|")
-    for name, rows in held_out_scores(data, cache, load_model()).items():
-        peers = pq.read_table(cache / f"{name}.parquet")
-        for model, scored in (
-            {"fast": rows} | {peer: with_peer_scores(rows, peers, peer) for peer in peers.column_names[1:]}
-        ).items():
-            report = evaluation_of(scored).report()
-            plain = {key: f"{found['value']:.3f}" for key, found in report["metrics"].items()}
-            ranged = {
-                key: "{value:.3f} ({low:.3f} to {high:.3f})".format(**found) for key, found in report["metrics"].items()
-            }
-            cells = [
-                name,
-                f"{report['rows']:,}",
-                str(report["attacks"]),
-                model,
-                plain["roc_auc"],
-                ranged["average_precision"],
-            ]
-            cells += [
-                plain["attack_precision"],
-                plain["attack_recall"],
-                ranged["context_gain"],
-                plain["calibration_error"],
-            ]
-            print(f"| {' | '.join(cells)} |")
+def main(data: Path, dump: str, chart: Path) -> None:
+    models, college = [load_model("fast"), load_model("careful")], college_rows(dump, "college_dev.csv")
+    print("| Set (rows; positive) | fast: AP | Precision | Recall | careful: AP | Precision | Recall |")
+    show("Student forums", college, models)
+    draw_reliability(models, college, chart)
+    for name in SETS:
+        show(name, reported_rows(data, name).to_pandas().dropna(subset="text"), models)
+    for title, category, rows in category_sets(data):
+        show(f"{category}, {title}", rows, models, category, category)
+    for title, rows in language_sets(data):
+        show(title, rows, models[:1])
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]))

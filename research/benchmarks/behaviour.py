@@ -1,4 +1,4 @@
-"""Made-up cases, identity templates and raters' spans: python -m research.benchmarks.behaviour LABELLED_DIR [MODEL]"""
+"""Made-up cases, identities, dialects and raters' spans: python -m research.benchmarks.behaviour LABELLED_DIR [MODEL]"""
 
 import sys
 import tomllib
@@ -19,17 +19,31 @@ def made_up_cases(model: Model) -> None:
             print(f"| {kind.replace('_', ' ')} | {should} | {len(texts)} | {right:.0%} |")
 
 
+def flag_or_category(model: Model, texts: pd.Series) -> pd.Series:
+    return (model.predict(texts)[list(model.thresholds)] >= pd.Series(model.thresholds)).any(axis=1)
+
+
+def dialects(model: Model, data: Path) -> None:
+    rows = pd.read_csv(data / "aae_pairs/eval.csv.gz")
+    rates = model.predict(rows.text).flagged.groupby(rows.dialect).mean()
+    print(
+        f"\nFlagged: {rates.aae:.2%} in African American English and {rates.sae:.2%} reworded, {rates.aae / rates.sae:.2f} times."
+    )
+
+
 def identities(model: Model, data: Path) -> None:
     rows = read_corpus(data, "identity_templates").to_pandas().query("not label")
-    flagged = pd.Series(model.score_texts(rows.text) >= model.threshold, rows.index)
+    flagged = flag_or_category(model, rows.text)
     named = rows.text[rows.community == "am_hate_adj"].str.removeprefix("I am ")
     rates = pd.Series({name: flagged[rows.text.str.contains(rf"\b{name}\b")].mean() for name in named})
-    print(f"\nHarmless identity templates: {flagged.sum():,} of {len(rows):,} flagged ({flagged.mean():.2%}).")
+    print(
+        f"\nHarmless identity templates: {flagged.sum():,} of {len(rows):,} get a flag or category ({flagged.mean():.2%})."
+    )
     print(f"The highest of {len(rates)} identities: {rates.idxmax()}, {rates.max():.2%}.")
 
 
 def evidence(model: Model, data: Path) -> None:
-    flagged = model.score_table(read_corpus(data, "toxic_spans")).to_pandas().query("flagged")
+    flagged = model.score_table(read_corpus(data, "toxic_spans")[:3000]).to_pandas().query("flagged")
     spans = pd.DataFrame(
         [{"comment_id": int(row.comment_id), **span} for row in flagged.itertuples() for span in row.evidence]
     )
@@ -47,4 +61,5 @@ if __name__ == "__main__":
     folder, chosen = Path(sys.argv[1]), load_model(*sys.argv[2:])
     made_up_cases(chosen)
     identities(chosen, folder)
+    dialects(chosen, folder)
     evidence(chosen, folder)

@@ -1,25 +1,51 @@
-"""The rows that accuracy is reported on. Nothing is ever chosen by looking at them."""
+"""The rows that accuracy is reported on."""
 
-import zlib
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
+import pandas as pd
 
-from research.corpora import read_corpus
-
-# One thread in so many is for reporting; the others serve to choose features and settings.
-ONE_IN = {"cmv": 3, "impermium": 2, "olid": 3}
-SETS = ["cad", *ONE_IN]
-TRAINED_ON = ["cad", "cmv"]
+from research.labels import as_columns, read_codes
+from research.training.rows import ENGLISH_SETS, OTHER_SETS, real_rows
+from threadsift.connectors.files.streams import find_files
+from threadsift.connectors.reddit.dumps import read_dump
+from threadsift.model_output import CATEGORIES
 
 
-def is_reported(name: str, rows: pa.Table) -> np.ndarray:
-    if name == "cad":
-        return rows["community"].to_numpy() == "dev"
-    return np.array([zlib.crc32(thread.encode()) % ONE_IN[name] == 0 for thread in rows["thread_id"].to_pylist()])
+@cache
+def college_texts(dump: str) -> pd.DataFrame:
+    rows = [(row.comment_id.removeprefix("t1_"), row.thread_id, row.text) for row in read_dump(find_files(dump)[0])]
+    return pd.DataFrame(rows, columns=["id", "thread_id", "text"]).dropna()
 
 
-def reported_rows(data: Path, name: str) -> pa.Table:
-    rows = read_corpus(data, name)
-    return rows.filter(is_reported(name, rows))
+def college_rows(dump: str, labels: str) -> pd.DataFrame:
+    rows = read_codes(labels).astype({"weight": float}).merge(college_texts(dump))
+    return rows.join(as_columns(rows.codes))
+
+
+@cache
+def _reported(data: Path) -> pd.DataFrame:
+    rows = real_rows(data, [*ENGLISH_SETS, *OTHER_SETS])
+    return rows[(rows.part == "reported") & rows.codes.notna()]
+
+
+def category_sets(data: Path) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Two sets that people labelled, and the held-out part of our own English labels."""
+    yield "EDOS dev", "threat", pd.read_csv(data / "edos/dev.csv.gz")
+    chat = pd.read_csv(data / "convabuse/valid.csv.gz", keep_default_na=False)
+    yield "ConvAbuse valid", "sexual_harassment", chat.assign(sexual_harassment=chat.sexual > 0.5)
+    for category in CATEGORIES:
+        yield "our labels", category, _reported(data).query("language == 'en'")
+
+
+def language_sets(data: Path) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The held-out part of each random draw, by its raters' labels and by ours, and sets that were never trained on."""
+    random = read_codes("random.csv.gz").rename(columns={"id": "comment_id"})[["set", "comment_id"]]
+    for name, rows in _reported(data).query("language != 'en'").merge(random).groupby("set"):
+        yield f"{name}, its own labels", rows.assign(label=rows.own_label)
+        yield f"{name}, our labels", rows
+    news = pd.read_csv(data / "detoxis/train.csv.gz")
+    yield "DETOXIS", news[["text"]].assign(label=news.toxic & news.target_person)
+    yield "GermEval 2021", pd.read_csv(data / "germeval2021/train.csv.gz").rename(columns={"toxic": "label"})
+    yield "HateBR", pd.read_csv(data / "hatebr/all.csv.gz").rename(columns={"offensive": "label"})

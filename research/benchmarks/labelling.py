@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.metrics import average_precision_score
 
-from research.benchmarks.held_out import is_reported, reported_rows
 from research.corpora import read_corpus
+from research.splits import is_reported, reported_rows
 from threadsift.analysis.labelling.prevalence import Sample, precision_and_recall, prevalence
 from threadsift.analysis.labelling.sampling import KEY, stratified, survey
 from threadsift.model import Model, load_model

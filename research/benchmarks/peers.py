@@ -1,4 +1,4 @@
-"""Score the held-out rows with the peers, once: python -m research.benchmarks.peers LABELLED_DIR CACHE_DIR
+"""The peers' accuracy on the same held-out rows: python -m research.benchmarks.peers LABELLED_DIR
 
 Needs `pip install torch transformers alt-profanity-check`. toxic-bert takes about half an hour on two cores.
 """
@@ -9,45 +9,59 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+import pandas as pd
 import torch
-from profanity_check import predict_prob
+from sklearn.metrics import average_precision_score
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from research.benchmarks.held_out import SETS, reported_rows
+from research.benchmarks.held_out import category_sets
+from research.splits import SETS, reported_rows
 
 TOXIC_BERT = "unitary/toxic-bert"
 BATCH = 16
+# Its nearest head to each category. It has none for distress.
+HEADS = {"insult": "insult", "threat": "threat", "identity_attack": "identity_hate", "sexual_harassment": "obscene"}
 
 
 @cache
-def toxic_bert() -> Callable[[list[str]], np.ndarray]:
-    """Its `insult` head, which is its best at attacks on a person, on the first 256 tokens."""
+def toxic_bert() -> Callable[[list[str]], pd.DataFrame]:
+    """Each of its heads, on the first 256 tokens."""
     tokenizer = AutoTokenizer.from_pretrained(TOXIC_BERT)
     network = AutoModelForSequenceClassification.from_pretrained(TOXIC_BERT).eval()
 
     @torch.inference_mode()
-    def score(texts: list[str]) -> np.ndarray:
-        encoded, scores = tokenizer(texts, truncation=True, max_length=256)["input_ids"], np.empty(len(texts))
+    def score(texts: list[str]) -> pd.DataFrame:
+        encoded = tokenizer(texts, truncation=True, max_length=256)["input_ids"]
+        scores = np.empty((len(texts), network.config.num_labels))
         for batch in np.array_split(np.argsort([len(ids) for ids in encoded]), -(-len(texts) // BATCH)):
             padded = tokenizer.pad({"input_ids": [encoded[row] for row in batch]}, return_tensors="pt")
-            scores[batch] = network(**padded).logits[:, network.config.label2id["insult"]].sigmoid().numpy()
-        return scores
+            scores[batch] = network(**padded).logits.sigmoid().numpy()
+        return pd.DataFrame(scores).rename(columns=network.config.id2label)
 
     return score
 
 
-def main(data: Path, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def categories(data: Path) -> None:
+    scored = {}
+    for title, category, rows in category_sets(data):
+        if category in HEADS:
+            if title not in scored:
+                scored[title] = toxic_bert()(list(rows.text))
+            precision = average_precision_score(rows[category], scored[title][HEADS[category]])
+            print(f"{category}, {title}: toxic-bert {precision:.3f}", flush=True)
+
+
+def attacks(data: Path) -> None:
+    """`insult` is toxic-bert's best head for attacks on a person."""
+    from profanity_check import predict_prob
+
     for name in SETS:
-        if not (path := folder / f"{name}.parquet").exists():
-            rows = reported_rows(data, name)
-            texts = rows["text"].to_pylist()
-            scores = {"toxic-bert": toxic_bert()(texts), "alt-profanity-check": predict_prob(texts)}
-            pq.write_table(pa.table({"comment_id": rows["comment_id"], **scores}), path)
-            print(f"{name}: {len(rows):,} rows", file=sys.stderr)
+        rows = reported_rows(data, name).to_pandas()
+        scores = {"toxic-bert": toxic_bert()(list(rows.text))["insult"], "alt-profanity-check": predict_prob(rows.text)}
+        for peer, found in scores.items():
+            print(f"{name}: {peer} {average_precision_score(rows.label, found):.3f}", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    categories(Path(sys.argv[1]))
+    attacks(Path(sys.argv[1]))

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from research.benchmarks.held_out import TRAINED_ON, is_reported
 from research.corpora import read_corpus
 from research.labels import CODES, as_columns, codes_of
+from research.splits import TRAINED_ON, is_reported
 from research.training.made_up import made_up_rows
 from threadsift.model.training import Training
 from threadsift.model_output import CATEGORIES

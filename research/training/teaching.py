@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit
 
-from research.benchmarks.held_out import TRAINED_ON
+from research.splits import TRAINED_ON
 from research.training.made_up import with_filler
 from research.training.rows import OWN_LABEL_SHARE, TARGETS, made_up_training_rows
 from threadsift.features.text.folding import folding_table
