@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS ?= bigquery careful papers
 DEMO := build/demo
 
-.PHONY: setup demo test test-services lint model pex bench bench-scale java
+.PHONY: setup demo test test-services lint model careful-model pex bench bench-scale java
 
 setup: .venv/installed
 
@@ -76,9 +76,9 @@ bench-scale: java setup .venv/peers
 	$(BIN)/pip install --quiet --constraint constraints.txt alt-profanity-check psutil
 	@touch $@
 
-# Rebuilds the bundled model. DATA is the folder of public sets that docs/guides/training.md describes.
-model: java setup
-	@mkdir -p build
-	$(BIN)/python -m research.training.prepare "$(DATA)" build/training.parquet
-	$(BIN)/threadsift train build/training.parquet --recipe fast --calibrate-on cad --clear-cases made_up \
-		--threshold 0.5 --out model/bundled/fast
+# Each rebuilds a bundled model. DATA is the folder of public sets that docs/guides/training.md describes.
+careful-model: .venv/training
+	$(BIN)/python -m research.training.careful "$(DATA)"
+
+model: .venv/training
+	$(BIN)/python -m research.training.fast "$(DATA)"

@@ -19,7 +19,7 @@ from threadsift.model.scoring import READER, content_hash
 from threadsift.model_output import OUTPUTS
 
 _HEADS = [0, 1, HEADS - 1]  # The places that its three heads take, and then its signals.
-_SIGNALS = [*_HEADS[:2], *(HEADS + head for head in _HEADS), *range(2 * HEADS, len(SIGNALS))]
+_SIGNALS = [*_HEADS[:2], *(HEADS + head for head in _HEADS), *range(2 * HEADS, SIGNALS.index("count_others") + 1)]
 
 
 def migrate(manifest: dict[str, Any], arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -42,6 +42,7 @@ WORD_CLASSES = {
     "praise": """love loved great amazing awesome brilliant beautiful proud congrats congratulations thanks thank
         wonderful lovely kind legend genius incredible best good luck happy""",
 }
+NEGATION, REPORT = (list(WORD_CLASSES).index(name) + 1 for name in ("negation", "report"))
 
 # With the words above, these make up the phrases that are split where they were written without spaces.
 LINKING_WORDS = """a an the are is am r be of off up go to and so such big fat little real total absolute complete piece

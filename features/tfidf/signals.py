@@ -29,10 +29,13 @@ SIGNALS = [
     "count_self",
     "count_third",
     "count_others",
+    "rudest_negated",  # Soon after a word such as "not" or "said", in its sentence.
+    "rudest_asserted",
 ]
 _WORST, _RUDEST_ABOUT = HEADS, 2 * HEADS
 _WITH_YOU, _WITH_THIRD, _INSULT, _RUDENESS, _TOKENS = range(_RUDEST_ABOUT + 5, _RUDEST_ABOUT + 10)
-NOTABLY_RUDE = 0.1
+_NEGATED, _ASSERTED = len(SIGNALS) - 2, len(SIGNALS) - 1
+NOTABLY_RUDE, NEGATION_REACH = 0.1, 5
 EVIDENCE_SHARE, MOST_EVIDENCE = 0.45, 8
 
 
@@ -49,19 +52,25 @@ def signals(terms: Terms, table: Array, rudeness: Array, needed: Array | None = 
     found[:, :_WORST] = by_text
     has_words, first_sentences = texts[:-1] < texts[1:], np.searchsorted(sentences, texts[:-1])
     found[has_words, _WORST:_RUDEST_ABOUT] = np.maximum.reduceat(by_sentence, first_sentences[has_words])
-    _gather(texts, sentences, (terms.own_word[:, 0], terms.person, terms.about, terms.is_insult), rudeness, found)
-    found[:, _RUDENESS:] = np.log1p(found[:, _RUDENESS:])
+    _gather(
+        texts,
+        sentences,
+        (terms.own_word[:, 0], terms.person, terms.about, terms.is_insult, terms.negates),
+        rudeness,
+        found,
+    )
+    found[:, _RUDENESS:_NEGATED] = np.log1p(found[:, _RUDENESS:_NEGATED])
     return found
 
 
 @kernel
 def _gather(texts: Array, sentences: Array, of_token: tuple[Array, ...], rudeness: Array, found: Array) -> None:
-    words, person, about, is_insult = of_token
+    words, person, about, is_insult, negates = of_token
     sentence = 0
     for text in range(len(found)):
         row = found[text]
         while sentences[sentence] < texts[text + 1]:
-            rudest, persons, insults = 0.0, 0, False
+            rudest, persons, insults, negated_until = 0.0, 0, False, -1
             for token in range(sentences[sentence], sentences[sentence + 1]):
                 rude = rudeness[words[token]] if words[token] >= 0 else 0.0
                 rudest, persons = max(rudest, rude), persons | 1 << person[token]
@@ -69,6 +78,9 @@ def _gather(texts: Array, sentences: Array, of_token: tuple[Array, ...], rudenes
                 row[_RUDENESS] += rude if rude > NOTABLY_RUDE else 0.0
                 row[_TOKENS + person[token]] += 1
                 insults |= is_insult[token]
+                stance = _NEGATED if token <= negated_until else _ASSERTED
+                row[stance] = max(row[stance], rude)
+                negated_until = token + NEGATION_REACH if negates[token] else negated_until
             if insults:
                 row[_INSULT] = max(row[_INSULT], 2 if persons & 1 << YOU else 1)
             if persons & 1 << YOU:

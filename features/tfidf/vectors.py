@@ -11,7 +11,7 @@ from threadsift.features.context.similarity import SCALE, Vectors
 from threadsift.features.text.lexicon import Lexicon, look_up
 from threadsift.features.text.own_words import own_tokens
 from threadsift.features.text.tokens import IN_QUOTES, OPENS_SENTENCE, Tokens
-from threadsift.features.text.word_classes import DEMEANING, NAME_CALLING, OTHERS
+from threadsift.features.text.word_classes import DEMEANING, NAME_CALLING, NEGATION, OTHERS, REPORT
 from threadsift.features.tfidf.ngrams import NO_TERM, TERMS, gram_terms, topics, word_terms
 
 # Added to a row's squared norm, so that the few terms of a very short text don't each weigh as much as a whole text.
@@ -51,6 +51,7 @@ class Terms:
         self.tokens, self.idf = tokens, idf
         self.person = classes * (classes <= OTHERS)
         self.is_insult = (classes == NAME_CALLING) | (classes == DEMEANING)
+        self.negates = (classes == NEGATION) | (classes == REPORT)
         self.sentence_starts = np.append(np.flatnonzero(tokens.flags & OPENS_SENTENCE), len(tokens.flags))
         self.about = topics(tokens, self.person)
         self.of_token = word_terms(tokens, self.about, classes)

@@ -84,7 +84,7 @@ def as_training(rows: pd.DataFrame) -> Training:
         source=rows.set.mask(is_english, "english"),
         comment_id=rows.comment_id.where(in_thread, ids),
         thread_id=rows.thread_id.where(in_thread, ids),
-        weight=rows.get("weight", 1.0),
+        weight=rows.get("weight", pd.Series(1.0, rows.index)).where(rows.part == "train", 1.0),
         natural=rows.part == "natural",
         unseen=is_english & (rows.part != "train"),
     )

@@ -16,7 +16,10 @@ from threadsift.model.recipes.careful.encoder import Encoder, TunedEncoder
 
 LONGEST_TAUGHT = 1200  # Characters. Longer texts are few, and would take much of the teacher's time.
 TEACHER_SHARE = 0.5  # Of the target of a row that has a label too.
-MADE_UP_WEIGHT, FILLED_ROWS, FILLED_CHARACTERS = 1.0, 4000, 3500
+FORUM_SETS = ["cad", "cmv", "goemotions", "misogyny", "toxichat", "own_distress"]  # From Reddit, as our users' text is.
+OTHER_WEIGHT = 0.4
+MADE_UP_WEIGHTS = {"emoji": 4, "threats": 2, "denials": 2, "identity": 2, "game_talk": 0.5}  # By kind, where not 1.
+FILLED_ROWS, FILLED_CHARACTERS = 4000, 3500
 FEWEST_OF_A_CATEGORY = 150  # In a language. With fewer, a head knows too few of its words to be worth a column.
 
 
@@ -38,10 +41,11 @@ def taught_rows(real: pd.DataFrame, teacher: pd.DataFrame) -> pd.DataFrame:
     targets = (labels + TEACHER_SHARE * (taught - labels)).fillna(labels).fillna(taught)
     own = english.own_label.where(english.codes.isna() & english.set.isin(TRAINED_ON))
     targets["label"] = (targets.label + OWN_LABEL_SHARE * (own - targets.label)).fillna(own).fillna(targets.label)
-    english = english.assign(**targets).dropna(subset="label")
-    learned = pd.concat(
-        [english[english.part == "train"], made_up_training_rows().assign(weight=MADE_UP_WEIGHT)], ignore_index=True
+    english = english.assign(**targets, weight=np.where(english.set.isin(FORUM_SETS), 1, OTHER_WEIGHT)).dropna(
+        subset="label"
     )
+    made_up = made_up_training_rows().assign(weight=lambda rows: rows.community.map(MADE_UP_WEIGHTS).fillna(1))
+    learned = pd.concat([english[english.part == "train"], made_up], ignore_index=True)
     filled = with_filler(learned[learned.codes.notna()], FILLED_ROWS, FILLED_CHARACTERS)
     by_language = (_with_own_labels(rows) for _, rows in others.groupby("language"))
     return pd.concat([learned, filled, english[english.part != "train"], *by_language], ignore_index=True)

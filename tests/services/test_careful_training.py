@@ -31,6 +31,7 @@ def test_the_pruned_int8_graph_agrees_with_the_network_that_learned(tiny_bert):
     targets = np.column_stack([labels, np.where(np.arange(400) % 2, np.nan, ["teapot" in text for text in texts])])
     examples = fine_tuning.Examples(chunks, targets, 1.0 * (np.arange(400) < 300), np.zeros(400, int))
     fine_tuning.fine_tune(network, examples)
+    fine_tuning.make_smaller(network, examples)
     assert [layer.output.dense.weight.shape[1] for layer in network.encoder.encoder.layer] == [21, 64]
     stored = fine_tuning.export(network, examples.sample()), tokenizer.to_str().encode()
     tuned = TunedEncoder(*(np.frombuffer(part, np.uint8) for part in stored), network.head_weights())

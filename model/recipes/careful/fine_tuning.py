@@ -1,6 +1,8 @@
 """Fine-tunes a BERT-like encoder with PyTorch, on a GPU where there is one."""
 
+import copy
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,17 +10,23 @@ import torch
 from numpy.typing import NDArray
 from scipy.special import logit
 from tokenizers import Tokenizer
-from transformers import AutoModel, AutoTokenizer
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
 
 from threadsift.log import log
 from threadsift.model.recipes.careful.onnx_export import to_onnx
 from threadsift.model.recipes.careful.pruning import prune
 
-EPOCHS, LEARNING_RATE, HEAD_LEARNING_RATE, BATCH = 3, 1.2e-4, 1e-3, 32
-FEWEST_STEPS = 60  # A small set is gone through more often.
+LEARNING_RATE, HEAD_LEARNING_RATE, BATCH = 1e-4, 1e-3, 32
+# A large set is gone through once, since a second epoch overfits. A smaller one gets more epochs, for enough steps.
+ENOUGH_STEPS, MOST_EPOCHS, FEWEST_STEPS = 1000, 3, 60
 MOST_CHUNKS = 3  # Of one text, in training.
 SAMPLE_TEXTS = 400  # On which activations are watched.
-KEPT_UNITS, PRUNED_AT = 1 / 3, 0.36  # The share of inner units that stay, and of the steps taken before the rest go.
+KEPT_UNITS = 1 / 3  # The share of inner units that pruning leaves.
+LABEL_SHARE, SUMMARY_WEIGHT = (
+    0.25,
+    1.0,
+)  # After pruning: of a target, beside the unpruned network's; and of matching its summaries.
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # Where the processor has no 16-bit arithmetic of its own, 32 bits are faster.
 HALF_PRECISION = DEVICE == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
@@ -29,7 +37,9 @@ Rows = NDArray[np.int64]
 @dataclass(frozen=True)
 class Examples:
     chunks: list[Chunks]
-    targets: NDArray[np.float64]  # A column for each output, NaN where unknown.
+    targets: NDArray[
+        np.float64
+    ]  # A column for each output, NaN where unknown. A row with none still helps after pruning.
     weights: NDArray[np.float64]  # Below 1, the chance of being drawn in an epoch, which saves the time it isn't worth.
     sources: NDArray[np.int64]  # Each has intercepts of its own.
 
@@ -64,11 +74,13 @@ class Network(torch.nn.Module):  # type: ignore[misc]
         self.heads = torch.nn.Linear(2 * self.encoder.config.hidden_size, outputs)
         self.to(DEVICE).eval()
 
-    def forward(self, texts: list[Chunks]) -> torch.Tensor:
+    def forward(self, texts: list[Chunks]) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each text's log odds, and each chunk's summary."""
         owners = torch.tensor([row for row, text in enumerate(texts) for _ in text], device=DEVICE)
-        odds = self.heads(self._summaries([chunk for text in texts for chunk in text]))
+        summaries = self._summaries([chunk for text in texts for chunk in text])
+        odds = self.heads(summaries)
         worst = odds.new_zeros(len(texts), odds.shape[1])
-        return worst.scatter_reduce(0, owners[:, None].expand_as(odds), odds, "amax", include_self=False)
+        return worst.scatter_reduce(0, owners[:, None].expand_as(odds), odds, "amax", include_self=False), summaries
 
     def _summaries(self, chunks: Chunks) -> torch.Tensor:
         """The last layer's first piece, and the mean of the layer before."""
@@ -86,54 +98,77 @@ class Network(torch.nn.Module):  # type: ignore[misc]
 
 
 def fine_tune(network: Network, examples: Examples) -> None:
-    """Part of the way through, the network is pruned, and the remaining steps make up for that."""
-    known = ~np.isnan(examples.targets) * examples.weights.clip(1)[:, None]
-    targets, emphasis = (
-        torch.tensor(part, dtype=torch.float32, device=DEVICE) for part in (np.nan_to_num(examples.targets), known)
-    )
+    is_known = ~np.isnan(examples.targets)
+    targets, emphasis = map(_tensor, (np.nan_to_num(examples.targets), is_known * examples.weights.clip(1)[:, None]))
     drawn = examples.weights > 0
-    rates = (np.nansum(examples.targets[drawn], axis=0) + 1) / (np.count_nonzero(known[drawn], axis=0) + 2)
-    network.heads.bias.data = torch.tensor(logit(rates), dtype=torch.float32, device=DEVICE)
-    intercepts = torch.zeros(examples.sources.max() + 1, len(rates), device=DEVICE, requires_grad=True)
+    network.heads.bias.data = _tensor(
+        logit((np.nansum(examples.targets[drawn], axis=0) + 1) / (is_known[drawn].sum(axis=0) + 2))
+    )
+    intercepts = torch.zeros(examples.sources.max() + 1, targets.shape[1], device=DEVICE, requires_grad=True)
 
-    batches = _drawn(examples)
-    schedule = np.interp(range(len(batches)), [-1, len(batches) / 25, len(batches)], [0, 1, 0])
-    for step, batch in enumerate(batches):
-        if step == (pruned_at := int(PRUNED_AT * len(batches))):
-            _prune(network, examples.sample())
-        if step in (0, pruned_at):
-            groups = network.encoder.encoder.parameters(), [*network.heads.parameters(), intercepts]
-            optimiser = torch.optim.AdamW([{"params": group} for group in groups], fused=True)
-        if step % max(1, len(batches) // 20) == 0:
-            log.info("Fine-tuning on the %s, step %d of %d", DEVICE, step + 1, len(batches))
-        for group, rate in zip(optimiser.param_groups, (LEARNING_RATE, HEAD_LEARNING_RATE), strict=True):
-            group["lr"] = rate * schedule[step]
-        odds = network([examples.chunks[row][:MOST_CHUNKS] for row in batch])
+    def loss(batch: Rows) -> torch.Tensor:
+        odds = network([examples.chunks[row][:MOST_CHUNKS] for row in batch])[0]
         odds = odds + (intercepts - intercepts.mean(dim=0))[examples.sources[batch]]
-        losses = torch.nn.functional.binary_cross_entropy_with_logits(
-            odds, targets[batch], emphasis[batch], reduction="none"
+        return cross_entropy(odds, targets[batch], emphasis[batch], reduction="sum") / len(batch)
+
+    _descend(
+        "Fine-tuning", network, [intercepts], _drawn(examples.chunks, examples.weights * is_known.any(axis=1)), loss
+    )
+
+
+def make_smaller(network: Network, examples: Examples) -> None:
+    """Prunes inner units, and then trains the network to give what it gave before.
+
+    The last layer stays whole: it works on one piece a chunk, and so costs next to nothing.
+    """
+    teacher, layers = copy.deepcopy(network), network.encoder.encoder.layer[:-1]
+    inputs = _inputs(network, [layer.output.dense for layer in layers], examples.sample())
+    width = int(KEPT_UNITS * network.encoder.config.intermediate_size)
+    for layer in layers:
+        prune(layer.intermediate.dense, layer.output.dense, torch.cat(inputs.pop(layer.output.dense)), width)
+    labels = _tensor(examples.targets)
+
+    def loss(batch: Rows) -> torch.Tensor:
+        texts = [examples.chunks[row][:MOST_CHUNKS] for row in batch]
+        with torch.no_grad():
+            taught, expected = teacher(texts)
+            targets = taught.sigmoid() + LABEL_SHARE * (labels[batch] - taught.sigmoid()).nan_to_num()
+        odds, summaries = network(texts)
+        return (
+            cross_entropy(odds, targets, reduction="sum") / len(batch)
+            + SUMMARY_WEIGHT * (summaries - expected).square().mean()
         )
-        losses.sum(dim=1).mean().backward()
+
+    _descend("Recovering from pruning", network, [], _drawn(examples.chunks, examples.weights), loss)
+
+
+def _tensor(values: NDArray[np.float64]) -> torch.Tensor:
+    return torch.tensor(values, dtype=torch.float32, device=DEVICE)
+
+
+def _descend(
+    what: str, network: Network, others: list[torch.Tensor], batches: list[Rows], loss: Callable[[Rows], torch.Tensor]
+) -> None:
+    """Trains the layers, and at a higher rate the heads and the `others`."""
+    heads = {"params": [*network.heads.parameters(), *others], "lr": HEAD_LEARNING_RATE}
+    optimiser = torch.optim.AdamW([{"params": network.encoder.encoder.parameters()}, heads], LEARNING_RATE, fused=True)
+    schedule = get_linear_schedule_with_warmup(optimiser, len(batches) // 25, len(batches))
+    for step, batch in enumerate(batches):
+        if step % max(1, len(batches) // 20) == 0:
+            log.info("%s on the %s, step %d of %d", what, DEVICE, step + 1, len(batches))
+        loss(batch).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
+        schedule.step()
         optimiser.zero_grad()
 
 
-def _prune(network: Network, sample: list[Chunks]) -> None:
-    """The last layer stays whole: it works on one piece a chunk, and so costs next to nothing."""
-    layers = network.encoder.encoder.layer[:-1]
-    inputs = _inputs(network, [layer.output.dense for layer in layers], sample)
-    width = int(KEPT_UNITS * network.encoder.config.intermediate_size)
-    for layer in layers:
-        prune(layer.intermediate.dense, layer.output.dense, torch.cat(inputs[layer.output.dense]), width)
-
-
-def _drawn(examples: Examples) -> list[Rows]:
+def _drawn(texts: list[Chunks], weights: NDArray[np.float64]) -> list[Rows]:
     """The batches of all epochs."""
-    rng, chances, epoch = np.random.default_rng(0), (examples.weights / min(examples.weights.max(), 1)).clip(max=1), 0
+    rng, chances, epoch = np.random.default_rng(0), (weights / min(weights.max(), 1)).clip(max=1), 0
     batches: list[Rows] = []
-    while (epoch := epoch + 1) <= EPOCHS or len(batches) < FEWEST_STEPS:
-        batches += _batches(examples.chunks, np.flatnonzero(rng.random(len(chances)) < chances), rng)
+    while len(batches) < (ENOUGH_STEPS if (epoch := epoch + 1) <= MOST_EPOCHS else FEWEST_STEPS):
+        batches += _batches(texts, np.flatnonzero(rng.random(len(chances)) < chances), rng)
     return batches
 
 
@@ -141,7 +176,7 @@ def predict(network: Network, texts: list[Chunks]) -> NDArray[np.float64]:
     found = np.zeros((len(texts), network.heads.out_features))
     with torch.no_grad():
         for batch in _batches(texts, np.arange(len(texts)), np.random.default_rng(0)):
-            found[batch] = network([texts[row] for row in batch]).cpu().numpy()
+            found[batch] = network([texts[row] for row in batch])[0].cpu().numpy()
     return found
 
 

@@ -35,7 +35,7 @@ class _Graph:
         return [self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]]
 
     def products(self, rows: str, *names: str) -> list[str]:
-        """`rows` times the weights of each named linear layer, in 8 bits.
+        """`rows` times the weights of each named linear layer, in 8 bits, plus its bias.
 
         A few channels run far higher than the rest. Scaling them down, and their weights up, shares out the rounding
         (SmoothQuant, Xiao et al. 2023).
@@ -49,9 +49,36 @@ class _Graph:
         # With all 8 bits, a pair of products can overflow AVX2's 16-bit sums, and processors would disagree.
         quantised = (_quantised(weight * smoothing, largest=63) for weight in weights)
         return [
-            self.op("MatMulIntegerToFloat", small, steps.T.copy(), step, scales, zero, domain=_RUNTIME)
-            for steps, scales in quantised
+            self.op(
+                "MatMulIntegerToFloat",
+                small,
+                steps.T.copy(),
+                step,
+                scales,
+                zero,
+                "",
+                self.weights[f"{name}.bias"],
+                domain=_RUNTIME,
+            )
+            for name, (steps, scales) in zip(names, quantised, strict=True)
         ]
+
+    def attention(self, queries: str, keys: str, values: str, heads: int, width: int) -> str:
+        """ONNX Runtime's own MultiHeadAttention is slower on short texts."""
+
+        def by_head(rows: str, order: list[int]) -> str:
+            return self.op("Transpose", self.op("Reshape", rows, np.array([0, 0, heads, -1])), perm=order)
+
+        likeness = self.op(
+            "FusedMatMul",
+            by_head(queries, [0, 2, 1, 3]),
+            by_head(keys, [0, 2, 1, 3]),
+            domain=_RUNTIME,
+            transB=1,
+            alpha=(heads / width) ** 0.5,
+        )
+        mixed = self.op("MatMul", self.op("Softmax", likeness), by_head(values, [0, 2, 1, 3]))
+        return self.op("Reshape", self.op("Transpose", mixed, perm=[0, 2, 1, 3]), np.array([0, 0, -1]))
 
 
 def _quantised(rows: NDArray[np.float32], largest: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
@@ -76,7 +103,7 @@ def to_onnx(weights: Arrays, ranges: Arrays, heads: int, epsilon: float) -> byte
 
     def added_back(rows: str, skipped: str, name: str) -> str:
         (product,) = graph.products(rows, f"{name}.dense")
-        total = op("Add", op("Add", product, named[f"{name}.dense.bias"]), skipped)
+        total = op("Add", product, skipped)
         return op("LayerNormalization", total, *graph.both(f"{name}.LayerNorm"), epsilon=epsilon)
 
     layers = sum(name.endswith("query.weight") for name in named)
@@ -88,11 +115,10 @@ def to_onnx(weights: Arrays, ranges: Arrays, heads: int, epsilon: float) -> byte
         else:  # Only the first piece reaches the head, so the last layer works out no other.
             everything, hidden = hidden, op("Slice", hidden, *np.array([[0], [1], [1]]))
             attention = graph.products(hidden, parts[0]) + graph.products(everything, *parts[1:])
-        biases = np.concatenate([named[f"{part}.bias"] for part in parts])
-        attended = op("MultiHeadAttention", *attention, biases, domain=_RUNTIME, num_heads=heads)
+        attended = graph.attention(attention[0], attention[1], attention[2], heads, places.shape[1])
         hidden = added_back(attended, hidden, f"{layer}.attention.output")
         inner = f"{layer}.intermediate.dense"
-        widened = op("BiasGelu", *graph.products(hidden, inner), named[f"{inner}.bias"], domain=_RUNTIME)
+        widened = op("Gelu", *graph.products(hidden, inner), domain=_RUNTIME)
         hidden = added_back(widened, hidden, f"{layer}.output")
 
     given = helper.make_tensor_value_info("pieces", TensorProto.INT64, ["chunks", "length"])

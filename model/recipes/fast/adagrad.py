@@ -9,7 +9,7 @@ from scipy import sparse
 
 from threadsift.features.compiled import Array, allocating_kernel
 
-EPOCHS, RATE = 4, 0.6
+EPOCHS, RATE = 4, 0.3
 FEWEST_STEPS = 3000  # A small set is gone through more often.
 FIRST_SQUARES = 0.02  # What a term's sum of squared gradients starts from. It holds rare terms' weights near zero.
 
@@ -18,7 +18,7 @@ def fit_logistic(matrix: sparse.csr_array, targets: Array, weights: Array, group
     """Weights for each column and output, and intercepts for each group of rows. A row's `weights` are by output."""
     rng, rows = np.random.default_rng(0), np.flatnonzero(weights.any(axis=1))
     targets, weights = np.nan_to_num(targets).astype(np.float32), weights.astype(np.float32)
-    weights /= max(1, np.median(weights.max(axis=1)[rows])) if len(rows) else 1  # Sampling weights can be thousands.
+    weights /= np.median(weights.max(axis=1)[rows]).clip(1) if len(rows) else 1  # Sampling weights can be thousands.
     columns, intercepts = (
         np.zeros((size, 2, targets.shape[1]), np.float32) for size in (matrix.shape[1], groups.max() + 1)
     )

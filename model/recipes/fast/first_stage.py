@@ -10,6 +10,7 @@ from threadsift.model.recipes.fast.adagrad import fit_logistic
 from threadsift.model.recipes.fast.detector import WEIGHT_STEP
 from threadsift.model.training import Training
 
+ROUNDING = 4  # In steps. Coarser weights score alike, and take half the space.
 HARMLESS = 0.1  # Below this target, each of a comment's sentences is taken to be as harmless as the whole.
 
 
@@ -65,5 +66,5 @@ class FirstStage:
 
     def _stored(self, weights: Array) -> Array:
         steps = np.zeros((weights.shape[1], TERMS), np.int16)
-        steps[:, self.kept] = np.rint(weights.T / WEIGHT_STEP)
+        steps[:, self.kept] = ROUNDING * np.rint(weights.T / WEIGHT_STEP / ROUNDING)
         return steps

@@ -108,7 +108,7 @@ def test_signals_say_whom_the_rudest_word_is_about():
     for word, rude in ("dim", 0.5), ("odd", 0.25):
         rudeness[terms.tokens.word_hash == hashed(word)] = rude
     first, second = (
-        {name: value for name, value in list(zip(SIGNALS, row, strict=True))[14:] if value}
+        {name: value for name, value in list(zip(SIGNALS, row, strict=True))[14:-2] if value}
         for row in signals(terms, TABLE, rudeness)
     )
     assert first == pytest.approx(
@@ -131,6 +131,12 @@ def test_signals_say_whom_the_rudest_word_is_about():
             "count_third": math.log(2),
         }
     )
+
+
+def test_a_rude_word_soon_after_a_negation_is_not_asserted():
+    terms = terms_of(["You are not dim", "Not so. You are dim", "Never in all of my life so dim"])
+    found = signals(terms, TABLE, 0.5 * (terms.tokens.word_hash == hashed("dim")))
+    assert found[:, -2:].tolist() == [[0.5, 0], [0, 0.5], [0, 0.5]]
 
 
 def test_a_listed_insult_counts_double_beside_you_and_not_at_all_in_quotes():
