@@ -33,10 +33,11 @@ def count_here(texts: pa.Array, terms_of: Callable[[pa.Array], pa.Array]) -> pa.
 
 @dataclass(frozen=True)
 class Training:
-    """`given` is in the `LABELLED` schema, but a label may also be a probability, and two columns are optional.
+    """`given` is in the `LABELLED` schema, but a label may also be a probability, and three columns are optional.
 
     `natural` is false for a row that was picked and not sampled, and so says nothing of how common attacks are.
     `unseen` is true for a row that serves only to blend and calibrate.
+    `made_up` is true for a row that may teach words, but not how far to trust them in real comments.
     """
 
     given: pa.Table
@@ -122,6 +123,10 @@ class Training:
     @cached_property
     def unseen(self) -> Array:
         return np.asarray(self._column("unseen", 0) > 0)
+
+    @cached_property
+    def made_up(self) -> Array:
+        return np.asarray(self._column("made_up", 0) > 0)
 
     @cached_property
     def _codes(self) -> pd.Series:

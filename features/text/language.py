@@ -6,9 +6,11 @@ the rest.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pycld2
 from scipy.sparse import csr_array
@@ -76,21 +78,22 @@ class Vocabulary:
         _count(tokens.text_starts, tokens.word, self._bits(tokens), _scripts(tokens), counts)
         words, non_latin, nearest = counts[:, -2], counts[:, -1], counts[:, :-2].argmax(axis=1)
         share = counts[np.arange(len(texts)), nearest] / words.clip(1)
-        can_tell = (words >= FEWEST_WORDS) | (2 * non_latin > words)
-        codes = np.where(can_tell & (share >= FOREIGN_SHARE), np.array(self.languages, object)[nearest], None)
+        can_tell = (words >= FEWEST_WORDS) | (other_script := 2 * non_latin > words)
+        names, told = list(self.languages), np.where(can_tell & (share >= FOREIGN_SHARE), nearest, -1)
         unread, asked = np.zeros(len(texts), bool), np.flatnonzero(can_tell & (share < PLAIN_SHARE))
         for row, text in zip(asked, texts.take(asked).to_pylist(), strict=True):
             found = library_language(text)
-            is_strange = share[row] < UNKNOWN_SHARE and words[row] >= FEWEST_UNKNOWN_WORDS
+            is_strange = share[row] < UNKNOWN_SHARE and (words[row] >= FEWEST_UNKNOWN_WORDS or other_script[row])
             if found == "en" and is_strange and len(self.words) >= RICH_VOCABULARY:
                 unread[row] = True
-            elif found in self.languages:
-                codes[row], nearest[row] = found, self.languages.index(found)
+            elif found and found in self.languages:
+                told[row] = nearest[row] = names.index(found)
             elif found and share[row] < FOREIGN_SHARE:
-                codes[row], unread[row] = found, True
+                told[row], unread[row] = len(names), True
+                names.append(found)
             else:
                 unread[row] = is_strange
-        return Identified(pa.array(codes, pa.string()), nearest, unread)
+        return Identified(pa.array(names).take(pa.array(told, mask=told < 0)), nearest, unread)
 
     def readable_passages(self, texts: pa.Array, tokens: Tokens) -> pa.Array:
         """What is left of each text: the runs of words of one language that the model reads, each on a line."""
@@ -113,10 +116,11 @@ class Vocabulary:
 
     def _bits(self, tokens: Tokens) -> Array:
         """For each distinct word, the languages that it is typical of."""
-        if not len(self.words):
-            return np.zeros(len(tokens.word_hash), np.int64)
-        places = np.searchsorted(self.words[:-1], tokens.word_hash)
-        return np.asarray(self.typical_of[places] * (self.words[places] == tokens.word_hash))
+        return np.asarray(np.append(self.typical_of, 0)[self._index.get_indexer(tokens.word_hash)])
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.words)
 
 
 def library_language(text: str) -> str | None:
@@ -130,8 +134,9 @@ def library_language(text: str) -> str | None:
 def _scripts(tokens: Tokens) -> Array:
     """For each distinct token: 0 for a placeholder, mark or emoji, 1 for a word in Latin letters, 2 for another."""
     highest = np.maximum.reduceat(tokens.letters, tokens.word_starts[:-1])
+    is_foreign = (highest >= _FIRST_NON_LATIN) & (np.diff(tokens.word_starts) > 1)  # One letter may be an emoticon.
     is_word = (highest >= ord("a")) & (highest < SYMBOL)
-    return np.asarray(is_word * (1 + (highest >= _FIRST_NON_LATIN)), np.uint8)
+    return np.asarray(is_word * (1 + is_foreign), np.uint8)
 
 
 @kernel

@@ -6,8 +6,11 @@ Each removed character is replaced by an invisible one, so that offsets into the
 import html
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from threadsift.features.compiled import Array, kernel, utf8_buffers
 
 _HIDDEN = "\0"
 _BLOCKS = "quote|blockquote|code|pre"
@@ -21,28 +24,43 @@ def _tag(names: str, slash: str) -> str:
 
 
 _MARK = re.compile(
+    r"(?=[<>\[`!&])(?:"  # Looking ahead spares most characters the alternatives.
     rf"""(?P<opens>{_tag(_BLOCKS, "")})|(?P<closes>{_tag(_BLOCKS, "/")})|(?P<fence>```)"""
-    rf"|(?P<breaks>{_tag(_BREAKS, '/?')})|(?P<inline>{_tag(_INLINE, '/?')}|>!|!<)|(?P<entity>&(?:amp;)?#?\w{{2,8}};)",
+    rf"|(?P<breaks>{_tag(_BREAKS, '/?')})|(?P<inline>{_tag(_INLINE, '/?')}|>!|!<)|(?P<entity>&(?:amp;)?#?\w{{2,8}};))",
     re.IGNORECASE,
 )
 # One pair of emphasis marks within a word. More than a pair, as in f*u*c*k, is a disguise that the tokeniser undoes.
 _EMPHASIS = re.compile(r"(?<![\w*~])(\w{0,32})(\*{1,3}|~~)(\w{1,32})\2(\w{0,32})(?![\w*~])")
-_MAY_HAVE_MARKUP = r"</?[a-zA-Z]|\[/[a-zA-Z]|```|>!|&#?[a-zA-Z0-9]+;|[a-zA-Z](\*+|~~)[a-zA-Z]"
+_MAY_HAVE_MARKUP = r"</?[a-zA-Z]|\[/[a-zA-Z]|```|!<|&#?[a-zA-Z0-9]+;|[a-zA-Z](\*+|~~)[a-zA-Z]"
 
 
 def without_markup(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Few comments have any markup, and only those leave Arrow."""
     texts = (texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts).cast(pa.large_string())
-    marked = pc.match_substring_regex(texts, _MAY_HAVE_MARKUP).fill_null(False)
-    if not marked.true_count:
+    marked = np.zeros(len(texts), bool)
+    _find_marks(*utf8_buffers(texts), marked)
+    marked[marked] = pc.match_substring_regex(texts.filter(marked), _MAY_HAVE_MARKUP)
+    if not marked.any():
         return texts
     cleaned = pa.array(map(remove_markup, texts.filter(marked).to_pylist()), texts.type)
     return pc.replace_with_mask(texts, marked, cleaned)
 
 
+@kernel
+def _find_marks(content: Array, starts: Array, found: Array) -> None:
+    """Which texts hold a character that markup needs. This is several times quicker than a regular expression."""
+    for text in range(len(found)):
+        own, marks = content[starts[text] : starts[text + 1]], np.uint8(0)
+        for at in range(len(own)):
+            byte = own[at]
+            marks |= (byte == 38) | (byte == 42) | (byte == 60) | (byte == 91) | (byte == 96) | (byte == 126)  # &*<[`~
+        found[text] = marks
+
+
 def remove_markup(text: str) -> str:
     """A comment that is nothing but a quotation or code keeps it, as its author's own words."""
-    whole = _EMPHASIS.sub(_without_emphasis, _MARK.sub(_replacement, text))
+    whole = _MARK.sub(_replacement, text)
+    whole = _EMPHASIS.sub(_without_emphasis, whole) if "*" in whole or "~" in whole else whole
     parts, done = [], 0
     for start, end in _enclosed(text):
         parts += [whole[done:start], "\n".ljust(end - start, _HIDDEN)]

@@ -3,10 +3,10 @@
 A model stores the hashes of these words, so a change here takes effect at the next training.
 """
 
-# The first four say whom a word points at. "\x02" is a mention.
+# The first four say whom a word points at.
 NOBODY, YOU, SELF, THIRD_PERSON, OTHERS, NAME_CALLING, DEMEANING = range(7)
 WORD_CLASSES = {
-    "you": """you your yours youre youll youve youd yourself yourselves u ur urself ya yall \x02
+    "you": """you your yours youre youll youve youd yourself yourselves u ur urself ya yall
         tu tus te ti eres usted ustedes du dich dir dein deine deinen deiner bist voce voces vc vcs teu tua""",
     "self": "i im ive id me my myself ill imma estoy ich mich sou",
     "third person": "he hes him his himself she shes her herself guy dude op author commenter",
@@ -41,6 +41,7 @@ WORD_CLASSES = {
     "report": "said say saying says called calling call calls told telling tell wrote",
     "praise": """love loved great amazing awesome brilliant beautiful proud congrats congratulations thanks thank
         wonderful lovely kind legend genius incredible best good luck happy""",
+    "mention": "\x02",  # Not a "you": X puts mentions before every reply, whomever it is about.
 }
 NEGATION, REPORT = (list(WORD_CLASSES).index(name) + 1 for name in ("negation", "report"))
 

@@ -12,7 +12,7 @@ from threadsift.features.tfidf.vectors import SHORT_TEXT, Terms
 
 HEADS = 7  # With its IDF, a term's weights fill half a cache line.
 Total = tuple[float, float, float, float, float, float, float, float]  # A squared norm, and each head's sum.
-_NOTHING: Total = (SHORT_TEXT, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+_NOTHING: Total = tuple(np.array([SHORT_TEXT, *[0] * HEADS], np.float32))
 _SLOT_MASK = np.uint32(2**13 - 1)
 
 
@@ -59,7 +59,7 @@ def pooled(terms: Terms, table: Array, needed: Array) -> tuple[Array, Array]:
 def _frequency_steps(most: int) -> Array:
     """What a term's nth occurrence adds to its frequency, 1 + ln n, and to the square of that."""
     frequencies = np.append(0, 1 + np.log(np.arange(1, most + 1)))
-    return np.diff(np.column_stack([frequencies, frequencies**2]), axis=0, prepend=0)
+    return np.diff(np.column_stack([frequencies, frequencies**2]), axis=0, prepend=0).astype(np.float32)
 
 
 @kernel
@@ -67,7 +67,7 @@ def _sum_grams(starts: Array, grams: Array, table: Array, of_word: Array) -> Non
     for word in range(len(of_word)):
         total = _NOTHING
         for gram in grams[starts[word] : starts[word + 1]]:
-            total = _added(total, table[np.uint32(gram)], (1.0, 0.0))
+            total = _added(total, table[np.uint32(gram)], (np.float32(1), np.float32(0)))
         for head in range(1, 1 + HEADS):
             of_word[word, head] = total[head]
 
@@ -148,7 +148,7 @@ def _summed(fetched: Array, counts: Array, steps: Array, whole: Total) -> tuple[
 
 
 @kernel
-def _added(total: Total, row: Array, step: Array | tuple[float, float]) -> Total:
+def _added(total: Total, row: Array, step: Array | tuple[np.float32, np.float32]) -> Total:
     return (
         total[0] + step[1] * row[0] * row[0],
         total[1] + step[0] * row[1],

@@ -85,6 +85,7 @@ def as_training(rows: pd.DataFrame) -> Training:
         comment_id=rows.comment_id.where(in_thread, ids),
         thread_id=rows.thread_id.where(in_thread, ids),
         weight=rows.get("weight", pd.Series(1.0, rows.index)).where(rows.part == "train", 1.0),
+        made_up=rows.set == "made_up",
         natural=rows.part == "natural",
         unseen=is_english & (rows.part != "train"),
     )

@@ -59,7 +59,7 @@ def fit_with_held_out(training: Training) -> Fitted:
         signals[scored] = Fast(settings, arrays).signals(terms, scored)[scored]
     log.info("Fitting the later stages")
     for fitted_on, scored in splits:
-        arrays |= fit_second_stage(training, signals, fitted_on)
+        arrays |= fit_second_stage(training, signals, fitted_on & ~training.made_up)
         raw[scored] = second_stage(arrays, signals[scored])
 
     arrays["calibration"] = calibration_lines(training, raw)
