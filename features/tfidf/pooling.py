@@ -20,7 +20,7 @@ class Scratch(NamedTuple):
     """Arrays to work on one text in. Its terms take the places from 1 on, and place 0 stands for none."""
 
     ids: Array
-    fetched: Array  # Each term's row of the table.
+    fetched: Array  # Each term's IDF.
     counts: Array
     ends: Array  # Where each sentence's terms end.
     latest: Array  # A hash table of the terms so far: the last place with each hash,
@@ -29,7 +29,7 @@ class Scratch(NamedTuple):
     @staticmethod
     def of(places: int) -> "Scratch":
         ids, ends, earlier = np.zeros((3, places), np.uint32)
-        fetched, counts = np.zeros((places, 1 + HEADS), np.float32), np.zeros((places, 2), np.uint32)
+        fetched, counts = np.zeros(places, np.float32), np.zeros((places, 2), np.uint32)
         return Scratch(ids, fetched, counts, ends, np.zeros(_SLOT_MASK + 1, np.uint32), earlier)
 
 
@@ -100,7 +100,7 @@ def _pool(
         for place in range(first, sentence):
             end = scratch.ends[place - first]
             _count(scratch, start, end)
-            whole, part = _summed(scratch.fetched[start:end], scratch.counts[start:end], steps, whole)
+            whole, part = _summed(table, scratch.ids[start:end], scratch.counts[start:end], steps, whole)
             _finish(part, of_sentence, place)
             start = end
         _finish(whole, of_text, text)
@@ -119,10 +119,9 @@ def _collect(ids: Array, found: Array, held: int) -> int:
 
 @kernel
 def _fetch(ids: Array, table: Array, fetched: Array) -> None:
-    """In a loop of their own, the fetches overlap in time."""
+    """In a loop of their own, the fetches overlap in time. Each brings a whole row into the cache."""
     for at in range(len(ids)):
-        for column in range(1 + HEADS):
-            fetched[at, column] = table[ids[at], column]
+        fetched[at] = table[ids[at], 0]
 
 
 @kernel
@@ -139,11 +138,12 @@ def _count(scratch: Scratch, start: int, end: int) -> None:
 
 
 @kernel
-def _summed(fetched: Array, counts: Array, steps: Array, whole: Total) -> tuple[Total, Total]:
+def _summed(table: Array, ids: Array, counts: Array, steps: Array, whole: Total) -> tuple[Total, Total]:
     """The text's total with this sentence added, and the sentence's own."""
     part = _NOTHING
-    for at in range(len(fetched)):
-        whole, part = _added(whole, fetched[at], steps[counts[at, 0]]), _added(part, fetched[at], steps[counts[at, 1]])
+    for at in range(len(ids)):
+        row = table[ids[at]]
+        whole, part = _added(whole, row, steps[counts[at, 0]]), _added(part, row, steps[counts[at, 1]])
     return whole, part
 
 
