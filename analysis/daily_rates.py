@@ -10,7 +10,9 @@ from threadsift.model_output import CATEGORIES
 from threadsift.schemas import ATTACKS, DAILY_RATES, SCORES, conform, unread_language, with_columns
 
 READ = pa.schema(
-    column for column in SCORES if column.name in {*ATTACKS.names, "community", "flagged", "language", "stage"}
+    column
+    for column in SCORES
+    if column.name in {*ATTACKS.names, *CATEGORIES, "community", "flagged", "language", "stage"}
 )
 _GROUP = ["source", "day", "folded"]  # Letter case does not tell communities apart.
 _COUNTS = ["comments", "scored", "flagged", "unread", *CATEGORIES]
@@ -22,14 +24,14 @@ def rates_and_attacks(batches: Iterable[pa.Table]) -> tuple[pa.Table, pa.Table]:
     counts, attacks = [_counts(READ.empty_table())], [ATTACKS.empty_table()]
     for batch in batches:
         has_people = pc.and_(pc.is_valid(batch["author_key"]), pc.is_valid(batch["target_key"]))
-        attacks.append(conform(batch.filter(pc.or_(has_people, _has_category(batch, "threat"))), ATTACKS))
+        attacks.append(conform(batch.filter(pc.or_(has_people, has_category(batch, "threat"))), ATTACKS))
         counts.append(_counts(batch))
         if len(counts) > _BATCHES_HELD:
             counts = [_summed(pa.concat_tables(counts), [*_GROUP, "language"]).select(counts[0].column_names)]
     return _rates(_summed(pa.concat_tables(counts), [*_GROUP, "language"])), pa.concat_tables(attacks)
 
 
-def _has_category(scores: pa.Table, name: str) -> pa.Array:
+def has_category(scores: pa.Table, name: str) -> pa.Array:
     categories, found = scores["categories"].combine_chunks(), np.zeros(len(scores), bool)
     found[pc.list_parent_indices(categories).filter(pc.equal(categories.flatten(), name)).to_numpy()] = True
     return pa.array(found)
@@ -43,7 +45,7 @@ def _counts(scores: pa.Table) -> pa.Table:
         "scored": pc.is_valid(scores["score"]),
         "flagged": scores["flagged"].fill_null(False),
         "unread": pc.is_valid(language),
-        **{name: pc.if_else(pc.is_valid(scores[name]), _has_category(scores, name), None) for name in CATEGORIES},
+        **{name: pc.if_else(pc.is_valid(scores[name]), has_category(scores, name), None) for name in CATEGORIES},
     }
     counts = {name: ones[name].cast(pa.int64()) for name in _COUNTS}
     return with_columns(

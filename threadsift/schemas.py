@@ -48,7 +48,7 @@ _ATTACK = [
 ]
 
 # The few rows of `scores` that incidents are made of, kept apart so that weeks of them are quick to read.
-ATTACKS = pa.schema([("source", pa.string()), ("day", pa.date32()), *_ATTACK, *map(SCORES.field, CATEGORIES)])
+ATTACKS = pa.schema([("source", pa.string()), ("day", pa.date32()), *_ATTACK, SCORES.field("target_by")])
 
 INCIDENTS = pa.schema(
     [

@@ -5,13 +5,15 @@ from datetime import date
 from itertools import groupby, islice
 from operator import itemgetter
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from threadsift.analysis.daily_rates import has_category
 from threadsift.analysis.incidents.patterns import (
     ATTACKS_AROUND_THREAT,
     DAY,
@@ -21,17 +23,19 @@ from threadsift.analysis.incidents.patterns import (
     fewest_attacks,
     on_one_person,
 )
+from threadsift.features.compiled import Array
 from threadsift.model_output import CATEGORIES
-from threadsift.schemas import ATTACKS, INCIDENTS, conform
+from threadsift.schemas import ATTACKS, INCIDENTS, conform, with_columns
 from threadsift.settings import IncidentRules, fingerprint
 
+Standing = Literal["new", "doubtful", "settled"]
 INCIDENTS_IN_BATCH = 5_000
 # An attack in a group of `people`: the key of its target, or the keys of both its people with a + between them.
 GROUPED = pa.schema(
     [
         ("source", pa.string()),
         ("people", pa.string()),
-        ("settled", pa.bool_()),
+        ("standing", pa.string()),
         ("created_at", pa.int64()),
         *(ATTACKS.field(name) for name in Attack._fields[1:]),
     ]
@@ -40,18 +44,33 @@ _ORDER = ["source", "people", "created_at", "comment_id"]
 _IN_THREAD = ["source", "thread_id", "people"]
 
 
-def by_people(attacks: pa.Table, bot_keys: list[str], min_score: float) -> pa.Table:
-    """Rows of `attacks`, each twice: among those on its target, and among those between its two people.
+def by_people(attacks: pa.Table, bot_keys: list[str], rules: IncidentRules) -> pa.Table:
+    """The rows of `attacks` that count, among those on their target and among those between their two people.
 
-    A threat that lacks either person comes once, with NULL `people`, for `in_order` or `shuffled` to place.
+    A threat that does not count towards a pile-on may still join one. It has NULL `people` until it is put in order.
     """
     bots = pa.array(bot_keys, pa.string())
-    has_bot = pc.or_(*(pc.is_in(attacks[name], bots) for name in ("author_key", "target_key")))
-    is_aimed = pc.field("author_key").is_valid() & pc.field("target_key").is_valid()
-    attacks = attacks.filter(pc.invert(has_bot))
-    kept, threats = attacks.filter(is_aimed & (pc.field("score") >= min_score)), attacks.filter(~is_aimed)
-    groups = (kept, kept["target_key"]), (kept, _pair(kept)), (threats, pa.nulls(len(threats), pa.string()))
-    return pa.concat_tables(_grouped(rows, people, settled=False) for rows, people in groups)
+    attacks = attacks.filter(~pc.field("author_key").isin(bots) & ~pc.field("target_key").isin(bots))
+    score, is_aimed = attacks["score"].to_numpy(), _mask(_pair(attacks).is_valid())
+    is_threat, is_distress = (_mask(has_category(attacks, name)) for name in ("threat", "distress"))
+    # Someone in distress curses at everything, and mostly at themselves.
+    counts = is_aimed & (score >= rules.min_score) & ~is_distress
+    # Sympathy and banter gather under an opening post, where "you" and an insult often have different subjects.
+    is_doubtful = _mask(pc.equal(attacks["target_by"], "opening_post")) & (score < rules.opening_post_score)
+    sure, doubtful, between = map(attacks.filter, (counts & ~is_doubtful, counts & is_doubtful, counts))
+    threats = attacks.filter(is_threat & (~counts | is_doubtful))
+    nobody = pa.nulls(len(threats), pa.string())
+    groups = [
+        _grouped(sure, sure["target_key"], "new"),
+        _grouped(doubtful, doubtful["target_key"], "doubtful"),
+        _grouped(between, _pair(between), "new"),
+        _grouped(with_columns(threats, {"target_key": nobody}), nobody, "new"),
+    ]
+    return pa.concat_tables(groups)
+
+
+def _mask(condition: pa.Array | pa.ChunkedArray) -> Array:
+    return np.array(condition.fill_null(False), bool)
 
 
 def settled_attacks(incidents: pa.Table, open_from: dict[str, date]) -> pa.Table:
@@ -61,16 +80,16 @@ def settled_attacks(incidents: pa.Table, open_from: dict[str, date]) -> pa.Table
     attacks = pa.Table.from_struct_array(comments.flatten()).append_column("source", owners["source"])
     people = pc.if_else(pc.equal(owners["kind"], "pile_on"), owners["target_key"], _pair(attacks))
     limits = pa.array(open_from.values()).take(pc.index_in(attacks["source"], pa.array(open_from.keys())))
-    return _grouped(attacks, people, settled=True).filter(pc.less(attacks["created_at"].cast(pa.date32()), limits))
+    return _grouped(attacks, people, "settled").filter(pc.less(attacks["created_at"].cast(pa.date32()), limits))
 
 
 def _pair(attacks: pa.Table) -> pa.ChunkedArray:
     both = attacks["author_key"], attacks["target_key"]
-    return pc.binary_join_element_wise(pc.min_element_wise(*both), pc.max_element_wise(*both), "+")
+    return pc.binary_join_element_wise(pc.min_element_wise(*both, skip_nulls=False), pc.max_element_wise(*both), "+")
 
 
-def _grouped(attacks: pa.Table, people: pa.ChunkedArray, settled: bool) -> pa.Table:
-    rows = attacks.append_column("people", people).append_column("settled", pa.repeat(settled, len(attacks)))
+def _grouped(attacks: pa.Table, people: pa.ChunkedArray, standing: Standing) -> pa.Table:
+    rows = attacks.append_column("people", people).append_column("standing", pa.repeat(standing, len(attacks)))
     return conform(rows, GROUPED)
 
 
@@ -108,12 +127,14 @@ def find_incidents(batches: Iterable[pa.Table], rules: IncidentRules) -> Iterato
 def _incident_rows(batches: Iterable[pa.Table], rules: IncidentRules) -> Iterator[dict[str, Any]]:
     rows = (row for batch in batches for row in zip(*(batch[name].to_pylist() for name in GROUPED.names), strict=True))
     for (source, people), group in groupby(rows, itemgetter(0, 1)):
-        fresh: list[Attack] = []
-        settled: list[Attack] = []
+        attacks: dict[Standing, list[Attack]] = {"new": [], "doubtful": [], "settled": []}
         for row in group:
-            (settled if row[2] else fresh).append(Attack._make((*row[3:-1], tuple(row[-1] or ()))))
-        find = between_two_people if "+" in people else on_one_person
-        yield from (_row(source, people, incident) for incident in find(fresh, settled, rules))
+            attacks[row[2]].append(Attack._make((*row[3:-1], tuple(row[-1] or ()))))
+        if "+" in people:
+            found = between_two_people(attacks["new"], attacks["settled"], rules)
+        else:
+            found = on_one_person(attacks["new"], attacks["doubtful"], attacks["settled"], rules)
+        yield from (_row(source, people, incident) for incident in found)
 
 
 def _row(source: str, people: str, incident: Incident) -> dict[str, Any]:

@@ -24,14 +24,14 @@ class Attack(NamedTuple):
     created_at: int  # Microseconds.
     comment_id: str
     thread_id: str
-    author_key: str  # This and the next may be None in a threat, which then only joins a pile-on.
-    target_key: str
+    author_key: str
+    target_key: str  # None, and perhaps the author too, in a threat that can only join a pile-on.
     score: float
     categories: tuple[str, ...]
 
     @property
     def is_aimed(self) -> bool:
-        return self.author_key is not None and self.target_key is not None
+        return self.target_key is not None
 
 
 class Incident(NamedTuple):
@@ -42,17 +42,23 @@ class Incident(NamedTuple):
     confidence: float  # That enough of the attacks are real to make the pattern, if each score is a probability.
 
 
-def on_one_person(attacks: list[Attack], settled: list[Attack], rules: IncidentRules) -> Iterator[Incident]:
-    """Pile-ons. `attacks` are in order of time; `settled` are earlier ones, already known to be part of one."""
+def on_one_person(
+    attacks: list[Attack], doubtful: list[Attack], settled: list[Attack], rules: IncidentRules
+) -> Iterator[Incident]:
+    """Pile-ons. Each list is in order of time.
+
+    `doubtful` attacks count only in a raid. `settled` are earlier ones, already known to be part of a pile-on.
+    """
     hours, days = rules.pile_on_hours * HOUR, rules.window_days * DAY
     threats = sorted({attack for attack in (*attacks, *settled) if not attack.is_aimed})
     attacks, settled = ([attack for attack in some if attack.is_aimed] for some in (attacks, settled))
 
-    def crowded(some: list[Attack], span: int) -> Iterator[Attack]:
-        if len(some) >= rules.pile_on_people:
-            yield from _in_windows(some, span, [_author], lambda authors: len(authors) >= rules.pile_on_people)
+    def crowded(some: list[Attack], span: int, people: int = rules.pile_on_people) -> Iterator[Attack]:
+        if len(some) >= people:
+            yield from _in_windows(some, span, [_author], lambda authors: len(authors) >= people)
 
-    marked = {*settled, *crowded(attacks, hours)}
+    raids = crowded(sorted(attacks + doubtful), hours, max(rules.raid_people, rules.pile_on_people))
+    marked = {*settled, *crowded(attacks, hours), *raids}
     for in_thread in _grouped(attacks, _thread):
         marked.update(crowded(in_thread, days))
     last_in_thread: dict[str, int] = {}
@@ -75,12 +81,12 @@ def on_one_person(attacks: list[Attack], settled: list[Attack], rules: IncidentR
 
 def _threats_within(pile_on: list[Attack], threats: list[Attack]) -> Iterator[Attack]:
     """A threat often names nobody. It belongs to a pile-on that is going on in its thread within a day of it."""
-    target = pile_on[0].target_key
+    target, members = pile_on[0].target_key, {attack.comment_id for attack in pile_on}
     times = {some[0].thread_id: [attack.created_at for attack in some] for some in _grouped(pile_on, _thread)}
     for threat in threats:
         around = times.get(threat.thread_id, [])
         near = bisect_right(around, threat.created_at + DAY) - bisect_left(around, threat.created_at - DAY)
-        if near >= ATTACKS_AROUND_THREAT and threat.target_key in (None, target) and threat.author_key != target:
+        if near >= ATTACKS_AROUND_THREAT and threat.author_key != target and threat.comment_id not in members:
             yield threat
 
 

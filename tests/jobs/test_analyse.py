@@ -65,6 +65,7 @@ def random_scores(rng, count):
             {"source": "own" if number % 9 else "other", "comment_id": f"c{number}", "created_at": at, "day": at.date()}
             | {"thread_id": f"t{rng.randrange(5)}", "community": rng.choice("xy"), "score": 0.9, "flagged": True}
             | {"author_key": author, "target_key": target}
+            | ({"target_by": "opening_post", "score": 0.6} if number % 11 == 0 else {})
             | ({"target_key": None, "threat": 0.9, "categories": ["threat"]} if number % 7 == 0 else {})
         )
     return rows
@@ -107,7 +108,7 @@ def test_nights_late_days_and_erasures_end_in_the_tables_of_a_backfill(spark, tm
 
 def in_pile_ons(rows):
     """By trying every three attacks, and every fourth that lies between them or close by."""
-    found = set()
+    found, rows = set(), [row for row in rows if "target_by" not in row]
     for target in {(row["source"], row["target_key"]) for row in rows if row["target_key"]}:
         theirs = [row for row in rows if (row["source"], row["target_key"]) == target]
         for three in (t for t in combinations(theirs, 3) if len({row["author_key"] for row in t}) == 3):

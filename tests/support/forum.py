@@ -25,6 +25,7 @@ def said(id, text="Sounds fine.", score=0.01, *categories, by=None, to=None, par
     row = comment(id, text, parent or (None if kind == "post" else thread), at, thread, kind)
     fields = {"author": by or row.author, "community": "bread", "url": f"https://example.org/{id}"} | more
     verdict = {"score": score, "flagged": score and score >= 0.5, "categories": list(categories), "language": language}
+    verdict["target_by"] = to and ("reply" if parent else "opening_post")
     return replace(row, **fields), verdict | {name: 0.9 if name in categories else 0.01 for name in CATEGORIES}, to
 
 

@@ -1,0 +1,54 @@
+from datetime import UTC, datetime, timedelta
+
+import pyarrow as pa
+import pytest
+
+from threadsift.analysis.incidents.grouping import by_people, find_incidents, in_order
+from threadsift.schemas import ATTACKS
+from threadsift.settings import IncidentRules
+
+START, RULES = datetime(2024, 1, 1, tzinfo=UTC), IncidentRules()
+
+
+def attack(author, score=0.9, hour=0, **more):
+    row = {"source": "own", "comment_id": f"{author}", "thread_id": "t", "created_at": START + timedelta(hours=hour)}
+    return row | {"author_key": f"{author}", "target_key": "v", "score": score, "target_by": "reply"} | more
+
+
+def incidents(rows):
+    grouped = in_order(by_people(pa.Table.from_pylist(rows, ATTACKS), ["bot"], RULES))
+    return [row for batch in find_incidents([grouped], RULES) for row in batch.to_pylist()]
+
+
+@pytest.mark.parametrize(
+    ("people", "traits", "count"),
+    [
+        (3, {"score": 0.6}, 1),
+        (3, {"score": 0.4}, 0),
+        (3, {"categories": ["distress"]}, 0),
+        (3, {"target_by": "opening_post"}, 1),
+        (9, {"target_by": "opening_post", "score": 0.7}, 0),
+        (10, {"target_by": "opening_post", "score": 0.7}, 1),
+    ],
+)
+def test_weak_flags_and_distress_make_no_pile_on_but_a_crowd_does(people, traits, count):
+    assert len(incidents([attack(author, **traits) for author in range(people)])) == count
+
+
+def test_a_threat_joins_the_pile_on_around_it_and_starts_none():
+    threat = {"categories": ["threat"], "target_key": None, "score": 0.3}
+    threats = [
+        attack("nameless", **threat),
+        attack("deleted", author_key=None, **threat | {"target_key": "v"}),
+        attack("weak", target_by="opening_post", **threat | {"target_key": "v", "score": 0.6}),
+        attack("elsewhere", thread_id="other", **threat),
+        attack("late", hour=25, **threat),
+        attack("v", **threat),
+        attack("bot", **threat),
+    ]
+    assert incidents([*map(attack, "ab"), *threats]) == []
+    (found,) = incidents([*map(attack, "abc"), *threats])
+    assert [row["comment_id"] for row in found["comments"]] == ["a", "b", "c", "deleted", "nameless", "weak"]
+    assert (found["categories"], found["confidence"]) == (["threat"], pytest.approx(0.9**3))
+    (raid,) = incidents([*map(attack, range(10)), threats[2]])
+    assert raid["attacks"] == 11
