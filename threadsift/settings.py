@@ -23,6 +23,7 @@ class IncidentRules(BaseModel):
     opening_post_score: float = Field(default=0.8, ge=0, le=1)
     window_days: int = Field(default=14, ge=1, le=3650)
     pile_on_people: int = Field(default=3, ge=2)
+    pile_on_confidence: float = Field(default=0.5, ge=0, lt=1)
     raid_people: int = Field(default=10, ge=2)
     pile_on_hours: int = Field(default=24, ge=0, le=24)
     pursuit_threads: int = Field(default=3, ge=2)

@@ -54,8 +54,11 @@ def on_one_person(
     attacks, settled = ([attack for attack in some if attack.is_aimed] for some in (attacks, settled))
 
     def crowded(some: list[Attack], span: int, people: int = rules.pile_on_people) -> Iterator[Attack]:
+        def is_pattern(authors: Counter[Hashable], scores: Counter[Any]) -> bool:
+            return len(authors) >= people and _is_likely(scores, rules)
+
         if len(some) >= people:
-            yield from _in_windows(some, span, [_author], lambda authors: len(authors) >= people)
+            yield from _in_windows(some, span, [_author, lambda one: (one.author_key, round(one.score, 2))], is_pattern)
 
     raids = crowded(sorted(attacks + doubtful), hours, max(rules.raid_people, rules.pile_on_people))
     marked = {*settled, *crowded(attacks, hours), *raids}
@@ -77,6 +80,16 @@ def on_one_person(
         yield Incident(
             "pile_on", chain[0].target_key, sorted(set(filter(None, map(_author, whole)))), whole, confidence
         )
+
+
+def _is_likely(scores: Iterable[tuple[str, float]], rules: IncidentRules) -> bool:
+    """Whether enough of these authors probably did attack. More scores only raise that, so a raid is settled early."""
+    best: dict[str, float] = {}
+    for author, score in scores:
+        best[author] = max(score, best.get(author, 0))
+        if chance_of_at_least(rules.pile_on_people, best.values()) >= rules.pile_on_confidence:
+            return True
+    return False
 
 
 def _threats_within(pile_on: list[Attack], threats: list[Attack]) -> Iterator[Attack]:

@@ -23,8 +23,10 @@ def incidents(rows):
 @pytest.mark.parametrize(
     ("people", "traits", "count"),
     [
-        (3, {"score": 0.6}, 1),
-        (3, {"score": 0.4}, 0),
+        (3, {"score": 0.8}, 1),
+        (3, {"score": 0.75}, 0),  # All three are attacks with a chance of 0.42,
+        (4, {"score": 0.75}, 1),  # and three of four with 0.74.
+        (20, {"score": 0.4}, 0),
         (3, {"categories": ["distress"]}, 0),
         (3, {"target_by": "opening_post"}, 1),
         (9, {"target_by": "opening_post", "score": 0.7}, 0),
