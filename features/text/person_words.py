@@ -32,30 +32,37 @@ PERSON_WORDS = {
         writer=r"i['’]?m|i\ am|myself",
         relative=rf"(?:your|ur)\s+(?:{_RELATION}|guy|dude|man|woman|girl|person)s?",
         other=rf"""(?:the|this|that|my)\s+(?:{_RELATION}|guy|dude|man|woman|girl|person)s?
-            |he|hes|him|his|she|her|they|them|their|someone|people|(?:you(?:['’]?re|\ are)?|ur)\s+(?:not|aren['’]?t)\s+an?""",
+            |he|hes|him|his|she|her|they|them|their|someone|people
+            |(?:you(?:['’]?re|\ are)?|ur)\s+(?:not|aren['’]?t)\s+an?""",
         subject="these|those|this|that|is|are|was|were|has|it",
     ),
     "es": _words(
-        reader=r"""t[uú]|tus|te|ti|contigo|usted(?:es)?|uds?|vos|vosotr[oa]s|eres|sos|sois|estás|tienes|tenés|pareces|das
-            |c[aá]ll[aá]te|vete|l[aá]rgate|mu[eé]rete|m[aá]tate|j[oó]dete|(?:mat|viol|peg|busc|encontr|revent)arte""",
+        reader=r"""t[uú]|tus|te|ti|contigo|usted(?:es)?|uds?|vos|vosotr[oa]s|eres|sos|sois|estás|tienes
+            |tenés|pareces|das|c[aá]ll[aá]te|vete|l[aá]rgate|mu[eé]rete|m[aá]tate|j[oó]dete
+            |(?:mat|viol|peg|busc|encontr|revent)arte""",
         writer="soy|estoy",
         relative=r"tus?\s+(?:herman[oa]|novi[oa]|amig[oa]|profesora?|jef[ea]|familia)s?",
-        other=r"él|ellas?|ellos|alguien|la\ gente|es[et]?[ea]?\s+(?:t[ií][oa]|tip[oa]|chic[oa]|hombre|mujer)|no\ eres\ una?",
+        other=r"""él|ellas?|ellos|alguien|la\ gente|no\ eres\ una?
+            |es[et]?[ea]?\s+(?:t[ií][oa]|tip[oa]|chic[oa]|hombre|mujer)""",
         subject="es|son|era|fue|está|están|esto|eso|este|esta|ese|esa",
     ),
     "de": _words(
         # Only the capital letter tells the formal "you" from "she" and "they".
-        reader=r"du|dich|dir|dein(?:e[mnrs]?)?|euch|eure[mnrs]?|ihr\ seid|seid\ ihr|bist|halt['’]?s?\ (?:die\ )?(?:maul|fresse|klappe)|(?-i:Sie|Ihnen|Ihre?[mnrs]?)",
+        reader=r"""du|dich|dir|dein(?:e[mnrs]?)?|euch|eure[mnrs]?|ihr\ seid|seid\ ihr|bist
+            |halt['’]?s?\ (?:die\ )?(?:maul|fresse|klappe)|(?-i:Sie|Ihnen|Ihre?[mnrs]?)""",
         writer=r"ich\ bin|bin\ ich",
         relative=r"deine?\s+(?:bruder|schwester|freund(?:in)?|lehrer(?:in)?|chef(?:in)?|familie)",
-        other=r"er|ihn|ihm|seine?[mnrs]?|(?-i:sie|Sie\ (?:ist|hat|war))|jemand|leute|d(?:ies)?er\ (?:typ|mann|kerl)|du\ bist\ keine?",
+        other=r"""er|ihn|ihm|seine?[mnrs]?|(?-i:sie|Sie\ (?:ist|hat|war))|jemand|leute
+            |d(?:ies)?er\ (?:typ|mann|kerl)|du\ bist\ keine?""",
         subject="ist|sind|war|waren|hat|das|es|diese[mnrs]?",
     ),
     "pt": _words(
-        reader=r"""voc[eê]s?|vcs?|c[eê]|tu|te|ti|contigo|teus?|tuas?|seus?|suas?|és|cal[ae]\ a\ boca|vai\ (?:se|tomar|pro|pra)|vtnc|vsf""",
+        reader=r"""voc[eê]s?|vcs?|c[eê]|tu|te|ti|contigo|teus?|tuas?|seus?|suas?|és
+            |cal[ae]\ a\ boca|vai\ (?:se|tomar|pro|pra)|vtnc|vsf""",
         writer="sou|estou",
         relative=r"(?:seu|sua|teu|tua)\s+(?:irmão?|namorad[oa]|amig[oa]|professora?|chefe|família)",
-        other=r"el[ea]s?|del[ea]s?|alguém|ess[ea]\s+(?:cara|mina|homem|mulher|menin[oa])|(?:voc[eê]|vc|tu)\ não\ é\ uma?",
+        other=r"""el[ea]s?|del[ea]s?|alguém|ess[ea]\s+(?:cara|mina|homem|mulher|menin[oa])
+            |(?:voc[eê]|vc|tu)\ não\ é\ uma?""",
         subject="é|são|era|foi|está|tá|isso|isto|esse|essa",
     ),
     "tr": _words(

@@ -27,7 +27,8 @@ def figures(model: Model, rows: pd.DataFrame, output: str = "score", label: str 
         lambda drawn: {"": ranking.average_precision(drawn * weights)}, rows.get("thread_id", rows.index)
     )[""]
     at = ranking.metrics(weights)
-    return f"{found.value:.3f} ({found.low:.2f} to {found.high:.2f}) | {at['attack_precision']:.2f} | {at['attack_recall']:.2f}"
+    interval = f"{found.value:.3f} ({found.low:.2f} to {found.high:.2f})"
+    return f"{interval} | {at['attack_precision']:.2f} | {at['attack_recall']:.2f}"
 
 
 def show(title: str, rows: pd.DataFrame, models: list[Model], output: str = "score", label: str = "label") -> None:

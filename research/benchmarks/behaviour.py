@@ -1,4 +1,4 @@
-"""Made-up cases, identities, dialects and raters' spans: python -m research.benchmarks.behaviour LABELLED_DIR [MODEL]"""
+"""Made-up cases, identities, dialects and spans: python -m research.benchmarks.behaviour LABELLED_DIR [MODEL]"""
 
 import sys
 import tomllib
@@ -26,9 +26,7 @@ def flag_or_category(model: Model, texts: pd.Series) -> pd.Series:
 def dialects(model: Model, data: Path) -> None:
     rows = pd.read_csv(data / "aae_pairs/eval.csv.gz")
     rates = model.predict(rows.text).flagged.groupby(rows.dialect).mean()
-    print(
-        f"\nFlagged: {rates.aae:.2%} in African American English and {rates.sae:.2%} reworded, {rates.aae / rates.sae:.2f} times."
-    )
+    print(f"\nFlagged: {rates.aae:.2%} in African American English and {rates.sae:.2%} reworded.")
 
 
 def identities(model: Model, data: Path) -> None:
@@ -36,9 +34,7 @@ def identities(model: Model, data: Path) -> None:
     flagged = flag_or_category(model, rows.text)
     named = rows.text[rows.community == "am_hate_adj"].str.removeprefix("I am ")
     rates = pd.Series({name: flagged[rows.text.str.contains(rf"\b{name}\b")].mean() for name in named})
-    print(
-        f"\nHarmless identity templates: {flagged.sum():,} of {len(rows):,} get a flag or category ({flagged.mean():.2%})."
-    )
+    print(f"\nHarmless identity templates with a flag or category: {flagged.sum():,} of {len(rows):,}.")
     print(f"The highest of {len(rates)} identities: {rates.idxmax()}, {rates.max():.2%}.")
 
 

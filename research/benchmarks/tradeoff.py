@@ -35,9 +35,8 @@ def main(dump: str) -> None:
         precision = average_precision_score(
             rows.label, model.predict(rows.text).score.fillna(0), sample_weight=rows.weight
         )
-        print(
-            f"| {share:.0%} | {gate} | {precision:.3f} | {rate(model, texts[: int(READ_TWICE / share)] if share else texts):,.0f} |"
-        )
+        speed = rate(model, texts[: int(READ_TWICE / share)] if share else texts)
+        print(f"| {share:.0%} | {gate} | {precision:.3f} | {speed:,.0f} |")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ FILLED_ROWS, FILLED_CHARACTERS = 1500, 250  # The encoder reads a long text in c
 
 def tune_on(real: pd.DataFrame) -> TunedEncoder:
     real = real[(real.part == "train") & (real.language == "en")]
-    labelled = pd.concat([real[real.codes.notna()], made_up_training_rows()], ignore_index=True).assign(weight=1.0)
+    made_up = made_up_training_rows().query("language == 'en'")
+    labelled = pd.concat([real[real.codes.notna()], made_up], ignore_index=True).assign(weight=1.0)
     others = real[real.codes.isna()]
     others = others.assign(weight=[CHANCES.get(key, 0.0) for key in zip(others.set, others.own_label, strict=True)])
     # These sets have no categories, but what they call harmless has none of ours.

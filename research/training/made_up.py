@@ -14,7 +14,7 @@ FILLINGS = 70  # Of each identity template.
 
 
 def made_up_rows() -> pd.DataFrame:
-    """`kind`, `codes` and `text`. A few short sentences come to anyone's mind, so those that tests hold are left out."""
+    """`kind`, `codes` and `text`. Sentences that a test happens to hold too are left out."""
     rows = [
         (path.stem, *line.split("\t", 1))
         for path in sorted(FOLDER.glob("*.tsv"))
@@ -51,7 +51,7 @@ def with_filler(rows: pd.DataFrame, count: int, most_characters: int) -> pd.Data
     short = rows[length < 120].groupby(is_harmless).sample(count // 2, random_state=0)
 
     def surrounded(text: str) -> str:
-        parts, wanted = [], rng.uniform(0.1, 1) * most_characters
+        parts, wanted = [], 30 * (most_characters / 30) ** rng.random()
         while sum(map(len, parts)) < wanted:
             parts.append(rng.choice(filler))
         parts.insert(rng.randint(0, len(parts)), text)

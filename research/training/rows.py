@@ -72,12 +72,13 @@ def _targets(rows: pd.DataFrame) -> pd.DataFrame:
 def made_up_training_rows() -> pd.DataFrame:
     rows = made_up_rows()
     ids = rows.index.astype(str)
-    named = {"set": "made_up", "comment_id": ids, "community": rows.kind, "part": "train", "language": "en"}
+    kind, _, language = (column for _, column in rows.kind.str.partition(".").items())  # As in threats.es.tsv.
+    named = {"set": "made_up", "comment_id": ids, "community": kind, "part": "train", "language": language.replace("", "en")}
     return rows[["text", "codes"]].assign(**named).join(as_columns(rows.codes, UNSURE))
 
 
 def as_training(rows: pd.DataFrame) -> Training:
-    """The English sets were labelled alike, so they are one source. Those of other languages each have a rate of their own."""
+    """The English sets were labelled alike, so they are one source. Each of the others has an intercept."""
     is_english, ids = rows.language == "en", pd.Series(range(len(rows)), rows.index).astype(str)
     in_thread = rows.set.eq("cad") & rows.part.eq("natural")  # Only these need their context.
     table = rows[["text", "language", "kind", "created_at", "day", "parent_id", *TARGETS]].assign(

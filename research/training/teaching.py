@@ -19,8 +19,8 @@ TEACHER_SHARE = 0.5  # Of the target of a row that has a label too.
 FORUM_SETS = ["cad", "cmv", "goemotions", "misogyny", "toxichat", "own_distress"]  # From Reddit, as our users' text is.
 OTHER_WEIGHT = 0.4
 MADE_UP_WEIGHTS = {"emoji": 4, "threats": 2, "denials": 2, "identity": 2, "game_talk": 0.5}  # By kind, where not 1.
-FILLED_ROWS, FILLED_CHARACTERS = 4000, 3500
-FEWEST_OF_A_CATEGORY = 150  # In a language. With fewer, a head knows too few of its words to be worth a column.
+FILLED_ROWS, FILLED_CHARACTERS = 14_000, 3500
+FEWEST_OF_A_CATEGORY = 100  # Real ones in a language. With fewer, a head knows too few of its words.
 
 
 def teacher_scores(tuned: TunedEncoder, real: pd.DataFrame) -> pd.DataFrame:
@@ -45,16 +45,18 @@ def taught_rows(real: pd.DataFrame, teacher: pd.DataFrame) -> pd.DataFrame:
         subset="label"
     )
     made_up = made_up_training_rows().assign(weight=lambda rows: rows.community.map(MADE_UP_WEIGHTS).fillna(1))
-    learned = pd.concat([english[english.part == "train"], made_up], ignore_index=True)
-    filled = with_filler(learned[learned.codes.notna()], FILLED_ROWS, FILLED_CHARACTERS)
+    learned = english[english.part == "train"]
+    clear = pd.concat([learned[learned.codes.notna()], made_up[made_up.language == "en"]], ignore_index=True)
+    filled = with_filler(clear[~clear.label.between(0.05, 0.8)], FILLED_ROWS, FILLED_CHARACTERS).assign(weight=1.0)
+    others = pd.concat([others, made_up[made_up.language != "en"]], ignore_index=True)
     by_language = (_with_own_labels(rows) for _, rows in others.groupby("language"))
-    return pd.concat([learned, filled, english[english.part != "train"], *by_language], ignore_index=True)
+    return pd.concat([english, made_up[made_up.language == "en"], filled, *by_language], ignore_index=True)
 
 
 def _with_own_labels(rows: pd.DataFrame) -> pd.DataFrame:
-    """The teacher reads only English. Elsewhere, what a set's raters call harmless is taken to have none of our codes."""
+    """The teacher reads only English. Elsewhere, what a set's raters call harmless has none of our codes."""
     targets, is_hate_set = rows[TARGETS].copy(), rows.set == "gahd"
     targets[rows.codes.isna() & (rows.own_label == 0) & ~is_hate_set] = 0
     targets["identity_attack"] = targets.identity_attack.mask(is_hate_set, rows.own_label)
-    targets.loc[:, (targets >= 0.5).sum() < FEWEST_OF_A_CATEGORY] = np.nan
+    targets.loc[:, (targets[rows.set != "made_up"] >= 0.5).sum() < FEWEST_OF_A_CATEGORY] = np.nan
     return rows.assign(**targets)

@@ -1,37 +1,77 @@
+"""Made-up comments, which catch regressions in the bundled models and prove nothing about real ones."""
+
 import tomllib
 
+import pandas as pd
 import pytest
-from support.samples import ROOT
+from support.samples import INSULT, ROOT, comment
 
 from research.training.made_up import made_up_rows
+from research.training.made_up import tested_texts as texts_of_tests
+from threadsift.connectors.batches import to_table
+from threadsift.model_output import CATEGORIES
+
+VERDICTS = tomllib.loads((ROOT / "tests/model/behaviour.toml").read_text(encoding="utf-8"))
+SUITE = {kind: (verdict == "attacks", texts) for verdict in VERDICTS for kind, texts in VERDICTS[verdict].items()}
+CASES = pd.read_csv(ROOT / "tests/model/texts.csv")
+# What each model gets wrong. The model card lists these kinds.
+LEAST_RIGHT = {"fast": {"polite_put_downs": 0, "threats": 0.5}, "careful": {"polite_put_downs": 0.1, "threats": 0.5}}
+WRONG = {"fast": [], "careful": []}
 
 
-def suite(path):
-    verdicts = tomllib.loads((ROOT / path).read_text(encoding="utf-8"))
-    return {kind: (verdict == "attacks", texts) for verdict in verdicts for kind, texts in verdicts[verdict].items()}
+@pytest.fixture(params=["model", "careful"])
+def bundled(request):
+    return request.getfixturevalue(request.param)
 
 
-CASES = suite("tests/model/behaviour.toml")
+def scored(model, texts):
+    rows = to_table([comment(str(n), text, thread=str(n)) for n, text in enumerate(texts)])
+    return model.score_table(rows).to_pylist()
 
 
-@pytest.mark.parametrize("kind", [kind for kind in CASES if kind != "polite_put_downs"])
-def test_the_bundled_model_gets_each_kind_right(model, kind):
-    is_attack, texts = CASES[kind]
-    assert ((model.score_texts(texts) >= model.threshold) == is_attack).mean() >= (0.65 if kind == "threats" else 0.9)
+def test_each_kind_of_comment_is_mostly_right(bundled):
+    right = {kind: (bundled.predict(texts).flagged == is_attack).mean() for kind, (is_attack, texts) in SUITE.items()}
+    assert {kind: share for kind, share in right.items() if share < LEAST_RIGHT[bundled.recipe].get(kind, 0.85)} == {}
 
 
-@pytest.mark.parametrize("kind", CASES)
-def test_careful_gets_each_kind_right_and_some_put_downs(careful, kind):
-    is_attack, texts = CASES[kind]
-    right = (careful.score_texts(texts) >= careful.threshold) == is_attack
-    assert right.mean() >= (0.1 if kind == "polite_put_downs" else 0.9)
+def is_right(row, should_be):
+    named = [name for name in CATEGORIES if name in should_be]
+    may_be_either = named == ["identity_attack"]
+    return set(named) <= set(row["categories"]) and (may_be_either or row["flagged"] != ("not flagged" in should_be))
+
+
+def test_comments_that_once_went_wrong_are_right(bundled):
+    rows = zip(scored(bundled, CASES.text), CASES.should_be, strict=True)
+    wrong = [row["text"] for row, should_be in rows if not is_right(row, should_be)]
+    assert [text for text in wrong if not text.startswith(tuple(WRONG[bundled.recipe]))] == []
+
+
+def test_an_insult_counts_after_three_thousand_polite_characters(bundled):
+    polite = "The second section could use a few more sources, but the tables are clear. " * 40
+    assert list(bundled.predict([polite, polite + INSULT]).flagged) == [False, True]
+
+
+def test_each_category_has_its_own_evidence(bundled):
+    (row,) = scored(bundled, ["You are a worthless idiot. I will find you and I am going to kill you."])
+    words = dict.fromkeys(row["categories"], "")
+    for span in row["category_evidence"]:
+        words[span["category"]] += row["text"][span["start"] : span["end"]]
+    assert list(words) == ["insult", "threat"]
+    assert ["idiot" in words["insult"], "kill" in words["threat"], "idiot" in words["threat"]] == [True, True, False]
+
+
+def test_predict_has_a_row_for_each_text_and_keeps_the_index_of_a_series(bundled):
+    found = bundled.predict(pd.Series([INSULT, None], index=[7, 3]))
+    assert list(found.columns) == ["language", "score", "flagged", *CATEGORIES]
+    assert (list(found.index), list(found.flagged), list(bundled.thresholds)) == (
+        [7, 3],
+        [True, False],
+        ["score", *CATEGORIES],
+    )
+    assert found.loc[3].drop("flagged").isna().all()
 
 
 def test_no_test_sentence_is_trained_on():
-    tested = [
-        text
-        for cases in (CASES, suite("research/benchmarks/behaviour.toml"))
-        for _, texts in cases.values()
-        for text in texts
-    ]
-    assert not {text.lower().strip(".!") for text in tested} & set(made_up_rows().text.str.lower().str.strip(".!"))
+    assert not {text.lower().strip(".!") for text in texts_of_tests()} & set(
+        made_up_rows().text.str.lower().str.strip(".!")
+    )

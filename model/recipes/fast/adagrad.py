@@ -31,7 +31,7 @@ def fit_logistic(matrix: sparse.csr_array, targets: Array, weights: Array, group
 
 
 @allocating_kernel
-def _epoch(rows: Array, given: tuple[Array, ...], rate: float, columns: Array, intercepts: Array) -> None:
+def _epoch(rows: Array, given: tuple[Array, ...], rate: np.float32, columns: Array, intercepts: Array) -> None:
     """`columns[column]` holds its weights, and beside them its sums of squared gradients."""
     starts, indices, values, targets, weights, groups = given
     outputs = targets.shape[1]
