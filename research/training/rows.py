@@ -73,7 +73,13 @@ def made_up_training_rows() -> pd.DataFrame:
     rows = made_up_rows()
     ids = rows.index.astype(str)
     kind, _, language = (column for _, column in rows.kind.str.partition(".").items())  # As in threats.es.tsv.
-    named = {"set": "made_up", "comment_id": ids, "community": kind, "part": "train", "language": language.replace("", "en")}
+    named = {
+        "set": "made_up",
+        "comment_id": ids,
+        "community": kind,
+        "part": "train",
+        "language": language.replace("", "en"),
+    }
     return rows[["text", "codes"]].assign(**named).join(as_columns(rows.codes, UNSURE))
 
 
