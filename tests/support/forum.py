@@ -26,6 +26,7 @@ def said(id, text="Sounds fine.", score=0.01, *categories, by=None, to=None, par
     fields = {"author": by or row.author, "community": "bread", "url": f"https://example.org/{id}"} | more
     verdict = {"score": score, "flagged": score and score >= 0.5, "categories": list(categories), "language": language}
     verdict["target_by"] = to and ("reply" if parent else "opening_post")
+    verdict["stage"] = "unread" if score is None else "fast"
     return replace(row, **fields), verdict | {name: 0.9 if name in categories else 0.01 for name in CATEGORIES}, to
 
 
