@@ -14,14 +14,13 @@ from threadsift.model.store import save_model
 from threadsift.model_output import OUTPUTS
 
 FOLDER = Path(__file__).parents[2] / "model/bundled"
-# The model card says how these were chosen.
-THRESHOLDS = {name: dict.fromkeys(OUTPUTS, 0.5) for name in ("fast", "careful")}
+THRESHOLD = 0.5  # More likely than not. That of the best F1 would flag mostly harmless comments in a gentle forum.
 
 
 def save_bundled(model: Model) -> None:
     """The fitted notes on held-out precision are for the threshold with the best F1, and are left out."""
     notes = {name: note for name, note in model.notes.items() if name in ("base_rate", "encoder")}
-    thresholds = {name: THRESHOLDS[model.recipe][name] for name in model.thresholds}
+    thresholds = dict.fromkeys(model.thresholds, THRESHOLD)
     save_model(replace(model, thresholds=thresholds, notes=notes), FOLDER / model.recipe)
 
 
