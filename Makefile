@@ -59,7 +59,7 @@ export REQUIREMENTS
 # One file with threadsift and all that it needs but PySpark, for executors that lack them. See docs/guides/cluster.md.
 pex: setup
 	rm -rf build/lib build/package
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation --no-compile --target build/package .
+	$(BIN)/pip install --quiet --no-deps --no-compile --target build/package .
 	$(BIN)/python -c "$$REQUIREMENTS" $(EXTRAS) > build/requirements.txt
 	$(BIN)/pex --venv-repository .venv --requirement build/requirements.txt --sources-directory build/package \
 		--inherit-path=fallback --no-compress --output-file build/threadsift.pex

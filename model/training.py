@@ -132,13 +132,14 @@ class Training:
     def _codes(self) -> pd.Series:
         """Each row's language, as its column `language` says or else as its text does. NaN where neither can."""
         codes = conform(self.rows, pa.schema([("language", pa.string())]))["language"].to_pandas()
-        codes = codes.map(lambda code: code.lower()[:2], na_action="ignore").where(self.has_text).astype(object)
+        codes = codes.astype("string").str.lower().str.extract(r"^([a-z]{2})(?:[-_]|$)")[0]  # As in en or pt-BR.
+        codes = codes.where(self.has_text).astype(object)
         texts = self.texts.filter(unsaid := np.array(codes.isna() & self.has_text))
         if self.base_reader and self.base_reader.vocabulary.languages:
             codes[unsaid] = self.base_reader.read(pa.table({"text": texts}))[1].codes.to_pylist()
         else:
             codes[unsaid] = [library_language(text) if text.count(" ") >= 3 else None for text in texts.to_pylist()]
-        return codes
+        return codes.where(codes.notna(), None)
 
     @cached_property
     def languages(self) -> list[str]:

@@ -14,12 +14,13 @@ def test_the_wheel_holds_one_package_that_scores_where_nothing_can_be_written(tm
         symlinks=True,
         ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "w", "warehouse"),
     )
-    subprocess.run(
-        [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, source], check=True, capture_output=True
-    )
+    # Without isolation, setuptools loads every installed plug-in, and pex's would put an old attrs before the others'.
+    build = f"import attrs, setuptools.build_meta as backend; backend.build_wheel({str(tmp_path)!r})"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {name.split("/")[0] for name in archive.namelist() if ".dist-info" not in name} == {"threadsift"}
+        assert "threadsift/analysis/report/templates/report.html" in archive.namelist()
         assert sum(file.file_size for file in archive.infolist() if "bundled/fast" in file.filename) < 10**7
         assert archive.getinfo("threadsift/model/bundled/careful/arrays.npz").file_size < 35 * 10**6
         archive.extractall(tmp_path / "site")

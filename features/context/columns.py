@@ -18,7 +18,7 @@ class Context:
     """For the rows `span` of a table. Row numbers refer to the whole table."""
 
     span: slice
-    features: Array  # A column for each of `schemas.CONTEXT_FEATURES`, NaN where there is nothing to look at.
+    features: Array  # A column for each of `model_output.CONTEXT_FEATURES`, NaN where there is nothing to look at.
     status: pa.Array
     parent: Array
     opening: Array

@@ -1,4 +1,4 @@
-"""Turns texts into tokens: the author's own words, with disguises undone.
+"""The tokeniser: splits texts into words, marks and emoji, and undoes disguised spellings.
 
 Quoted lines are left out. Links, mentions, community names and numbers each become one placeholder.
 `tests/support/reference.py` states the same rules as regular expressions.

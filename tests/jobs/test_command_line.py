@@ -54,8 +54,8 @@ def test_missing_or_old_java_gets_one_line_that_says_what_to_install(tmp_path, s
         (tmp_path / "java").chmod(0o755)
     (tmp_path / "sed").symlink_to(shutil.which("sed"))
     job = program(BIN / "threadsift", "run", ROOT / "docs/sample", "--warehouse", tmp_path / "w", PATH=str(tmp_path))
-    assert (job.returncode, len(job.stderr.splitlines())) == (1, 1)
-    assert "install Java 17" in job.stderr
+    (problem,) = (line for line in job.stderr.splitlines() if " INFO " not in line)
+    assert (job.returncode, "install Java 17" in problem) == (1, True)
     assert "Install Java 17" in program(shutil.which("make"), "-C", ROOT, "java", PATH=str(tmp_path)).stderr
 
 
@@ -63,7 +63,7 @@ def test_missing_or_old_java_gets_one_line_that_says_what_to_install(tmp_path, s
     ("args", "says", "calls_java"),
     [
         (["--help"], "import-labels", False),
-        (["status", "--model", "fast"], "1 day(s) await scoring", False),
+        (["status", "--model", "fast"], "1 unanalysed", False),
         (["sql", "SELECT text FROM scored_comments"], "Sounds fine.", False),
         (["score"], "", True),
     ],

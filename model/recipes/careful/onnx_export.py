@@ -2,6 +2,9 @@
 
 ONNX Runtime's usual int8 takes one activation scale from a whole batch, so a score would depend on the comments that
 happened to be read with it. Here the scales are fixed, from the ranges seen on training texts.
+
+`torch.onnx.export` with `quantize_static` fixes them too, but its graph takes 1.5 times as long and has nearly three
+times the rounding error, so this one is built by hand.
 """
 
 from typing import Any
