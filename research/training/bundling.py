@@ -14,13 +14,14 @@ from threadsift.model.store import save_model
 from threadsift.model_output import OUTPUTS
 
 FOLDER = Path(__file__).parents[2] / "model/bundled"
-THRESHOLD = 0.5  # More likely than not. That of the best F1 would flag mostly harmless comments in a gentle forum.
+# At these, three flags in five are attacks in `college_tuning.csv`. A category must be likelier than not.
+SCORE_THRESHOLDS, CATEGORY_THRESHOLD = {"fast": 0.5, "careful": 0.45}, 0.5
 
 
 def save_bundled(model: Model) -> None:
     """The fitted notes on held-out precision are for the threshold with the best F1, and are left out."""
     notes = {name: note for name, note in model.notes.items() if name in ("base_rate", "encoder")}
-    thresholds = dict.fromkeys(model.thresholds, THRESHOLD)
+    thresholds = dict.fromkeys(model.thresholds, CATEGORY_THRESHOLD) | {"score": SCORE_THRESHOLDS[model.recipe]}
     save_model(replace(model, thresholds=thresholds, notes=notes), FOLDER / model.recipe)
 
 

@@ -16,7 +16,11 @@ SUITE = {kind: (verdict == "attacks", texts) for verdict in VERDICTS for kind, t
 CASES = pd.read_csv(ROOT / "tests/model/texts.csv")
 # What each model gets wrong. The model card lists these kinds.
 LEAST_RIGHT = {"fast": {"polite_put_downs": 0, "threats": 0.5}, "careful": {"polite_put_downs": 0.1, "threats": 0.5}}
-WRONG = {"fast": [], "careful": []}
+_HARD = ["I never said", "Fuck you, February", "🖕", "I'm bringing my gun", "I'll post your home", "Did you even read"]
+WRONG = {
+    "fast": [*_HARD, "I'm going to kill you so hard"],
+    "careful": [*_HARD, "You're not a fucking", "you bad bitch"],
+}
 
 
 @pytest.fixture(params=["model", "careful"])

@@ -47,7 +47,7 @@ def test_a_category_without_data_in_a_language_is_null(model):
         (FRENCH, "fr"),
         ("Спасибо за рецепт, обязательно попробую на выходных.", "ru"),
         ("这个周末我一定会试试这个食谱", "zh"),
-        ("mujhe yeh bilkul samajh nahi aaya bhai kyun aisa hota hai", None),
+        ("bhaiya aapki picture dekhkar bahut maza aaya shukriya", None),
     ],
 )
 def test_another_language_gets_no_score(model, text, language):

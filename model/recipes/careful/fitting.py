@@ -49,9 +49,10 @@ def blend(training: Training, fast: Fitted, tuned: TunedEncoder) -> Model:
 def _line(training: Training, encoded: Array, fast: Array, rows: Array, output: int) -> Array:
     """One output's two slopes and intercept. With too few labels to weigh the two models, they count alike."""
     inputs = np.column_stack([encoded[:, output], logit(fast[:, output].clip(1e-9, 1 - 1e-9))])
-    used, slopes = rows & (training.target_weights[:, output] > 0), np.array([0.5, 0.5])
-    if np.isnan(inputs[rows]).any():  # `fast` lacks this output.
+    rows, slopes = rows & ~np.isnan(inputs[:, 1]), np.array([0.5, 0.5])
+    if not rows.any():  # `fast` lacks this output.
         return np.full(3, np.nan)
+    used = rows & (training.target_weights[:, output] > 0)
     if not used.any():
         return np.append(slopes, 0)
     if training.has_both_labels(used, output):
