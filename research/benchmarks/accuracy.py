@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from research.benchmarks.held_out import category_sets, college_rows, language_sets
+from research.benchmarks.held_out import category_sets, college_rows, language_sets, scored_in_threads
 from research.splits import SETS, reported_rows
 from threadsift.model import Model, load_model
 from threadsift.model.evaluation.metrics import Ranking, bootstrap
@@ -19,8 +19,13 @@ BANDS = [0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1]
 
 
 def figures(model: Model, rows: pd.DataFrame, output: str = "score", label: str = "label") -> str:
-    """Average precision with its 95% interval, and precision and recall at the default threshold."""
-    scores = model.predict(rows.text)[output].fillna(0).to_numpy(float)
+    """Average precision with its 95% interval, and precision and recall at the default threshold.
+
+    The scores are from the text alone, unless `rows` has a column named as the model.
+    """
+    scores = (
+        (rows[model.recipe] if model.recipe in rows else model.predict(rows.text)[output]).fillna(0).to_numpy(float)
+    )
     weights = rows.get("weight", pd.Series(1.0, rows.index)).fillna(1).to_numpy(float)
     ranking = Ranking(rows[label].to_numpy(float) >= 0.5, scores, scores >= model.thresholds[output], weights)
     found = bootstrap(
@@ -56,6 +61,8 @@ def main(data: Path, dump: str, chart: Path) -> None:
     models, college = [load_model("fast"), load_model("careful")], college_rows(dump, "college_dev.csv")
     print("| Set (rows; positive) | fast: AP | Precision | Recall | careful: AP | Precision | Recall |")
     show("Student forums", college, models)
+    in_threads = {model.recipe: scored_in_threads(model, dump, college) for model in models}
+    show("The same, in their threads", college.assign(**in_threads), models)
     draw_reliability(models, college, chart)
     for name in SETS:
         show(name, reported_rows(data, name).to_pandas().dropna(subset="text"), models)

@@ -5,18 +5,36 @@ from functools import cache
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from research.labels import as_columns, read_codes
 from research.training.rows import ENGLISH_SETS, OTHER_SETS, real_rows
+from threadsift.connectors.batches import to_table
 from threadsift.connectors.files.streams import find_files
 from threadsift.connectors.reddit.dumps import read_dump
+from threadsift.features.context.threads import sort_by_thread
+from threadsift.model import Model
 from threadsift.model_output import CATEGORIES
 
 
 @cache
+def college_comments(dump: str) -> pa.Table:
+    """`dump` is a folder of the student forums' comments and posts."""
+    return to_table([row for file in find_files(dump) for row in read_dump(file)])
+
+
 def college_texts(dump: str) -> pd.DataFrame:
-    rows = [(row.comment_id.removeprefix("t1_"), row.thread_id, row.text) for row in read_dump(find_files(dump)[0])]
-    return pd.DataFrame(rows, columns=["id", "thread_id", "text"]).dropna()
+    rows = college_comments(dump).select(["comment_id", "thread_id", "text"]).to_pandas().dropna()
+    return rows.assign(id=rows.comment_id.str.removeprefix("t1_"))
+
+
+def scored_in_threads(model: Model, dump: str, rows: pd.DataFrame) -> pd.Series:
+    """The scores that the jobs would give these rows of the dump."""
+    comments = college_comments(dump).filter(pc.field("thread_id").isin(rows.thread_id.unique()))
+    comments = comments.append_column("wanted", pc.is_in(comments["comment_id"], pa.array(rows.comment_id)))
+    scored = pa.concat_tables(model.score_batches([comments.take(sort_by_thread(comments))]))
+    return rows.comment_id.map(scored.select(["comment_id", "score"]).to_pandas().set_index("comment_id").score)
 
 
 def college_rows(dump: str, labels: str) -> pd.DataFrame:

@@ -19,7 +19,8 @@ ENGLISH_SETS = """cad cmv jigsaw civil_comments toxic_spans goemotions davidson 
 OTHER_SETS = {"offendes": "es", "germeval2018": "de", "gahd": "de", "told_br": "pt", "offenseval_tr": "tr"}
 TARGETS = list(CODES)
 UNSURE = 0.7  # The target of a comment that can be read both ways.
-OWN_LABEL_SHARE = 0.2  # Where a set's own raters judged attacks too, their label is a second opinion.
+# Where a set's own raters judged attacks too, their label is a second opinion, and has this share of the target.
+OWN_LABEL_SHARE, OWN_LABEL_SHARE_WITHOUT_TEACHER = 0.2, 0.5
 
 
 def real_rows(data: Path, sets: list[str]) -> pd.DataFrame:
@@ -65,7 +66,8 @@ def _targets(rows: pd.DataFrame) -> pd.DataFrame:
     """Held-out rows are measured by the plain codes."""
     targets = as_columns(rows.codes, UNSURE)
     graded = rows.set.isin([*TRAINED_ON, *OTHER_SETS])
-    targets.loc[graded, "label"] += OWN_LABEL_SHARE * (rows.own_label - targets.label)[graded]
+    share = np.where(rows.language == "en", OWN_LABEL_SHARE, OWN_LABEL_SHARE_WITHOUT_TEACHER)
+    targets.loc[graded, "label"] += (share * (rows.own_label - targets.label))[graded]
     return targets.where(rows.part == "train", as_columns(rows.codes), axis=0)
 
 

@@ -18,7 +18,14 @@ LONGEST_TAUGHT = 1200  # Characters. Longer texts are few, and would take much o
 TEACHER_SHARE = 0.5  # Of the target of a row that has a label too.
 FORUM_SETS = ["cad", "cmv", "goemotions", "misogyny", "toxichat", "own_distress"]  # From Reddit, as our users' text is.
 OTHER_WEIGHT = 0.4
-MADE_UP_WEIGHTS = {"emoji": 4, "threats": 2, "denials": 2, "identity": 2, "game_talk": 0.5}  # By kind, where not 1.
+MADE_UP_WEIGHTS = {
+    "emoji": 4,
+    "threats": 2,
+    "denials": 2,
+    "identity": 2,
+    "idioms": 3,
+    "game_talk": 0.5,
+}  # By kind, where not 1.
 FILLED_ROWS, FILLED_CHARACTERS = 14_000, 3500
 FEWEST_OF_A_CATEGORY = 100  # Real ones in a language. With fewer, a head knows too few of its words.
 
