@@ -22,7 +22,7 @@ from threadsift.features.text.tokens import OPENS_SENTENCE, Tokens
 # Shares of a text's words that are typical of one language that the model reads.
 PLAIN_SHARE = 0.75  # From here on the library is not asked.
 FOREIGN_SHARE = 0.6  # From here on it is not believed: it takes some slang for another language.
-UNKNOWN_SHARE = 0.45  # Below this, a text that it cannot place is foreign too.
+UNKNOWN_SHARE = 0.5  # Below this, a text that it cannot place is foreign too.
 FEWEST_WORDS, FEWEST_UNKNOWN_WORDS = 4, 6  # To tell the language of a text in Latin letters, and to call it unknown.
 # A word is typical of a language if so many of its texts hold it, and if it is not so many times commoner in another.
 FEWEST_TEXTS, LEAST_TEXT_SHARE, COMMONER = 2, 3e-5, 12

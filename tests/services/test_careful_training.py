@@ -19,6 +19,7 @@ def tiny_bert(tmp_path, monkeypatch):
     monkeypatch.setattr(fine_tuning, "FEWEST_STEPS", 200)
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, "i", "snorfle", "blatherwick", "teapot", "marigold"]
     BertTokenizer(vocab={word: number for number, word in enumerate(words)}).save_pretrained(tmp_path / "bert")
+    torch.set_num_threads(1)  # On a network this small, more threads only wait for each other.
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
     BertModel(BertConfig(vocab_size=len(words), **sizes)).save_pretrained(tmp_path / "bert")
