@@ -79,6 +79,11 @@ def test_help_status_and_sql_start_no_jvm_where_score_does(tmp_path, warehouse, 
     assert java.with_suffix(".called").exists() == calls_java
 
 
+def test_text_prints_in_a_locale_that_cannot_spell_it(tmp_path):
+    (tmp_path / "a.csv").write_text("text\nçok güzel", encoding="utf-8")
+    assert "\\xe7ok" in program(BIN / "threadsift", "inspect", tmp_path / "a.csv", PYTHONIOENCODING="ascii").stdout
+
+
 def test_a_job_runs_under_spark_submit_with_its_settings(warehouse, query, tmp_path):
     done = program(
         *(BIN / "spark-submit", "--master", "local[1]", "--properties-file", ROOT / "conf/spark.properties"),

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from io import TextIOWrapper
 
 import typer
 
@@ -22,6 +23,8 @@ def launch(job: Callable[..., None]) -> None:
 
 
 def execute(app: typer.Typer) -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # A comment in any script must print in any locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Exception as error:
