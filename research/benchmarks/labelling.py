@@ -56,6 +56,7 @@ def coverage(data: Path, model: Model) -> None:
 
 def adaptation(data: Path, model: Model) -> None:
     rows, rng = read_corpus(data, "olid"), np.random.default_rng(0)
+    rows = rows.filter(model.score_table(rows)["score"].is_valid())
     truth, before = rows["label"].to_numpy(), model.score_table(rows)
     pool = before.select([*KEY, "day", "score"]).append_column("row", pa.array(range(len(rows))))
     reported = is_reported("olid", rows)

@@ -18,7 +18,7 @@ from threadsift.model.recipes.careful.onnx_export import to_onnx
 from threadsift.model.recipes.careful.pruning import prune
 
 LEARNING_RATE, HEAD_LEARNING_RATE, BATCH = 1e-4, 1e-3, 32
-# A large set is gone through once, since a second epoch overfits. A smaller one gets more epochs, for enough steps.
+# A large set is gone through once. A smaller one gets more epochs, for enough steps.
 ENOUGH_STEPS, MOST_EPOCHS, FEWEST_STEPS = 1000, 3, 60
 MOST_CHUNKS = 3  # Of one text, in training.
 SAMPLE_TEXTS = 400  # On which activations are watched.
