@@ -1,7 +1,6 @@
 """Models and features on Spark."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import SimpleNamespace
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -50,9 +49,7 @@ def score_dataframe(
     own = [f"c{number}" for number in range(len(frame.columns))]
     rows = frame.select(*_fields(frame, columns or {}), "*").toDF(*_READ_BY_MODELS, *own)
     rows = rows.withColumn("day", F.date_from_unix_date(F.floor(F.unix_seconds("created_at") / 86_400).cast("int")))
-    # Spark Connect has no broadcast, so there the model travels with the function.
-    is_classic = type(frame.sparkSession) is SparkSession
-    shared = frame.sparkSession.sparkContext.broadcast(model) if is_classic else SimpleNamespace(value=model)
+    shared = frame.sparkSession.sparkContext.broadcast(model)
 
     def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tables = (pa.Table.from_batches([batch]) for batch in batches)

@@ -75,6 +75,9 @@ def fit(training: Training, base: Model | None = None) -> Model:
         if not is_new:  # One added language must not move the threshold of the others.
             threshold = _threshold(expit(stretch * tried[variance] + shift), labels, weights)
     else:
+        # Words that most rows share would otherwise act as an intercept, which picked rows cannot teach.
+        usual = inputs.mean(axis=0)
+        term_weights = term_weights - usual * (usual @ term_weights) / (usual @ usual)
         log.warning("Too few labels come from a sample to calibrate on. The scale and the threshold stay as they were.")
 
     # A model that records no language has one line for every text.

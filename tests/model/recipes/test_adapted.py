@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy.special import logit
 from support.samples import DAY, INSULT, comment, labelled, labelled_texts, post
 from support.scored import scored_warehouse
 
@@ -73,6 +74,8 @@ def test_rows_picked_by_their_scores_teach_words_but_move_neither_scale_nor_thre
     ours = adapted_fit.fit(Training(rows.append_column("natural", [[False] * 600])), model)
     assert ours.thresholds == model.thresholds
     assert ours.score_texts([SLANG]) > 3 * model.score_texts([SLANG])
+    before, after = (logit(at.score_texts(rows["text"])).mean() for at in (model, ours))
+    assert after == pytest.approx(before, abs=0.01)
     assert ours.score_texts(["Congratulations!"]) == pytest.approx(model.score_texts(["Congratulations!"]), rel=0.2)
 
 
