@@ -10,7 +10,7 @@ def test_one_settings_file_pulls_three_services_and_exports_what_changed(
     bigquery, dataset, cli, query, warehouse, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("X_BEARER_TOKEN", TOKEN)
-    yesterday = int(time.time()) - START - 86_400
+    lately = int(time.time()) - START - 3 * 86_400  # Just after midnight, the other sources have rows on yesterday.
     bigquery.load(f"{dataset}.comments", [reddit_comment("a"), reddit_comment("b", INSULT, parent="a", at=1)])
     conf = tmp_path / "settings.toml"
 
@@ -35,5 +35,5 @@ def test_one_settings_file_pulls_three_services_and_exports_what_changed(
         assert query(
             "SELECT source, count(*) AS n, count_if(flagged) AS flagged FROM scores GROUP BY 1 ORDER BY 1"
         ) == [{"source": source, "n": 2, "flagged": 1} for source in ("guardian", "reddit", "twitter")]
-        bigquery.load(f"{dataset}.comments", [reddit_comment("c", at=yesterday)])
+        bigquery.load(f"{dataset}.comments", [reddit_comment("c", at=lately)])
         assert "Exported 1 rows on 1 day(s)" in night()
