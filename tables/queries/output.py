@@ -128,8 +128,13 @@ def check_output(out: Path | None, warehouse: str, format: Format | None = None)
             raise UsageError("Parquet is not for a terminal: add --out FILE.")
     elif out.is_dir():
         raise UsageError(f"{out} is a folder. Give --out a file.")
-    elif out.resolve().is_relative_to(warehouse):
+    elif out.resolve().is_relative_to(warehouse) and not _is_beside_tables(out.resolve(), warehouse):
         raise UsageError(f"{out} is inside the warehouse, where it could replace a table's file. Choose another place.")
+
+
+def _is_beside_tables(out: Path, warehouse: str) -> bool:
+    """In the warehouse's top folder, and of a kind that none of the warehouse's own files there is."""
+    return out.parent == Path(warehouse) and out.suffix in (".html", ".csv", ".parquet")
 
 
 @contextmanager

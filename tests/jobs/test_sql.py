@@ -80,3 +80,6 @@ def test_out_is_replaced_only_by_a_whole_result_and_never_inside_the_warehouse(s
     assert (out.read_text(), out.stat().st_mode & 0o777) == ("one\n1\n", 0o600)
     (tmp_path / "link").symlink_to(warehouse / "secret.key")
     assert "inside the warehouse" in sql("SELECT 1", "--out", tmp_path / "link", code=2).err
+    assert "inside the warehouse" in sql("SELECT 1", "--out", warehouse / "scores/mine.parquet", code=2).err
+    sql("SELECT 1 AS one", "--format", "csv", "--out", warehouse / "mine.csv")  # As `make demo` puts its report.
+    assert (warehouse / "mine.csv").read_text() == "one\n1\n"
