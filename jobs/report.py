@@ -21,7 +21,7 @@ def report(
     day: opt.Day = None,
     first: opt.From = None,
     last: opt.To = None,
-    community: Annotated[str | None, Option(metavar="NAME", help="Only this community.")] = None,
+    community: opt.Community = None,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the page.")] = Path("report.html"),
     top: Annotated[int, Option(min=0, max=1000, help="Rows of the review queue.")] = 50,
     incidents: Annotated[int, Option(min=0, max=1000, help="Incidents to show as conversations.")] = 24,

@@ -33,7 +33,7 @@ def fit_line(raw: Array, targets: Array, weights: Array) -> Array:
 
 def calibration_line(training: Training, raw: Array, output: int = 0, among: Array | bool = True) -> Array:
     """From held-out raw scores of one output to log odds, on the natural rows `among` some."""
-    training.require_both_labels(training.natural, "sampled texts, to calibrate on,")
+    training.require_sample()
     known = (training.target_weights[:, output] > 0) & among
     rows = known & training.natural if (known & training.natural).any() else known
     targets, weights = training.targets[rows, output], training.target_weights[rows, output]
@@ -60,7 +60,7 @@ def operating_point(
 
     That of `score` is the one asked for, or else the recipe's `usual`, or else the one with the best F1.
     """
-    training.require_both_labels(training.natural, "sampled texts, to calibrate on,")
+    training.require_sample()
     main = training.natural & (training.language == 0)
     rows = main if training.has_both_labels(main) else training.natural
     scores, labels, weights = held_out[rows, 0], training.labels[rows], training.weights[rows]

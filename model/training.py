@@ -63,6 +63,9 @@ class Training:
                 f"and {others} labelled 0."
             )
 
+    def require_sample(self) -> None:
+        self.require_both_labels(self.natural, "sampled texts, to calibrate on,")
+
     def has_both_labels(self, rows: Array, output: int = 0) -> bool:
         targets = self.targets[rows & (self.target_weights[:, output] > 0), output]
         return bool(min((targets >= 0.5).sum(), (targets < 0.5).sum()) >= FEWEST_OF_A_CLASS)
@@ -113,6 +116,10 @@ class Training:
     @cached_property
     def sources(self) -> Array:
         return np.asarray(self.rows["source"].to_numpy())
+
+    @cached_property
+    def source_numbers(self) -> Array:
+        return np.unique(self.sources, return_inverse=True)[1]
 
     @cached_property
     def natural(self) -> Array:

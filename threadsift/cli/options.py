@@ -41,6 +41,7 @@ MaxRejectShare = Annotated[
     Option(help="Fail if more than this share of an input, and over 5 records, is unusable. Default: 0.01."),
 ]
 VoteShare = Annotated[float, Option(min=0.01, max=1, help="The share of its raters that makes a comment an attack.")]
+Community = Annotated[str | None, Option(metavar="NAME", help="Only this community.")]
 Partitions = Annotated[int | None, Option(help="Tasks in a shuffle. Default: by rows and cores.")]
 Verbose = Annotated[bool, Option("--verbose", callback=show_logs, help="Show Spark's log, and stack traces.")]
 Day = Annotated[datetime | None, _day("--day", "Only this day.")]

@@ -25,7 +25,7 @@ def preview(
     day: opt.Day = None,
     first: opt.From = None,
     last: opt.To = None,
-    community: Annotated[str | None, Option(metavar="NAME", help="Only this community.")] = None,
+    community: opt.Community = None,
     top: Annotated[int, Option(min=0, max=50_000, help="How many of the largest changes of each sort to list.")] = 20,
     show_names: Annotated[bool, Option("--show-names", help="Real names instead of pseudonyms.")] = False,
     format: Annotated[Format, Option(help="How to write the changes.")] = Format.table,

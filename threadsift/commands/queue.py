@@ -26,7 +26,7 @@ def queue(
     day: opt.Day = None,
     first: opt.From = None,
     last: opt.To = None,
-    community: Annotated[str | None, Option(metavar="NAME", help="Only this community.")] = None,
+    community: opt.Community = None,
     category: Annotated[Category | None, Option(help="Only this category.")] = None,
     top: Annotated[
         int | None,

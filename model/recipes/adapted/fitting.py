@@ -67,7 +67,7 @@ def fit(training: Training, base: Model | None = None) -> Model:
     }
     line, threshold = [1.0, 0.0], base.threshold
     if is_new or training.has_both_labels(training.natural):
-        training.require_both_labels(training.natural, "sampled texts, to calibrate on,")
+        training.require_sample()
         weights = _calibration_weights(training)[used]
         stretch, shift, _ = _correction(inputs[:, :0], tried[variance], labels, weights, variance)
         line, term_weights = [0 if is_new else stretch * slope, stretch * intercept + shift], stretch * term_weights

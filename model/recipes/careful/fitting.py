@@ -26,7 +26,7 @@ def fit(training: Training) -> Model:
     is_read = training.language == ENCODER_LANGUAGE
     judged = training.with_unseen((training.folds(FOLDS) == 0) & is_read)
     judged.require_both_labels(judged.natural, "held-out texts")  # Refuses too few now, not after the fine-tuning.
-    fast, sources = fit_with_held_out(training), np.unique(training.sources, return_inverse=True)[1]
+    fast, sources = fit_with_held_out(training), training.source_numbers
     weights = training.target_weights.max(axis=1) * is_read * ~judged.unseen
     weights /= max(1, np.median(weights[weights > 0]))
     return blend(judged, fast, tune(training.encoder or BASE, training.texts, training.targets, weights, sources))

@@ -24,8 +24,8 @@ def fit_logistic(matrix: sparse.csr_array, targets: Array, weights: Array, group
     )
     columns[:, 1] = intercepts[:, 1] = FIRST_SQUARES
     intercepts[:, 0] = np.log(((weights * targets).sum(axis=0) + 1) / ((weights * (1 - targets)).sum(axis=0) + 1))
+    given = matrix.indptr, matrix.indices, matrix.data.astype(np.float32, copy=False), targets, weights, groups
     for _ in range(max(EPOCHS, FEWEST_STEPS // max(len(rows), 1))):
-        given = matrix.indptr, matrix.indices, matrix.data.astype(np.float32, copy=False), targets, weights, groups
         _epoch(rng.permutation(rows), given, np.float32(RATE), columns, intercepts)
     return columns[:, 0], intercepts[:, 0]
 

@@ -19,7 +19,7 @@ class FirstStage:
 
     def __init__(self, training: Training, terms: Terms, kept: Array) -> None:
         self.training, self.terms, self.kept = training, terms, kept
-        self.sources = np.unique(training.sources, return_inverse=True)[1]  # Their different rates must teach nothing.
+        self.sources = training.source_numbers  # Their different rates must teach nothing.
         comments, self.sentences = terms.tfidf(terms.tokens.text_starts), terms.tfidf(terms.sentence_starts)
         self.matrix = comments.matrix()[:, kept]
         self.has_word = comments.spellings.astype(bool).astype(np.float32)

@@ -38,7 +38,7 @@ def fit(training: Training) -> Model:
 # On one thread, sums round the same way on any machine, and a busy one is not slowed by threads that spin.
 @threadpool_limits.wrap(limits=1)  # type: ignore[untyped-decorator]
 def fit_with_held_out(training: Training) -> Fitted:
-    training.require_both_labels(training.natural, "sampled texts, to calibrate on,")
+    training.require_sample()
     lexicon, texts, settings = new_lexicon(), int(training.has_text.sum()), {"window": training.window}
     frequencies = training.frequencies(partial(distinct_terms, folding=training.folding, lexicon=lexicon), TERMS)
     arrays = lexicon._asdict() | {"idf": inverse_frequencies(frequencies, texts).astype(np.float16)}

@@ -16,7 +16,7 @@ TREES, TREE_RATE, ROWS_FOR_A_TREE, FEWEST_IN_LEAF = 100, 0.1, 20_000, 60
 def fit_second_stage(training: Training, signals: Array, rows: Array) -> dict[str, Array]:
     """Each source has an intercept of its own while fitting. That of the rows calibrated on is kept."""
     mean, spread = signals[rows].mean(axis=0), signals[rows].std(axis=0).clip(0.01)
-    sources = np.unique(training.sources, return_inverse=True)[1]
+    sources = training.source_numbers
     inputs = np.column_stack([(signals - mean) / spread, 3 * np.eye(sources.max() + 1)[sources]])
     usual = np.append(-mean / spread, inputs[training.natural, len(mean) :].mean(axis=0))
     linear, odds = np.zeros((len(OUTPUTS), len(mean) + 1)), np.zeros(len(signals))
