@@ -22,8 +22,9 @@ from threadsift.model.recipes.registry import RECIPES, fitter
 from threadsift.model.store import save_model
 from threadsift.model.training import Training, count_here
 from threadsift.pipeline.labelled_rows import labelled_rows
+from threadsift.progress import progress
 from threadsift.settings import load_settings
-from threadsift.spark import progress, session
+from threadsift.spark import session
 
 
 def train(

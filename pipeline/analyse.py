@@ -16,8 +16,9 @@ from threadsift.analysis.incidents.grouping import (
 )
 from threadsift.analysis.privacy.people import person_keys
 from threadsift.log import log
+from threadsift.progress import progress
 from threadsift.settings import Days, IncidentRules
-from threadsift.spark import FEWEST_ROWS_IN_TASK, progress, task_count
+from threadsift.spark import FEWEST_ROWS_IN_TASK, task_count
 from threadsift.tables.delta import Table
 from threadsift.tables.derived import (
     IncidentPlan,

@@ -16,9 +16,10 @@ from threadsift.log import log
 from threadsift.pipeline.maintenance.format_1_inputs import rows_with_old_ids
 from threadsift.pipeline.readings import NewReading, fresh_units, is_stored, note_reading, plan_readings
 from threadsift.pipeline.staging import Staged, screens, stage, without_repeats
+from threadsift.progress import progress
 from threadsift.schemas import COMMENTS
 from threadsift.settings import Days, Settings, fingerprint
-from threadsift.spark import describe_failure, progress
+from threadsift.spark import describe_failure
 from threadsift.tables.comments.inputs import gave, given_by, given_by_others, trim_input_rows
 from threadsift.tables.comments.store import (
     KEY,

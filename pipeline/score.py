@@ -10,9 +10,10 @@ from threadsift.connectors.reddit.profiles import without_profile_names
 from threadsift.log import log
 from threadsift.model import Model
 from threadsift.model.distributed import by_thread
+from threadsift.progress import progress
 from threadsift.schemas import COMMENTS
 from threadsift.settings import Days
-from threadsift.spark import progress, task_count
+from threadsift.spark import task_count
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import DataFile, SourceDay, in_groups, large_days
 from threadsift.tables.runs import Run

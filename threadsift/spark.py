@@ -7,11 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
-import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
@@ -28,7 +24,6 @@ from threadsift.log import log
 from threadsift.settings import Settings
 
 GIB = 2**30
-PROGRESS_SECONDS = 10
 FEWEST_ROWS_IN_TASK, MOST_ROWS_IN_TASK = 20_000, 1_000_000
 SPARK_FAILURES = (PySparkException, Py4JError)
 
@@ -150,28 +145,6 @@ def task_count(spark: SparkSession, rows: int, settings: Settings) -> int:
     cores = spark.sparkContext.defaultParallelism
     rounds = -(-rows // (cores * MOST_ROWS_IN_TASK))
     return max(1, min(cores * rounds, rows // FEWEST_ROWS_IN_TASK))
-
-
-@contextmanager
-def progress(spark: SparkSession, what: str) -> Iterator[None]:
-    """Say what is being done, and how far it has come while it lasts."""
-    log.info("%s", what)
-    started, done = time.monotonic(), threading.Event()
-    tracker = spark.sparkContext.statusTracker()
-
-    def report() -> None:
-        while not done.wait(max(PROGRESS_SECONDS, (time.monotonic() - started) / 10)):
-            stages = [stage for stage in map(tracker.getStageInfo, tracker.getActiveStageIds()) if stage]
-            tasks = "".join(f", {stage.numCompletedTasks} of {stage.numTasks} tasks done" for stage in stages)
-            log.info("  %.0f s%s", time.monotonic() - started, tasks)
-
-    reporter = threading.Thread(target=report, daemon=True)
-    reporter.start()
-    try:
-        yield
-    finally:
-        done.set()
-        reporter.join()
 
 
 def describe_failure(error: BaseException) -> str:
