@@ -1,4 +1,7 @@
-"""One Delta table: which files it holds, and atomic swaps of them. Executors write the files, delta-rs commits."""
+"""One Delta table: which files it holds, and atomic swaps of them. Executors write the files, delta-rs commits.
+
+Executors import this module but open no table. `deltalake` is imported on use, so that they need not have it.
+"""
 
 import json
 import secrets
@@ -7,16 +10,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from datetime import date
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
-from deltalake import CommitProperties, DeltaTable, Schema, Transaction
-from deltalake.exceptions import CommitFailedError, TableNotFoundError
-from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from threadsift import storage
 from threadsift.errors import ThreadsiftError
@@ -24,6 +24,10 @@ from threadsift.tables import format_1
 from threadsift.tables.layout import Damaged, DataFile, Layout, SourceDay, files_on
 from threadsift.tables.lineage import Lineage, Slice, load_lineage, save_lineage
 from threadsift.tables.reading import scan_files
+
+if TYPE_CHECKING:
+    from deltalake import CommitProperties
+    from deltalake.transaction import AddAction
 
 APPLICATION = "threadsift lineage"
 _UNREADABLE_FEATURES = {"deletionVectors", "columnMapping"}
@@ -33,6 +37,9 @@ class Table:
     """A table as it was when opened, and after our own commits."""
 
     def __init__(self, layout: Layout) -> None:
+        from deltalake import DeltaTable
+        from deltalake.exceptions import TableNotFoundError
+
         self.layout = layout
         try:
             self.delta = DeltaTable(layout.place)
@@ -43,6 +50,8 @@ class Table:
 
     @staticmethod
     def create(layout: Layout) -> None:
+        from deltalake import DeltaTable
+
         DeltaTable.create(layout.place, layout.schema, mode="ignore", **_definition(layout))
 
     @staticmethod
@@ -139,10 +148,13 @@ class Table:
 
     def append(self, add: Iterable[DataFile]) -> None:
         """Commit rows that don't depend on what the table holds, whatever other runs do meanwhile."""
-        self._commit(add, (), CommitProperties())
+        self._commit(add, (), None)
 
     def redefine(self, files: list[DataFile]) -> None:
         """In one commit, give the table its layout's columns and partitions, and these files in place of all."""
+        from deltalake import Schema
+        from deltalake.transaction import create_table_with_add_actions
+
         create_table_with_add_actions(
             self.layout.place,
             Schema.from_arrow(self.layout.schema),
@@ -155,6 +167,8 @@ class Table:
 
     def extend_definition(self) -> None:
         """Give a table whose partitions stay the same its layout's new columns and properties."""
+        from deltalake import Schema
+
         present = pa.schema(self.delta.schema().to_arrow()).names
         if new := [column for column in self.layout.schema if column.name not in present]:
             self.delta.alter.add_columns(Schema.from_arrow(pa.schema(new)).fields)
@@ -165,14 +179,21 @@ class Table:
         for file in files:
             storage.remove_file(f"{self.layout.place}/{file.path}")
 
-    def _saved_lineage(self, rows: int, purge: bool) -> CommitProperties:
+    def _saved_lineage(self, rows: int, purge: bool) -> "CommitProperties":
+        from deltalake import CommitProperties, Transaction
+
         number = secrets.randbits(62)
         if self.layout.by_day:
             self.lineage.rows, self.lineage.purge = rows, purge
             save_lineage(self._lineage_at(number), self.lineage)
         return CommitProperties(app_transactions=[Transaction(APPLICATION, number)])
 
-    def _commit(self, add: Iterable[DataFile], remove: Iterable[DataFile], properties: CommitProperties) -> None:
+    def _commit(
+        self, add: Iterable[DataFile], remove: Iterable[DataFile], properties: "CommitProperties | None"
+    ) -> None:
+        from deltalake.exceptions import CommitFailedError
+        from deltalake.transaction import RemoveAction
+
         actions: list[AddAction | RemoveAction] = list(map(self._add_action, add))
         actions += [
             RemoveAction(
@@ -197,7 +218,9 @@ class Table:
         self.delta.update_incremental()
         vars(self).pop("_files", None)
 
-    def _add_action(self, file: DataFile) -> AddAction:
+    def _add_action(self, file: DataFile) -> "AddAction":
+        from deltalake.transaction import AddAction
+
         stats: dict[str, object] = {"numRecords": file.rows}
         if self.layout.by_day:
             stats |= {"minValues": {"day": str(file.first_day)}, "maxValues": {"day": str(file.last_day)}}
