@@ -1,5 +1,6 @@
 """What the clients of web services share: secrets, time-outs, pauses and bounded retries."""
 
+import logging
 import os
 import re
 import time
@@ -18,6 +19,16 @@ from threadsift.log import log
 ATTEMPTS = 6
 LONGEST_WAIT = 16 * 60  # X's rate limits reset every 15 minutes.
 T = TypeVar("T")
+
+
+def _mask_secrets(record: logging.LogRecord) -> bool:
+    record.msg, record.args = re.sub(r"(?i)(api-key|token|signature)=[^&\s]+", r"\1=***", record.getMessage()), ()
+    return True
+
+
+# urllib3 logs URLs. The Guardian's hold its key, and those of X's compliance jobs a signature.
+for _name in "urllib3.connectionpool", "urllib3.connection":
+    logging.getLogger(_name).addFilter(_mask_secrets)
 
 
 def is_loopback(url: str) -> bool:
@@ -50,6 +61,10 @@ class Unavailable(ThreadsiftError):
 
 def now() -> float:
     return time.time()
+
+
+def sleep(seconds: float) -> None:
+    time.sleep(seconds)
 
 
 def secret(variable: str, what: str) -> str:

@@ -1,6 +1,5 @@
 """Calls the Guardian's Discussion API, Content API and site, politely and under our own name."""
 
-import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,16 +18,6 @@ from threadsift.errors import ThreadsiftError
 KEY = re.compile(r"/p/[a-z0-9]+")
 MOST_CONTENT_CALLS = 500  # What a developer key allows in a day.
 _OWN_KEY = re.compile(r'"shortUrlId"\s*:\s*"(/p/[a-z0-9]+)"')  # A page also holds the keys of other articles.
-
-
-def _mask_key(record: logging.LogRecord) -> bool:
-    record.msg, record.args = re.sub(r"api-key=[^&\s]+", "api-key=***", record.getMessage()), ()
-    return True
-
-
-# The Content API takes its key in the URL, which urllib3 logs.
-for _name in "urllib3.connectionpool", "urllib3.connection":
-    logging.getLogger(_name).addFilter(_mask_key)
 
 
 class NoDiscussion(ThreadsiftError):

@@ -1,8 +1,9 @@
-"""Calls X's search through tweepy, and tells its refusals apart."""
+"""Calls X's API through tweepy, and tells its refusals apart."""
 
 import logging
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
+from typing import IO, Any
 
 import requests
 import tweepy
@@ -33,26 +34,28 @@ class _Adapter(HTTPAdapter):
         return super().send(request, *args, **options)
 
 
-class Searcher:
+class Client:
+    """Its methods raise Unavailable if no request can go on, and ThreadsiftError if this one cannot."""
+
     def __init__(self, api_url: str, token_variable: str, archive: bool, timeout: float) -> None:
         self._variable, self._token = token_variable, web.secret(token_variable, "your app's bearer token from X")
         # tweepy's own waiting has no limit, and takes a monthly cap for a rate limit.
-        client = tweepy.Client(self._token, return_type=requests.Response, wait_on_rate_limit=False)
-        client.user_agent = f"threadsift/{__version__} {client.user_agent}"
-        client.session.trust_env = not web.is_loopback(api_url)
+        api = tweepy.Client(self._token, return_type=requests.Response, wait_on_rate_limit=False)
+        api.user_agent = f"threadsift/{__version__} {api.user_agent}"
+        self._is_local, self._unsigned = web.is_loopback(api_url), requests.Session()
+        api.session.trust_env = self._unsigned.trust_env = not self._is_local
         for scheme in "https://", "http://":
-            client.session.mount(scheme, _Adapter(api_url, timeout))
-        self._search = client.search_all_tweets if archive else client.search_recent_tweets
+            api.session.mount(scheme, _Adapter(api_url, timeout))
+        self._api, self._archive, self._timeout = api, archive, timeout
         self._caller = web.Caller(pause=1 if archive else 0)
-        self.close = client.session.close
+
+    def close(self) -> None:
+        self._api.session.close()
+        self._unsigned.close()
 
     def page(self, query: str, window: Window, size: int) -> dict[str, Any]:
-        """Raises Unavailable if no search can go on, and ThreadsiftError if this one cannot."""
-        return self._caller.call("X", lambda: self._send(query, window, size))
-
-    def _send(self, query: str, window: Window, size: int) -> dict[str, Any]:
-        try:
-            response = self._search(
+        return self.call(
+            lambda api: (api.search_all_tweets if self._archive else api.search_recent_tweets)(
                 query,
                 start_time=datetime.fromtimestamp(window.start, UTC),
                 end_time=datetime.fromtimestamp(window.end, UTC),
@@ -60,14 +63,44 @@ class Searcher:
                 max_results=size,
                 tweet_fields=FIELDS,
                 expansions=EXPANSIONS,
+            ),
+            needed="meta",  # Without it there is no telling whether this is the last page.
+        )
+
+    def call(self, request: Callable[[tweepy.Client], requests.Response], needed: str = "") -> dict[str, Any]:
+        """The reply's body. One that lacks the `needed` object counts as a passing fault."""
+
+        def send() -> dict[str, Any]:
+            try:
+                body = web.json_object(request(self._api))
+            except tweepy.HTTPException as error:
+                raise self._refusal(error.response) from None
+            if body is None or (needed and not isinstance(body.get(needed), dict)):
+                raise web.Transient("its reply is incomplete")
+            return body
+
+        return self._caller.call("X", send)
+
+    def transfer(self, url: str, upload: IO[bytes] | None = None) -> bytes:
+        """Download from an address that X has signed, or upload to it. It is not sent the bearer token.
+
+        An error holds neither the address nor the reply, which may quote it.
+        """
+        if not (url.startswith("https://") or (self._is_local and url.startswith("http://") and web.is_loopback(url))):
+            raise ThreadsiftError("X named an address that does not start with https://.")
+        if upload:
+            upload.seek(0)
+            # A redirect could turn the PUT into a GET, whose success would pass for an upload.
+            reply = self._unsigned.put(
+                url, upload, headers={"Content-Type": "text/plain"}, allow_redirects=False, timeout=self._timeout
             )
-        except tweepy.HTTPException as error:
-            raise self._refusal(error.response) from None
-        body = web.json_object(response)
-        # Without `meta` there is no telling whether this is the last page.
-        if body is None or not isinstance(body.get("meta"), dict):
-            raise web.Transient("its reply is not a page of results")
-        return body
+        else:
+            reply = self._unsigned.get(url, timeout=self._timeout)
+        if reply.status_code == 429 or reply.status_code >= 500:
+            raise web.Transient(f"HTTP {reply.status_code}")
+        if reply.status_code >= 300:
+            raise ThreadsiftError(f"X refused the {'upload' if upload else 'download'} (HTTP {reply.status_code}).")
+        return reply.content
 
     def _refusal(self, response: requests.Response) -> Exception:
         body, status = web.json_object(response) or {}, response.status_code
@@ -93,5 +126,5 @@ class Searcher:
             case _:
                 said = f"HTTP {status}"
         if status == 403:
-            return web.Unavailable(f"X forbids this app to search: {said}. Check the app's access in X's console.")
-        return ThreadsiftError(f"X refused it: {said}. Correct it in the settings.")
+            return web.Unavailable(f"X forbids this app the request: {said}. Check the app's access in X's console.")
+        return ThreadsiftError(f"X refused it: {said}.")

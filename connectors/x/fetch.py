@@ -9,7 +9,7 @@ from typing import Any
 from threadsift.connectors import web
 from threadsift.connectors.pages import Pages
 from threadsift.connectors.records import MICROS, Request, Unusable
-from threadsift.connectors.x.client import Searcher
+from threadsift.connectors.x.client import Client
 from threadsift.connectors.x.posts import Reply, parse_reply, to_records, written_at
 from threadsift.connectors.x.windows import Progress, Window
 from threadsift.errors import ThreadsiftError
@@ -30,14 +30,14 @@ class Search:
     windows: list[Window]  # Those still to fetch.
 
 
-def _known_edits(pages: Pages) -> dict[str, str]:
+def known_edits(pages: Pages) -> dict[str, str]:
     """The first id of each edit that has been seen."""
     return {key.removeprefix(_EDIT): first for key, first in pages.cursors.items() if key.startswith(_EDIT)}
 
 
 @dataclass
 class Fetch:
-    searcher: Searcher
+    client: Client
     pages: Pages
     request: Request
     budget: int  # What is left of it.
@@ -45,7 +45,7 @@ class Fetch:
     first_ids: dict[str, str] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.first_ids = _known_edits(self.pages)
+        self.first_ids = known_edits(self.pages)
 
     @property
     def affordable(self) -> int:
@@ -71,7 +71,7 @@ class Fetch:
         empty = 0
         while empty < MOST_EMPTY_PAGES:
             asked = search.windows[0]
-            body = self.searcher.page(search.query, asked, self.affordable)
+            body = self.client.page(search.query, asked, self.affordable)
             reply = parse_reply(body)
             window = _advanced(asked, reply, body["meta"].get("next_token"))
             self._keep(search, window, reply)

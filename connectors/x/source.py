@@ -1,20 +1,23 @@
 """X as a source: searches by keyword, mention or conversation. `docs/guides/x.md` gives settings and cost."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Annotated, Self
 
+import pyarrow as pa
 from msgspec.structs import replace
 from pydantic import Field, model_validator
 
 from threadsift.connectors import web
 from threadsift.connectors.pages import Pages, PageUnit, release
 from threadsift.connectors.records import Comment, Reject, Request, Source, Unit
-from threadsift.connectors.x.client import Searcher
-from threadsift.connectors.x.fetch import DEAREST_RESULT, POST_PRICE, SMALLEST_PAGE, Fetch, Search
+from threadsift.connectors.x.client import Client
+from threadsift.connectors.x.compliance import Compliance
+from threadsift.connectors.x.fetch import DEAREST_RESULT, POST_PRICE, SMALLEST_PAGE, Fetch, Search, known_edits
+from threadsift.connectors.x.posts import SOURCE, post_url
 from threadsift.connectors.x.windows import Progress
 from threadsift.log import log
 from threadsift.settings import Days, fingerprint
@@ -48,6 +51,8 @@ class X(Source):
     archive: bool = False
     days_back: int = Field(1, ge=1)
     budget: float = Field(5.0, ge=SMALLEST_PAGE * DEAREST_RESULT / 1000, allow_inf_nan=False)
+    compliance: bool = True
+    compliance_minutes: float = Field(20, ge=0, le=24 * 60)
     token_variable: web.VariableName = "X_BEARER_TOKEN"
     api_url: web.BaseUrl = "https://api.x.com"
     timeout: web.Timeout = 30
@@ -66,7 +71,7 @@ class X(Source):
 
     def plan(self, request: Request) -> list[Unit]:
         pages = Pages(request.state)
-        with closing(Searcher(self.api_url, self.token_variable, self.archive, self.timeout)) as searcher:
+        with self._client() as client:
             searches, out_of_reach = self._searches(pages, request.days)
             if out_of_reach:
                 request.counts["gaps out of reach"] += out_of_reach
@@ -75,7 +80,7 @@ class X(Source):
                     "To get them, set archive = true and give --from and --to."
                 )
             pages.note({search.key: search.progress for search in searches})
-            fetch = Fetch(searcher, pages, request, round(self.budget * 1000), 500 if self.archive else 100)
+            fetch = Fetch(client, pages, request, round(self.budget * 1000), 500 if self.archive else 100)
             fetch.run(searches)
         if gaps := sum(len(search.windows) for search in searches):
             request.counts["gaps"] += gaps
@@ -100,6 +105,19 @@ class X(Source):
 
     def stored(self, request: Request, units: list[Unit]) -> None:
         release(request, units)
+
+    def deleted(self, request: Request, stored: Callable[[str], Iterator[pa.Table]]) -> Iterator[tuple[str, set[str]]]:
+        if not self.compliance:
+            return
+        pages = Pages(request.state)
+        first_ids = known_edits(pages)
+        with self._client() as client:
+            compliance = Compliance(client, pages, request.counts, web.now() + 60 * self.compliance_minutes)
+            for ids in compliance.deleted(_versions(stored(SOURCE), first_ids)):
+                yield SOURCE, {first_ids.get(version, version) for version in ids}
+
+    def _client(self) -> closing[Client]:
+        return closing(Client(self.api_url, self.token_variable, self.archive, self.timeout))
 
     def _queries(self) -> dict[str, str]:
         """Each query with its place in the settings. Apart, so that adding one doesn't buy the others again."""
@@ -131,6 +149,15 @@ class X(Source):
             out_of_reach += len(progress.windows(start, min(floor, end)))
             searches.append(Search(label, query, key, progress, progress.windows(max(start, floor), end)))
         return searches, out_of_reach
+
+
+def _versions(stored: Iterable[pa.Table], first_ids: dict[str, str]) -> Iterator[str]:
+    """The ids to ask X about. Those of a user's table under `--source twitter` need not be X's, so are left out."""
+    latest = {first: edit for edit, first in sorted(first_ids.items(), key=lambda pair: int(pair[0]))}
+    for rows in stored:
+        for own_id, url in zip(rows["comment_id"].to_pylist(), rows["url"].to_pylist(), strict=True):
+            if own_id.isdecimal() and url == post_url(own_id):
+                yield from (own_id, latest[own_id]) if own_id in latest else (own_id,)
 
 
 def _midnight(day: date) -> int:

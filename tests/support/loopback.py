@@ -18,6 +18,8 @@ class Asked:
     path: str
     params: dict
     headers: dict
+    method: str = "GET"
+    body: bytes = b""
 
 
 @dataclass
@@ -43,7 +45,9 @@ class Loopback:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 url = urlsplit(self.path)
-                service.asked.append(asked := Asked(url.path, dict(parse_qsl(url.query)), dict(self.headers)))
+                sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                asked = Asked(url.path, dict(parse_qsl(url.query)), dict(self.headers), self.command, sent)
+                service.asked.append(asked)
                 answer = (service.faults.popleft() if service.faults else None) or service.answer(asked)
                 if answer == SILENCE:
                     service._closing.wait()
@@ -54,6 +58,8 @@ class Loopback:
                         self.send_header(name, str(value))
                     self.end_headers()
                     self.wfile.write(body)
+
+            do_POST = do_PUT = do_DELETE = do_GET
 
             def log_message(self, *args):
                 pass

@@ -1,12 +1,19 @@
-"""A stand-in for X's recent and full-archive search, with made-up posts."""
+"""A stand-in for X's recent and full-archive search and its batch compliance, with made-up posts."""
 
+import json
 import re
 import time
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from support.loopback import Answer, Loopback
+from support.loopback import Answer, Clock, Loopback
+from support.samples import DAY, START
+from threadsift.connectors import web
 
 TOKEN = "AAAA-made-up-bearer%2Ftoken"
+SIGNATURE = "0123made0up0signature"
+NOW = START + 9 * DAY + 12 * 3600  # 2024-01-10, noon
 PROBLEMS = "https://api.twitter.com/2/problems/"
 _RATE = {"title": "Too Many Requests", "detail": "Too Many Requests", "type": "about:blank", "status": 429}
 _CAP = {"title": "UsageCapExceeded", "detail": "Usage cap exceeded: Monthly product cap", "period": "Monthly"}
@@ -35,6 +42,21 @@ def _seconds(spelled):
     return datetime.fromisoformat(spelled).timestamp()
 
 
+@dataclass
+class Job:
+    id: str
+    created_at: float
+    seconds: float
+    outcome: str
+    ids: list | None = None
+    results: list | None = None
+
+    def status(self, now):
+        if self.ids is None:
+            return "created" if now < self.created_at + 15 * 60 else "expired"
+        return "in_progress" if now < self.created_at + self.seconds else self.outcome
+
+
 class XServer(Loopback):
     """`with XServer() as x: x.post("…")`, then `x.settings(keywords=[…])`, with TOKEN in X_BEARER_TOKEN."""
 
@@ -44,6 +66,8 @@ class XServer(Loopback):
         self.sold = []  # The id of each result, as often as it was sent.
         self.cost = 0  # In thousandths of a dollar, expansions included.
         self.new_names = False
+        self.events = {}  # The action and reason that a compliance job reports, by post.
+        self.jobs, self.job_seconds, self.job_outcome = [], 0, "complete"
 
     def settings(self, **more):
         return {"kind": "x", "api_url": self.url} | more
@@ -69,9 +93,61 @@ class XServer(Loopback):
         self.posts[own] = {name: value for name, value in post.items() if value}
         return own
 
+    def take_down(self, own, reason="deleted"):
+        self.events[own] = "delete", reason
+        self.gone[own] = "resource-not-found" if reason == "deleted" else "not-authorized-for-resource"
+
     def answer(self, asked):
+        if asked.path.startswith("/storage/"):
+            return self._transfer(asked)
         if asked.headers.get("Authorization") != f"Bearer {TOKEN}":
             return Answer({"title": "Unauthorized", "type": "about:blank", "status": 401}, 401)
+        return self._compliance(asked) if asked.path.startswith("/2/compliance/jobs") else self._search(asked)
+
+    def start_job(self):
+        self.jobs.append(job := Job(str(len(self.jobs) + 1), self.clock.time(), self.job_seconds, self.job_outcome))
+        return job
+
+    def _compliance(self, asked):
+        now, number = self.clock.time(), asked.path.removeprefix("/2/compliance/jobs").strip("/")
+        if asked.method == "POST":
+            if json.loads(asked.body)["type"] != "tweets":
+                return invalid("type is not one of tweets, users")
+            if any(job.status(now) in ("created", "in_progress") for job in self.jobs):
+                return invalid("Cannot create a job while another of its type is running")
+            return Answer({"data": self._described(self.start_job())})
+        if not number:
+            return Answer({"data": list(map(self._described, self.jobs)), "meta": {"result_count": len(self.jobs)}})
+        if not (job := next((job for job in self.jobs if job.id == number), None)):
+            return Answer({"errors": [{"title": "Not Found Error", "type": PROBLEMS + "resource-not-found"}]})
+        if asked.method == "DELETE":
+            job.seconds, job.outcome = 0, "failed"
+        return Answer({"data": self._described(job)})
+
+    def _described(self, job):
+        url = f"{self.url}/storage/{job.id}?X-Goog-Expires=900&X-Goog-Signature={SIGNATURE}"
+        return {"id": job.id, "status": job.status(self.clock.time()), "upload_url": url, "download_url": url}
+
+    def _transfer(self, asked):
+        """Like Google's Cloud Storage, it wants the signed headers and no others, and quotes the signature."""
+        job, now = self.jobs[int(asked.path.rpartition("/")[2]) - 1], self.clock.time()
+        refusal = Answer(f"<Error><Signature>{SIGNATURE}</Signature></Error>".encode(), 403)
+        if "Authorization" in asked.headers or asked.params["X-Goog-Signature"] != SIGNATURE:
+            return refusal
+        if asked.method == "PUT":
+            if asked.headers.get("Content-Type") != "text/plain" or job.status(now) != "created":
+                return refusal
+            job.ids = asked.body.decode().splitlines()
+            known = {own: ("delete", "deleted") for own in job.ids if own not in self.posts} | self.events
+            job.results = [
+                {"id": own, "action": known[own][0], "reason": known[own][1]} for own in {*job.ids} & {*known}
+            ]
+            return Answer(b"")
+        if job.status(now) != "complete" or now > job.created_at + 7 * 86_400:
+            return refusal
+        return Answer("".join(json.dumps(line) + "\n" for line in job.results).encode())
+
+    def _search(self, asked):
         params, now, is_recent = asked.params, self.clock.time(), asked.path == "/2/tweets/search/recent"
         size = int(params.get("max_results", 10))
         start = _seconds(params["start_time"]) if "start_time" in params else now - (7 if is_recent else 30) * 86_400
@@ -135,3 +211,12 @@ class XServer(Loopback):
             "meta": {"result_count": len(posts)},
         }
         return {name: value for name, value in page.items() if value}
+
+
+@contextmanager
+def x_at_noon(monkeypatch):
+    """A server whose clock, which the product shares, starts at NOW and never sleeps."""
+    monkeypatch.setattr(web, "time", clock := Clock(NOW))
+    monkeypatch.setenv("X_BEARER_TOKEN", TOKEN)
+    with XServer(clock) as server:
+        yield server

@@ -3,25 +3,20 @@ import traceback
 from datetime import date
 
 import pytest
-from support.loopback import HANG_UP, SILENCE, Answer, Clock, fetch, kept_text
+from support.loopback import HANG_UP, SILENCE, Answer, fetch, kept_text
 from support.samples import DAY, ROOT, START
-from support.x_server import FORBIDDEN, MONTHLY_CAP, NO_CREDIT, TOKEN, XServer, invalid, rate_limit
+from support.x_server import FORBIDDEN, MONTHLY_CAP, NO_CREDIT, NOW, TOKEN, invalid, rate_limit, x_at_noon
 
 from threadsift import storage
-from threadsift.connectors import web
 from threadsift.connectors.records import MICROS, Request
 from threadsift.connectors.registry import configured_sources
 from threadsift.errors import UsageError
 from threadsift.settings import Days, load_settings
 
-NOW = START + 9 * DAY + 12 * 3600  # 2024-01-10, noon
-
 
 @pytest.fixture
 def x(monkeypatch):
-    monkeypatch.setattr(web, "time", clock := Clock(NOW))
-    monkeypatch.setenv("X_BEARER_TOKEN", TOKEN)
-    with XServer(clock) as server:
+    with x_at_noon(monkeypatch) as server:
         yield server
 
 

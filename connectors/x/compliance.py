@@ -1,0 +1,154 @@
+"""X's batch compliance: uploads the ids of stored posts, and learns which may no longer be kept.
+
+X runs one job for posts at a time in each app. A job that outlasts a run is collected by the next, which knows it by
+its id. The signed upload and download addresses are credentials, so they are never stored or shown.
+"""
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, Any
+
+import msgspec
+
+from threadsift.connectors import web
+from threadsift.connectors.pages import Pages
+from threadsift.connectors.x.client import Client
+from threadsift.errors import ThreadsiftError
+from threadsift.log import log
+
+CURSOR = "compliance"
+POLL_SECONDS = 15
+OVERDUE_HOURS = 20  # So that a check which is still open on the next night fails that night.
+UNFINISHED = ("created", "in_progress")
+_REASON = re.compile(r"[a-z_]{1,30}")
+
+
+class Check(msgspec.Struct, frozen=True):
+    """A check whose results have not been applied yet."""
+
+    since: float
+    job_id: str | None = None  # None until the ids are uploaded.
+
+
+class Job(msgspec.Struct):
+    id: str
+    status: str
+    upload_url: str = ""
+    download_url: str = ""
+
+
+class Event(msgspec.Struct):
+    """A line of the results. Posts to which nothing has happened have none."""
+
+    id: str | int
+    action: str = ""
+    reason: str = ""
+
+    @property
+    def is_deletion(self) -> bool:
+        """A post that has only lost its location can come with the action `delete` too."""
+        return self.action == "delete" and "geo" not in self.reason
+
+
+class _StillRunning(Exception):
+    """The time for waiting is up."""
+
+
+@dataclass
+class Compliance:
+    client: Client
+    pages: Pages
+    counts: Counter[str]
+    deadline: float
+
+    def deleted(self, ids: Iterable[str]) -> Iterator[set[str]]:
+        """The ids that each finished job reports. A job counts as done once the caller asks for the next."""
+        try:
+            yield from self._earlier_results()
+            with tempfile.TemporaryFile() as upload:
+                upload.writelines(f"{one}\n".encode() for one in ids)
+                if upload.tell():
+                    yield from self._results(self._start(upload))
+        except _StillRunning:
+            self._leave_for_next_run()
+
+    @property
+    def _check(self) -> Check | None:
+        return msgspec.convert(self.pages.cursors.get(CURSOR), Check | None)
+
+    def _earlier_results(self) -> Iterator[set[str]]:
+        if (check := self._check) and check.job_id:
+            try:
+                yield from self._results(check.job_id)
+            except web.Unavailable:
+                raise
+            except ThreadsiftError as error:
+                log.info("The compliance job of an earlier run is of no use, so a new one starts. %s", error)
+                self.pages.note({CURSOR: None})
+
+    def _start(self, upload: IO[bytes]) -> str:
+        while not (job := self._create()):
+            if not self._check:
+                self.pages.note({CURSOR: Check(web.now())})
+            self._pause()
+        web.Caller(0).call("X's upload address", lambda: self.client.transfer(job.upload_url, upload))
+        self.pages.note({CURSOR: Check(web.now(), job.id)})
+        log.info("Waiting for X's compliance job %s", job.id)
+        return job.id
+
+    def _create(self) -> Job | None:
+        """None if another job is in the way: another program's, or that of a run that was killed before its upload."""
+        try:
+            return _job(self.client.call(lambda api: api.create_compliance_job("tweets", name="threadsift")))
+        except ThreadsiftError:
+            with suppress(ThreadsiftError):
+                others = self.client.call(lambda api: api.get_compliance_jobs("tweets")).get("data") or []
+                if any(_job({"data": other}).status in UNFINISHED for other in others):
+                    return None
+            raise
+
+    def _results(self, job_id: str) -> Iterator[set[str]]:
+        while (job := _job(self.client.call(lambda api: api.get_compliance_job(job_id)))).status in UNFINISHED:
+            self._pause()
+        if job.status != "complete":
+            raise ThreadsiftError(f"X's compliance job {job_id} ended as {web.one_line(job.status, None)}.")
+        events = web.Caller(0).call("X's download address", lambda: self._download(job))
+        yield {str(event.id) for event in events if event.is_deletion}
+        self.pages.note({CURSOR: None})
+        self.counts["compliance jobs"] += 1
+        self.counts.update(f"reported as {event.reason}" for event in events if _REASON.fullmatch(event.reason))
+
+    def _download(self, job: Job) -> list[Event]:
+        try:
+            return msgspec.json.Decoder(Event).decode_lines(self.client.transfer(job.download_url))
+        except msgspec.DecodeError:
+            raise web.Transient("its reply is not a list of results") from None
+
+    def _pause(self) -> None:
+        if web.now() + POLL_SECONDS > self.deadline:
+            raise _StillRunning
+        web.sleep(POLL_SECONDS)
+
+    def _leave_for_next_run(self) -> None:
+        check = self._check or Check(web.now())
+        what = f"X's compliance job {check.job_id}" if check.job_id else "Another compliance job of this app"
+        if (hours := (web.now() - check.since) / 3600) < OVERDUE_HOURS:
+            self.counts["compliance jobs left running"] += 1
+            log.warning("%s is still running. The next run goes on with the check.", what)
+            return
+        if check.job_id:  # Until it ends, no other can start. tweepy has no method for this.
+            self.pages.note({CURSOR: Check(check.since)})
+            with suppress(ThreadsiftError):
+                self.client.call(lambda api: api.request("DELETE", f"/2/compliance/jobs/{check.job_id}"))
+        raise ThreadsiftError(f"{what} has not finished in {hours:.0f} hours.")
+
+
+def _job(reply: dict[str, Any]) -> Job:
+    try:
+        return msgspec.convert(reply.get("data"), Job)
+    except msgspec.ValidationError:
+        raise ThreadsiftError("X's reply describes no compliance job.") from None
