@@ -62,9 +62,8 @@ def choose_destination(
 
 
 def export_scores(run: Run, destination: Destination, days: Days) -> None:
-    rows = read_scores(
-        run.warehouse, days, destination.with_text, without_profile_names
-    )  # Format 1 stored those names.
+    # Format 1 stored a person's name as the community of their own page.
+    rows = read_scores(run.warehouse, days, destination.with_text, without_profile_names)
     with run.timed("export"):
         if destination.service:
             _to_bigquery(destination.service, destination.place, rows, days)
@@ -86,9 +85,12 @@ def export_changes(run: Run, destination: Destination) -> bool:
 
 
 def exported_from(warehouse: Warehouse, with_text: bool) -> dict[SourceDay, MadeFrom]:
+    """What each exported day would be made from now. Dropping a day's text changes an export with text."""
     closed = {day for day, found in warehouse.table("comments").days.items() if found.closed and with_text}
     days = warehouse.table("scores").days
-    return {day: MadeFrom((found.revision, *["closed"] * (day in closed))) for day, found in days.items()}
+    return {
+        day: MadeFrom((found.revision, "closed") if day in closed else (found.revision,)) for day, found in days.items()
+    }
 
 
 def record_export(place: str, days: dict[SourceDay, MadeFrom]) -> None:
@@ -103,9 +105,8 @@ def _to_bigquery(service: Service, table: str, rows: ScoreRows, days: Days) -> N
         from threadsift.connectors.bigquery.export import replace_days
     except ImportError as error:
         raise missing_extra("bigquery") from error
-    # Days that were named are replaced even by nothing. An open range must not empty days that nobody thought of.
-    if replaced := days if days.first and days.last else sorted(days.only or rows.days):
-        replace_days(service, table, rows.reader, replaced)
+    if (replaced := days.only or rows.days) or (days.first and days.last):
+        replace_days(service, table, rows.reader, replaced, days)
 
 
 def _to_file(place: str, rows: ScoreRows, run_id: str) -> None:

@@ -1,7 +1,7 @@
-"""Replaces days of a BigQuery table: the rows go to a staging table, and one statement swaps them in."""
+"""Replaces days of a BigQuery table: the rows go to a staging table, and MERGE swaps them in."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from datetime import date
 from itertools import chain
@@ -22,6 +22,8 @@ from threadsift.settings import Days
 
 PART_BYTES = 2**30  # A part is one load job, and a table is allowed only so many in a day.
 UPLOAD_SECONDS = 600  # For each 100 MB chunk.
+PARTITIONS_IN_JOB, PARTITIONS_IN_TABLE = 4_000, 10_000  # BigQuery's limits.
+ROOM_TO_GROW = 2_000  # A new table with fewer partitions to spare is partitioned by month.
 
 _SIGNATURE = {"source", "comment_id", "score"}
 _TYPES = [
@@ -34,23 +36,42 @@ _TYPES = [
 ]
 
 
-def replace_days(service: Service, table: str, rows: pa.RecordBatchReader, days: Days | list[date]) -> None:
-    """Afterwards the table holds `rows` on `days`, a closed range or a list, and what it held before on the others."""
+def replace_days(service: Service, table: str, rows: pa.RecordBatchReader, days: Collection[date], asked: Days) -> None:
+    """Afterwards the table holds `rows` on `days`. If `asked` has both ends, its other days are emptied."""
     dataset, schema = table.rpartition(".")[0], [_column(field) for field in rows.schema]
     denied = (
         f"The account needs the roles BigQuery Job User on {service.project} and BigQuery Data Editor on {dataset}."
     )
     with explained(f"export to {table}", denied), closing(rest_client(service)) as client:
-        _prepare(client, table, schema)
+        _prepare(client, table, schema, len(days))
+        replaced = sorted({*days, *_held_days(client, service, table, asked)})
         staging = temporary_table(client, dataset, schema)
         try:
             _load(client, service, staging, rows)
-            sql, parameters = _swap(table, f"{dataset}.{staging.table_id}", rows.schema.names, days)
-            config = bigquery.QueryJobConfig(query_parameters=parameters, maximum_bytes_billed=int(service.max_bytes))
-            finish(client.query(sql, config, job_retry=None, **LIMITS), service)
+            sql = _merge(table, f"{dataset}.{staging.table_id}", rows.schema.names)
+            for start in range(0, len(replaced), PARTITIONS_IN_JOB):
+                some = replaced[start : start + PARTITIONS_IN_JOB]
+                _query(client, service, sql, some[0], some[-1], bigquery.ArrayQueryParameter("days", "DATE", some))
         finally:
             with suppress(GoogleAPIError, RequestException):  # It expires anyway.
                 client.delete_table(staging, **ONE_TRY)
+
+
+def _held_days(client: bigquery.Client, service: Service, table: str, asked: Days) -> list[date]:
+    """None for an open range, which must not empty days that nobody thought of."""
+    if not (asked.first and asked.last):
+        return []
+    sql = f"SELECT DISTINCT day FROM `{table}` WHERE day BETWEEN @first AND @last"
+    return [row.day for row in _query(client, service, sql, asked.first, asked.last).result(**LIMITS)]
+
+
+def _query(
+    client: bigquery.Client, service: Service, sql: str, first: date, last: date, *more: Parameter
+) -> bigquery.QueryJob:
+    ends = [bigquery.ScalarQueryParameter(name, "DATE", day) for name, day in (("first", first), ("last", last))]
+    config = bigquery.QueryJobConfig(query_parameters=[*ends, *more], maximum_bytes_billed=int(service.max_bytes))
+    finish(job := client.query(sql, config, job_retry=None, **LIMITS), service)
+    return job
 
 
 def _column(field: pa.Field) -> bigquery.SchemaField:
@@ -61,19 +82,25 @@ def _column(field: pa.Field) -> bigquery.SchemaField:
     return bigquery.SchemaField(field.name, next(name for is_one, name in _TYPES if is_one(kind)), mode)
 
 
-def _prepare(client: bigquery.Client, name: str, schema: list[bigquery.SchemaField]) -> None:
+def _prepare(client: bigquery.Client, name: str, schema: list[bigquery.SchemaField], days: int) -> None:
     """Make the table, or add the columns that it lacks. One that holds something else is not touched."""
     try:
         table = client.get_table(name, **LIMITS)
     except NotFound:
         table = bigquery.Table(name, schema)
-        table.time_partitioning = bigquery.TimePartitioning(field="day")
+        unit = "DAY" if days + ROOM_TO_GROW <= PARTITIONS_IN_TABLE else "MONTH"
+        table.time_partitioning = bigquery.TimePartitioning(unit, field="day")
         table.clustering_fields = ["source", "community"]
         table = client.create_table(table, exists_ok=True, **LIMITS)
     present = {column.name.lower() for column in table.schema}
     if not (table.time_partitioning and table.time_partitioning.field == "day" and present >= _SIGNATURE):
         raise ThreadsiftError(
             f"{name} is not a table of scores partitioned by the column day. Name a new table, and export will make it."
+        )
+    if table.time_partitioning.type_ == "DAY" and days > PARTITIONS_IN_TABLE:
+        raise ThreadsiftError(
+            f"{name} has a partition for each day, so it can hold {PARTITIONS_IN_TABLE:,} days and not {days:,}. "
+            "Name a new table, and export will partition it by month."
         )
     if missing := [column for column in schema if column.name not in present]:
         table.schema = [*table.schema, *missing]
@@ -109,21 +136,12 @@ def _parts(rows: pa.RecordBatchReader) -> Iterator[tuple[IO[bytes], int]]:
             yield part, count
 
 
-def _swap(table: str, staging: str, columns: list[str], days: Days | list[date]) -> tuple[str, list[Parameter]]:
+def _merge(table: str, staging: str, columns: list[str]) -> str:
     """One statement, so it happens whole or not at all. Loading into `table$YYYYMMDD` would take a job for each day."""
-    first, last = (days.first, days.last) if isinstance(days, Days) else (min(days), max(days))
-    chosen = "held.day BETWEEN @first AND @last"
-    parameters: list[Parameter] = [
-        bigquery.ScalarQueryParameter("first", "DATE", first),
-        bigquery.ScalarQueryParameter("last", "DATE", last),
-    ]
-    if isinstance(days, list):
-        chosen += " AND held.day IN UNNEST(@days)"
-        parameters.append(bigquery.ArrayQueryParameter("days", "DATE", days))
     names = [f"`{column}`" for column in columns]
-    sql = (
-        f"MERGE `{table}` AS held USING `{staging}` AS staged ON FALSE "
-        f"WHEN NOT MATCHED BY SOURCE AND {chosen} THEN DELETE "
+    return (
+        f"MERGE `{table}` AS held USING (SELECT * FROM `{staging}` WHERE day BETWEEN @first AND @last) AS staged "
+        "ON FALSE "
+        "WHEN NOT MATCHED BY SOURCE AND held.day BETWEEN @first AND @last AND held.day IN UNNEST(@days) THEN DELETE "
         f"WHEN NOT MATCHED THEN INSERT ({', '.join(names)}) VALUES ({', '.join(f'staged.{name}' for name in names)})"
     )
-    return sql, parameters

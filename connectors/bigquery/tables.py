@@ -25,6 +25,7 @@ class Tables:
 
     name: str
     members: list[bigquery.Table]
+    schema: list[bigquery.SchemaField]
 
     @property
     def is_wildcard(self) -> bool:
@@ -50,12 +51,16 @@ class Tables:
 
 def find_tables(client: bigquery.Client, name: str, days: Days) -> Tables:
     if not name.endswith("*"):
-        return Tables(name, [client.get_table(name, **LIMITS)])
+        table = client.get_table(name, **LIMITS)
+        return Tables(name, [table], table.schema)
     dataset, _, prefix = name.removesuffix("*").rpartition(".")
-    listed = (table.table_id for table in client.list_tables(dataset, **LIMITS))
+    listed = {table.table_id: table.created for table in client.list_tables(dataset, **LIMITS)}
     if not (matching := sorted(table for table in listed if table.startswith(prefix))):
         raise ThreadsiftError(f"No table matches {name}. Check the prefix.")
-    return Tables(name, [client.get_table(f"{dataset}.{table}", **LIMITS) for table in matching if _holds(table, days)])
+    members = [client.get_table(f"{dataset}.{table}", **LIMITS) for table in matching if _holds(table, days)]
+    # BigQuery takes the columns of the last table made, even if a filter on _TABLE_SUFFIX leaves that one out.
+    newest = max(matching, key=lambda table: (listed[table], table))
+    return Tables(name, members, client.get_table(f"{dataset}.{newest}", **LIMITS).schema)
 
 
 def _holds(table: str, days: Days) -> bool:
@@ -72,9 +77,7 @@ def find_columns(
     tables: Tables, needed: list[str], mapping: Mapping[str, str], setting: str
 ) -> dict[str, bigquery.SchemaField]:
     """The column for each field. Mapping a field to "" says that the table does without it."""
-    # A wildcard has the columns of its newest table.
-    newest = max(tables.members, key=lambda table: (table.created, table.table_id))
-    present = {column.name.lower(): column for column in newest.schema}
+    present = {column.name.lower(): column for column in tables.schema}
     usual = {"subreddit": "subreddit_name_prefixed"} if "subreddit" not in present else {}
     found = {}
     for field in (*needed, *FURTHER_FIELDS):
@@ -84,6 +87,6 @@ def find_columns(
         elif name and (field in needed or field in mapping):
             raise UsageError(
                 f"{tables.name} has no column {mapping.get(field, field)}. "
-                f"Set {setting}.{field} to one of: {', '.join(column.name for column in newest.schema)}."
+                f"Set {setting}.{field} to one of: {', '.join(column.name for column in tables.schema)}."
             )
     return found

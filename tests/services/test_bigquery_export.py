@@ -1,7 +1,9 @@
+import csv
 from datetime import date
 
+import pyarrow.parquet as pq
 import pytest
-from support.samples import DAY, comment
+from support.samples import DAY, comment, reddit_comment, write_dump
 from support.scored import scored_warehouse
 
 from threadsift.connectors.bigquery import export as bigquery_export
@@ -59,6 +61,61 @@ def test_exactly_the_chosen_days_are_replaced(export, held):
     assert len(held()) == 3
     export([], 1, "--from", "2024-01-02", "--to", "2024-01-09")
     assert held() == [("a", 0.75)]
+
+
+@pytest.fixture
+def days_in_jobs(bigquery, table, monkeypatch):
+    """How many days each MERGE changed. The emulator has no limit on that, so we compare the table."""
+    counts, query = [], bigquery_export._query
+
+    def state():
+        return {(row["day"], row["score"]) for row in bigquery.query(f"SELECT day, score FROM `{table}`")}
+
+    def watched(client, service, sql, *parameters):
+        before, job = state(), query(client, service, sql, *parameters)
+        if sql.startswith("MERGE"):
+            counts.append(len({day for day, _ in before ^ state()}))
+        return job
+
+    monkeypatch.setattr(bigquery_export, "_query", watched)
+    return counts
+
+
+def test_no_job_changes_more_than_4000_partitions(bigquery, table, export, held, days_in_jobs):
+    history = [comment(f"c{day:04}", at=-day * DAY) for day in range(4100)]
+    assert "4,100 rows on 4,100 day(s)" in export(history, 0.25).out
+    assert held() == [(row.comment_id, 0.25) for row in history]
+    assert (days_in_jobs, bigquery.client.get_table(table).time_partitioning.type_) == ([4000, 100], "DAY")
+    export(history[:1], 0.5, "--from", "0001-01-01", "--to", "9999-12-31")
+    assert (days_in_jobs[2:], held()) == ([4000, 100], [("c0000", 0.5)])
+
+
+def test_more_days_than_a_table_has_partitions_go_by_month(bigquery, dataset, table, export, held, monkeypatch):
+    export(THREE_DAYS, 0.25)
+    monkeypatch.setattr(bigquery_export, "PARTITIONS_IN_TABLE", 2)
+    assert "can hold 2 days and not 3" in export(THREE_DAYS, 0.5, code=1).err
+    assert held()[0] == ("a", 0.25)
+    export(THREE_DAYS, 0.5, f"bq://{dataset}.long")
+    assert bigquery.client.get_table(f"{dataset}.long").time_partitioning.type_ == "MONTH"
+
+
+def test_line_breaks_and_half_a_surrogate_pair_go_from_a_dump_to_each_destination(
+    bigquery, table, cli, warehouse, tmp_path
+):
+    texts = ['One,\n"two"\r\nthree\rfour\u2028five\0', "Cut in half \ud83d here, whole \U0001f600"]
+    dump = write_dump(tmp_path / "dump", [reddit_comment(f"c{at}", text) for at, text in enumerate(texts)])
+    cli("run", dump, "--warehouse", warehouse)
+    (conf := tmp_path / "settings.toml").write_text(f"[export]\nwith_text = true\n{bigquery.toml}")
+    for place in f"bq://{table}", tmp_path / "scores.parquet", tmp_path / "scores.csv":
+        cli("export", place, "--conf", conf, "--warehouse", warehouse)
+    with (tmp_path / "scores.csv").open(newline="", encoding="utf-8-sig") as file:
+        from_csv = list(csv.DictReader(file))
+    expected = {"t1_c0": texts[0], "t1_c1": "Cut in half \ufffd here, whole \U0001f600"}
+    for rows in bigquery.query(f"SELECT * FROM `{table}`"), pq.read_table(tmp_path / "scores.parquet").to_pylist():
+        assert {row["comment_id"]: row["text"] for row in rows} == expected
+    # In CSV, characters that drive a terminal become spaces.
+    expected["t1_c0"] = 'One,\n"two"\r\nthree four\u2028five '
+    assert {row["comment_id"]: row["text"] for row in from_csv} == expected
 
 
 def test_text_is_added_only_to_the_days_exported_with_it(bigquery, table, export):

@@ -3,6 +3,7 @@ from datetime import UTC, date, datetime
 import pytest
 from support.samples import DAY, START, random_dump, read_file, reddit_comment, reddit_post, write_dump
 
+from threadsift.connectors.bigquery.tables import find_columns, find_tables
 from threadsift.connectors.records import Comment, Reject
 from threadsift.connectors.reddit_bigquery import RedditFromBigQuery as BigQuery
 from threadsift.errors import ThreadsiftError, UsageError
@@ -112,6 +113,17 @@ def test_a_wildcard_takes_only_the_years_and_months_of_the_days(bigquery, datase
     assert fetch(f"{dataset}.20*", Days(first=date(2015, 3, 1))) == []
     with pytest.raises(ThreadsiftError, match="No table matches"):
         fetch(f"{dataset}.19*")
+
+
+def test_a_wildcard_has_the_columns_of_the_last_table_made_whatever_the_days(bigquery, dataset, fetch):
+    bigquery.load(f"{dataset}.2024_01", [reddit_comment("a", retrieved_on=START + 5)])
+    bigquery.load(f"{dataset}.2023_12", [reddit_comment("b", at=-DAY)])
+    # The emulator cannot query tables of several schemas, so this stops short of the query.
+    tables = find_tables(bigquery.client, f"{dataset}.20*", Days(first=date(2024, 1, 1)))
+    assert (tables.suffixes, list(find_columns(tables, ["id"], {}, "columns"))) == (["24_01"], ["id"])
+    bigquery.load(f"{dataset}.2023_11", [{"id": "c", "link_id": "t3_p", "created_utc": 1, "remark": "Fine."}])
+    with pytest.raises(UsageError, match=r"no column body.*: id, link_id, created_utc, remark"):
+        fetch(f"{dataset}.20*", Days(first=date(2024, 1, 1)))
 
 
 def test_posts_follow_the_comments_that_pass_a_score_filter(bigquery, dataset, fetch):
