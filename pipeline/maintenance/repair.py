@@ -9,6 +9,7 @@ from threadsift import storage
 from threadsift.connectors.state import load_state, save_state
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
+from threadsift.pipeline.maintenance.lost_log import data_files, finish_recovery, recover_rows, recovery_marker
 from threadsift.schemas import COMMENTS
 from threadsift.tables.comments.inputs import FORMAT_1_READING, files_of, gave, input_id
 from threadsift.tables.comments.revisions import revise
@@ -38,6 +39,8 @@ class Losses(Enum):
 def examine(run: Run, losses: Losses) -> list[Damage]:
     """The damage that this job will repair. Raises if there is some that it may not."""
     warehouse, found = run.warehouse, {damage.table: damage for damage in find_damage(run.warehouse)}
+    interrupted = (name for name in TABLES if storage.exists(recovery_marker(warehouse.layout(name))))
+    found |= {name: Damage(name, "has lost its _delta_log", lost_log=True) for name in interrupted}
     if losses in (Losses.ERASING, Losses.ACCEPT):
         readable = (name for name in TABLES if not (name in found and found[name].lost_log))
         found |= {name: damage for name in readable if (damage := _unreadable(run, warehouse.table(name)))}
@@ -52,6 +55,8 @@ def examine(run: Run, losses: Losses) -> list[Damage]:
 def advice(warehouse: Warehouse, damage: Damage) -> str:
     if _can_be_made_again(warehouse, damage):
         return f"{repair_advice(warehouse.root)} Nothing is lost."
+    if _has_files_without_log(warehouse, damage) and not warehouse.needs_migration:
+        return f"Restore it from a backup, or recover its rows from its files. {repair_advice(warehouse.root)}"
     if _has_files_without_log(warehouse, damage):
         return f"Restore it from a backup. To go on without its rows, delete {warehouse.layout(damage.table).place}."
     return f"Restore what is lost from a backup, or give it up. {repair_advice(warehouse.root)}"
@@ -69,12 +74,11 @@ def _may_repair(warehouse: Warehouse, damage: Damage, losses: Losses) -> bool:
         return True
     if losses == Losses.REREAD:
         return damage.table == "comments" and not damage.lost_log and _can_be_read_again(warehouse, damage.lost_files)
-    return losses != Losses.REFUSE and not _has_files_without_log(warehouse, damage)
+    return losses != Losses.REFUSE and not (warehouse.needs_migration and _has_files_without_log(warehouse, damage))
 
 
 def _has_files_without_log(warehouse: Warehouse, damage: Damage) -> bool:
-    found = storage.list_below(warehouse.layout(damage.table).place, recursive=True) if damage.lost_log else []
-    return any(path.endswith(".parquet") for path, _ in found)
+    return damage.lost_log and bool(data_files(warehouse.layout(damage.table)))
 
 
 def _can_be_made_again(warehouse: Warehouse, damage: Damage) -> bool:
@@ -110,19 +114,24 @@ def repair(run: Run, found: list[Damage]) -> None:
     """Each table in one commit. `score` and `analyse` then see what is left for them to make again."""
     for damage in sorted(found, key=lambda damage: damage.table == "comments"):  # Its repair looks at `scores`.
         log.warning("%s Repairing it.", damage)
-        if damage.lost_log:
+        layout, recovered = run.warehouse.layout(damage.table), list[DataFile]()
+        if damage.lost_log and not _can_be_made_again(run.warehouse, damage):
+            recovered = recover_rows(run, layout)
+        elif damage.lost_log:
             recreate(run.warehouse, damage.table)
         table = run.warehouse.table(damage.table)
-        kept = [file for file in table.files() if file not in damage.lost_files]
+        kept = recovered + [file for file in table.files() if file not in damage.lost_files]
         if damage.table in DERIVED:
             table.lineage, kept = Lineage(), []
         elif damage.table == "scores":
             _recount_scores(run, table, kept)
         elif damage.table == "comments":
             _recount_comments(run, table, kept)
-        elif damage.table == "forgotten":
+        elif damage.table == "forgotten" and not recovered:
             log.warning("People and comments that were forgotten can now be stored again. Forget them again.")
-        table.swap([], table.files() if not kept else damage.lost_files)
+        table.swap(recovered, damage.lost_files if kept else table.files())
+        if damage.lost_log:
+            finish_recovery(layout, recovered)
         run.counts.tables_repaired += 1
 
 

@@ -3,12 +3,13 @@ import shutil
 
 import pytest
 from deltalake import DeltaTable
-from support.forum import VICTIM, raid, store
+from support.forum import VICTIM, raid, said, store
 from support.samples import DAY, reddit_comment, write_dump
 from support.warehouses import everything_in, rows_of
 
 from threadsift.errors import ThreadsiftError
 from threadsift.pipeline.maintenance.erase import listed_erasure
+from threadsift.tables.delta import Table
 from threadsift.tables.warehouse import open_warehouse
 
 
@@ -78,6 +79,33 @@ def test_no_damaged_file_blocks_erasure(job, warehouse, monkeypatch, table, how)
         assert "Forget them again" in job("repair").err
     assert VICTIM not in everything_in(warehouse)
     assert len([row for row in rows_of(warehouse, "comments") if row["source"] == "own"]) == len(raid()) - 2
+
+
+@pytest.mark.parametrize("table", ["comments", "labels", "forgotten"])
+def test_a_lost_log_blocks_no_erasure_and_loses_no_row(job, warehouse, tmp_path, monkeypatch, table):
+    store(warehouse, raid())
+    job("forget", "--author", "writer_c1")
+    for verdict, text in ("no", "A first version."), ("yes", "Its edit."):  # Each leaves a replaced file behind.
+        store(warehouse, [*raid()[:2], said("edited", text, at=DAY + 1)])
+        (decisions := tmp_path / "decisions.csv").write_text(f"comment_id,verdict\nedited,{verdict}\n")
+        job("import-labels", decisions)
+    store(warehouse, [row for row in raid() if row[0].comment_id != "c1"] + [said("edited", "Its edit.", at=DAY + 1)])
+    before = rows_of(warehouse, table)
+    shutil.rmtree(warehouse / table / "_delta_log")
+    (warehouse / table / "half.parquet").write_bytes(b"PAR1")
+    assert "recover its rows" in job("analyse", code=1).err
+
+    with monkeypatch.context() as patch:  # The first try fails between making the log and committing to it.
+        patch.setattr(Table, "swap", lambda *_: 1 / 0)
+        job("forget", "--author", "nobody_at_all", code=1)
+    assert "recover its rows" in job("analyse", code=1).err
+    job("forget", "--author", "writer_c2")
+    assert "writer_c2'" not in everything_in(warehouse)
+    after = rows_of(warehouse, table)
+    if table == "forgotten":
+        assert all(after.count(row) == 1 for row in before)
+    else:
+        assert after == [row for row in before if row["comment_id"] != "c2"]
 
 
 def test_rows_that_another_engine_deleted_are_noticed(job, warehouse):
