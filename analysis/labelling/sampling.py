@@ -36,7 +36,10 @@ class Population:
 
 
 def survey(scores: Iterable[pa.Table], turn_of: Callable[[Array], Array], keep: int) -> Population:
-    """Count every stratum, and hold the `keep` rows of each whose turn is lowest."""
+    """Count every stratum, and hold the `keep` rows of each whose turn is lowest.
+
+    `turn_of` maps scores to the order of drawing: random numbers, or the distance from the threshold.
+    """
     comments, sums, days = np.zeros(STRATA, np.int64), np.zeros(STRATA, np.int64), set()
     held: list[pa.Table] = []
     last_turn = np.full(STRATA, np.inf)

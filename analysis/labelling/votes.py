@@ -64,7 +64,12 @@ def merged_categories(labels: pd.DataFrame, vote_share: float) -> pd.DataFrame:
     marks_some = (marked != "").groupby([votes.batch_id, votes.rater]).transform("any")
     answers = votes[KEY].assign(**{name: marked.str.contains(name).astype(float) for name in CATEGORIES})
     shares = answers[marks_some & ((marked != "") | (votes.verdict == "no"))].groupby(KEY).mean()
-    return (shares >= vote_share - 1e-9).astype("boolean").reset_index()
+    return _reaches(shares, vote_share).astype("boolean").reset_index()
+
+
+def _reaches(shares: pd.Series | pd.DataFrame, vote_share: float) -> pd.Series | pd.DataFrame:
+    """With room for rounding, so that a share equal to `vote_share` counts."""
+    return shares >= vote_share - 1e-9
 
 
 def tally(labels: pd.DataFrame) -> pd.DataFrame:
@@ -77,7 +82,7 @@ def merged(labels: pd.DataFrame, vote_share: float) -> pd.DataFrame:
     """Each comment's `label`: 1 or 0, or NaN if all its raters were unsure. An unsure rater abstains."""
     votes = tally(labels)
     share = votes.yes / (votes.yes + votes.no)
-    return (share >= vote_share - 1e-9).astype(float).where(share.notna()).rename("label").reset_index()
+    return _reaches(share, vote_share).astype(float).where(share.notna()).rename("label").reset_index()
 
 
 def agreement(counts: Array) -> Agreement:

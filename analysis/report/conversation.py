@@ -83,9 +83,9 @@ def _answers(comment: Comment, above: Comment | None, display: Display) -> str |
 
 
 def _cut(pieces: list[Piece], start: int, length: int) -> list[Piece]:
-    kept, place = [Piece("… ", False)] * (start > 0), 0
+    kept, place = [Piece("… ", False)] if start else [], 0
     for text, is_evidence in pieces:
         if part := text[max(0, start - place) : max(0, start + length - place)]:
             kept.append(Piece(part, is_evidence))
         place += len(text)
-    return kept + [Piece(" …", False)] * (place > start + length)
+    return [*kept, Piece(" …", False)] if place > start + length else kept

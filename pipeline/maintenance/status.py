@@ -50,8 +50,9 @@ def warehouse_status(warehouse: Warehouse, scorer: Scorer | None, days: Days, ma
     started, status = scratch_folders(warehouse), Status(warehouse.manifest.format, is_running(warehouse))
     damage = find_damage(warehouse)
     status.damaged = [one.table for one in damage]
+    runs = [] if "runs" in status.damaged else past_runs(warehouse)
     if "runs" not in status.damaged:
-        _add_runs(status, past_runs(warehouse), started)
+        _add_runs(status, runs, started)
     try:
         _add_days(status, warehouse, scorer, days)
     except Damaged:
@@ -59,7 +60,8 @@ def warehouse_status(warehouse: Warehouse, scorer: Scorer | None, days: Days, ma
             raise
     for name in warehouse.source_names():
         _add_source(status, warehouse, name)
-    if (night := _last_night(warehouse, status)) and datetime.now(UTC) - night > max_age:
+    night = max((run.started_at for run in runs if run.job == "nightly"), default=None)
+    if night and datetime.now(UTC) - night > max_age:
         status.problems.append(f"nightly last ran on {night:%Y-%m-%d at %H:%M} UTC.")
     status.problems += [f"{one} {advice(warehouse, one)}" for one in damage]
     try:
@@ -69,11 +71,6 @@ def warehouse_status(warehouse: Warehouse, scorer: Scorer | None, days: Days, ma
     except ThreadsiftError as error:
         status.problems.append(str(error))
     return status
-
-
-def _last_night(warehouse: Warehouse, status: Status) -> datetime | None:
-    runs = [] if "runs" in status.damaged else past_runs(warehouse)
-    return max((run.started_at for run in runs if run.job == "nightly"), default=None)
 
 
 def _add_runs(status: Status, runs: list[PastRun], started: list[str]) -> None:

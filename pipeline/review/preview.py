@@ -16,7 +16,7 @@ from threadsift.schemas import COMMENTS, conform
 from threadsift.tables.queries import reporting
 from threadsift.tables.queries.reporting import Scope
 
-OUTPUTS = ("flagged", *CATEGORIES)
+FLAGS = ("flagged", *CATEGORIES)
 CHANGES = pa.schema(
     [
         *((name, pa.string()) for name in ("change", "source", "comment_id", "community")),
@@ -29,6 +29,7 @@ CHANGES = pa.schema(
         ("text", pa.string()),
     ]
 )
+_CATEGORY_LISTS = ("categories", "categories_now")
 _READ = pa.schema(
     [
         *COMMENTS,
@@ -67,13 +68,10 @@ def preview_model(reader: Reader, scope: Scope, model: Model, most: int) -> Prev
     found = Preview()
     for scored in model.score_batches(_threads(reader, scope, model.window.horizon)):
         found.compared += len(scored)
-        marks = [scored["flagged"], scored["flagged_now"]]
-        marks += [pc.greater(pc.list_value_length(scored[name]), 0) for name in ("categories", "categories_now")]
-        is_marked = pc.greater(sum(mark.fill_null(False).to_numpy().astype(int) for mark in marks), 0)
-        for row in scored.filter(is_marked).to_pylist():
-            now, new = (
-                {*(row[f"categories{at}"] or ()), *["flagged"] * bool(row[f"flagged{at}"])} for at in ("_now", "")
-            )
+        is_flagged = pc.or_kleene(scored["flagged"], scored["flagged_now"])
+        has_category = pc.or_kleene(*(pc.greater(pc.list_value_length(scored[name]), 0) for name in _CATEGORY_LISTS))
+        for row in scored.filter(pc.or_kleene(is_flagged, has_category)).to_pylist():
+            now, new = _flags(row["flagged_now"], row["categories_now"]), _flags(row["flagged"], row["categories"])
             for sort, outputs in ("now", now), ("added", new - now), ("dropped", now - new):
                 found.counts.update((output, sort) for output in outputs)
             if now != new:
@@ -86,6 +84,11 @@ def preview_model(reader: Reader, scope: Scope, model: Model, most: int) -> Prev
         for changes in found.largest.values():
             changes[:] = sorted(changes, key=lambda change: (-change.size, change.comment.key))[:most]
     return found
+
+
+def _flags(flagged: bool | None, categories: list[str] | None) -> set[str]:
+    """Those of `FLAGS` that a comment has."""
+    return {*(categories or ()), *(["flagged"] if flagged else ())}
 
 
 def _threads(reader: Reader, scope: Scope, horizon: range) -> Iterator[pa.Table]:
@@ -113,7 +116,7 @@ def changes_table(reader: Reader, preview: Preview, show_names: bool) -> pa.Tabl
 
 def summary(preview: Preview, model: Model) -> str:
     lines = [f"Model {model.model_id} on {preview.compared:,} stored comments. Nothing was written to the warehouse."]
-    for output in OUTPUTS:
+    for output in FLAGS:
         now, added, dropped = (preview.counts[output, sort] for sort in ("now", "added", "dropped"))
         if now or added or output == "flagged":
             lines.append(
