@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 import msgspec
+import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
 from threadsift.settings import Days
@@ -120,3 +121,10 @@ class Source(BaseModel):
 
     def stored(self, request: Request, units: list[Unit]) -> None:
         """Called once the planned units are committed."""
+
+    def deleted(self, request: Request, stored: Callable[[str], Iterator[pa.Table]]) -> Iterator[tuple[str, set[str]]]:
+        """Values of `source`, each with ids that the service has taken down. Each set is erased before the next.
+
+        `stored` gives the `comment_id` and `url` of a source's comments that are not yet deleted.
+        """
+        return iter(())

@@ -13,6 +13,7 @@ from threadsift.connectors.registry import configured_sources
 from threadsift.connectors.state import load_state, save_state
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.log import log
+from threadsift.pipeline.maintenance.deletions import follow_deletions
 from threadsift.pipeline.maintenance.format_1_inputs import rows_with_old_ids
 from threadsift.pipeline.readings import NewReading, fresh_units, is_stored, note_reading, plan_readings
 from threadsift.pipeline.staging import Staged, screens, stage, without_repeats
@@ -64,6 +65,7 @@ def ingest_sources(run: Run, sources: dict[str, Source], days: Days, catch_up: b
         except Exception as error:
             log.debug("The stack trace:", exc_info=True)
             request.failures.append(describe_failure(error))
+        follow_deletions(run, request, source)
         if request.failures:
             failures[name], request.counts["failed"] = " ".join(request.failures), 1
         run.counts.by_source.update({f"{name}: {what}": count for what, count in request.counts.items() if name})

@@ -81,7 +81,8 @@ def read_files(
     wanted, column = days_by_source(days or ()), layout.partition_by
 
     def read(value: str | None, its_files: list[DataFile]) -> DataFrame:
-        rows = reader.parquet(*(f"{layout.place}/{file.path}" for file in its_files))
+        # Without a scheme, Spark would look on Hadoop's default file system.
+        rows = reader.parquet(*(f"file://{layout.place}/{file.path}" for file in its_files))
         if value and days is not None and any(file.first_day != file.last_day for file in its_files):
             rows = rows.where(f"unix_date(day) IN ({','.join(str((day - _EPOCH).days) for day in wanted[value])})")
         return (rows.withColumn(column, F.lit(value)) if column and value else rows).select(*schema.names)
