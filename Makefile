@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS ?= bigquery careful papers
+# Libraries that no executor imports, as tests/test_executor_imports.py checks.
+DRIVER_ONLY := deltalake duckdb filelock jinja2 matplotlib threadpoolctl typer
 DEMO := build/demo
 
-.PHONY: setup demo test test-services lint model careful-model pex bench bench-scale java
+.PHONY: setup demo test test-services test-cluster lint model careful-model pex executor-pex bench bench-scale java
 
 setup: .venv/installed
 
@@ -37,8 +38,12 @@ test: java lint
 	$(BIN)/pytest
 
 # The tests that need servers of their own, a browser or PyTorch. Their fixtures start and stop the servers.
-test-services: java setup pex .venv/training .venv-bigquery/installed
+test-services: java setup .venv/training .venv-bigquery/installed
 	$(BIN)/pytest tests/services
+
+# The tests on HDFS, YARN and a standalone master. Maven fetches Hadoop. ONLY="-k hdfs" passes options to pytest.
+test-cluster: java setup pex executor-pex
+	$(BIN)/pytest tests/cluster $(ONLY)
 
 .venv/training: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train]'
@@ -49,20 +54,31 @@ test-services: java setup pex .venv/training .venv-bigquery/installed
 	@touch $@
 
 define REQUIREMENTS
-import sys, tomllib
-project = tomllib.load(open("pyproject.toml", "rb"))["project"]
-needed = sum((project["optional-dependencies"][extra] for extra in sys.argv[1:]), project["dependencies"])
-print(*(line for line in needed if line != "pyspark"), sep="\n")
+import re, sys, tomllib
+project, left_out = tomllib.load(open("pyproject.toml", "rb"))["project"], sys.argv[1].split()
+needed = sum((project["optional-dependencies"][extra] for extra in sys.argv[2:]), project["dependencies"])
+print(*(line for line in needed if re.match(r"[\w.-]+", line)[0] not in left_out), sep="\n")
 endef
 export REQUIREMENTS
 
-# One file with threadsift and all that it needs but PySpark, for executors that lack them. See docs/guides/cluster.md.
+# $(call pack,NAME,LIBRARIES LEFT OUT,FOLDERS LEFT OUT) makes build/NAME.pex. Spark brings its own PySpark.
+define pack
+rm -rf build/lib build/package
+$(BIN)/pip install --quiet --no-deps --no-compile --target build/package .
+rm -rf $(addprefix build/package/,bin $(3))
+$(BIN)/python -c "$$REQUIREMENTS" "pyspark $(2)" $(EXTRAS) > build/requirements.txt
+$(BIN)/pex --venv-repository .venv --requirement build/requirements.txt --sources-directory build/package \
+	--inherit-path=fallback --output-file build/$(1).pex
+endef
+
+# threadsift and its libraries as one file, for machines that lack them. See docs/guides/cluster.md.
+pex: EXTRAS ?= bigquery careful papers
 pex: setup
-	rm -rf build/lib build/package
-	$(BIN)/pip install --quiet --no-deps --no-compile --target build/package .
-	$(BIN)/python -c "$$REQUIREMENTS" $(EXTRAS) > build/requirements.txt
-	$(BIN)/pex --venv-repository .venv --requirement build/requirements.txt --sources-directory build/package \
-		--inherit-path=fallback --no-compress --output-file build/threadsift.pex
+	$(call pack,threadsift)
+
+# Only what executors import. The driver sends them the model.
+executor-pex: setup
+	$(call pack,executor,$(DRIVER_ONLY) $(if $(filter papers,$(EXTRAS)),,scikit-learn),threadsift/model/bundled)
 
 # Times the jobs beside their rivals. DUMP is any Reddit dump, or a folder of them.
 bench: java setup .venv/peers

@@ -9,15 +9,19 @@ from threadsift.pipeline.maintenance.erase import finish_erasure
 from threadsift.pipeline.maintenance.migrate import check_key, migrate
 from threadsift.pipeline.maintenance.repair import Losses, examine, repair
 from threadsift.settings import Settings
+from threadsift.spark import check_classic
 from threadsift.tables.locking import locked
 from threadsift.tables.runs import Run, recorded
 from threadsift.tables.upkeep import clear_dead_runs, tidy
-from threadsift.tables.warehouse import open_warehouse
+from threadsift.tables.warehouse import check_place, open_warehouse
 
 
 @contextmanager
 def writing(job: str, settings: Settings, create: bool = False, losses: Losses = Losses.REFUSE) -> Iterator[Run]:
     """A recorded run that has the warehouse to itself, whole and in the current format."""
+    check_place(settings.warehouse)
+    if create:  # These jobs read sources, each of which would otherwise be fetched and then fail on its own.
+        check_classic(settings)
     if create and not storage.is_remote(settings.warehouse):
         Path(settings.warehouse).mkdir(parents=True, exist_ok=True)
     elif not create:

@@ -1,7 +1,8 @@
-"""The warehouse's write lock. The system frees it however its holder dies."""
+"""The warehouse's write lock: a file lock, or on HDFS a lease. The system frees either however its holder dies."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from filelock import FileLock, Timeout
 
@@ -14,16 +15,14 @@ from threadsift.tables.warehouse import Warehouse
 
 @contextmanager
 def locked(root: str, wait_minutes: float) -> Iterator[None]:
-    """Object stores have no lock: there, the later of two clashing commits fails."""
-    if storage.is_remote(root):
-        yield
-        return
-    if _is_held(root):
+    deadline = time.monotonic() + 60 * wait_minutes
+    if (held := _acquire(root)) is None:
         log.info("Waiting for another run to finish with %s", root)
-    try:
-        held = FileLock(f"{root}/lock").acquire(timeout=60 * wait_minutes, poll_interval=0.5)
-    except Timeout as error:
-        raise ThreadsiftError(f"Another run still has {root} after {wait_minutes:g} minutes (wait_minutes).") from error
+    while held is None:
+        if time.monotonic() >= deadline:
+            raise ThreadsiftError(f"Another run still has {root} after {wait_minutes:g} minutes (wait_minutes).")
+        time.sleep(0.5)
+        held = _acquire(root)
     with held:
         yield
 
@@ -33,14 +32,23 @@ def is_running(warehouse: Warehouse) -> bool:
     if not scratch_folders(warehouse):
         return False
     try:
-        return storage.is_remote(warehouse.root) or _is_held(warehouse.root)
+        if storage.is_object_store(warehouse.root) or (held := _acquire(warehouse.root)) is None:
+            return True
     except OSError:  # This user may only read the warehouse.
         return True
+    with held:
+        return False
 
 
-def _is_held(root: str) -> bool:
+def _acquire(root: str) -> AbstractContextManager[object] | None:
+    """The lock, unless another run has it. Object stores have none: there, the later of two clashing commits fails."""
+    if storage.is_object_store(root):
+        return nullcontext()
+    filesystem, path = storage.locate(f"{root}/lock")
+    if storage.is_hdfs(root):
+        lease: AbstractContextManager[object] | None = filesystem.handler.lease(path)
+        return lease
     try:
-        with FileLock(f"{root}/lock", blocking=False):
-            return False
+        return FileLock(path, blocking=False).acquire()
     except Timeout:
-        return True
+        return None

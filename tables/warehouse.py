@@ -1,18 +1,16 @@
 """The folder that holds the tables, its format version and its secret key."""
 
 import hmac
-import json
-import os
+import re
 import secrets
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 
 from threadsift import schemas, storage
-from threadsift.errors import ThreadsiftError
+from threadsift.errors import ThreadsiftError, UsageError
+from threadsift.storage.yarn import check_lasting
 from threadsift.tables.delta import AbsentTable, Table
 from threadsift.tables.layout import Layout
 
@@ -113,6 +111,14 @@ def _read_key(root: str) -> bytes:
     raise wrong_key(root)
 
 
+def check_place(root: str) -> None:
+    """Refuses a place in which a new warehouse would not work, or not last."""
+    check_lasting(root)
+    # delta-rs would write its log into another folder, named with the percent-escapes.
+    if storage.is_hdfs(root) and (escaped := re.search(r"[^A-Za-z0-9/:._~=@+,-]", root)):
+        raise UsageError(f"A warehouse on HDFS cannot have {escaped[0]!r} in its path: {root}. Choose another folder.")
+
+
 def open_warehouse(root: str, create: bool = False) -> Warehouse:
     warehouse, manifest = Warehouse(root), f"{root}/warehouse.json"
     if not storage.exists(manifest):
@@ -121,11 +127,11 @@ def open_warehouse(root: str, create: bool = False) -> Warehouse:
         _check_unused(root)
         if Table.exists(warehouse.layout("comments")) and Table(warehouse.layout("comments")).delta.version():
             raise ThreadsiftError(f'{manifest} is missing. Restore it, or write {{"format": 1}} into it.')
-        _write_once(f"{root}/secret.key", secrets.token_hex(16), mode=0o600)
+        storage.write_once(f"{root}/secret.key", secrets.token_hex(16).encode(), mode=0o600)
         for name in TABLES:
             Table.create(warehouse.layout(name))
         # Written last, so that a creation that was cut short is finished by the next run.
-        _write_once(manifest, json.dumps({"format": FORMAT, "key_check": key_check(_read_key(root))}), mode=0o644)
+        storage.write_once(manifest, msgspec.json.encode(Manifest(FORMAT, key_check(_read_key(root)))), mode=0o644)
     if (found := warehouse.manifest.format) > FORMAT:
         raise ThreadsiftError(f"{root} has warehouse format {found}, and this threadsift reads {FORMAT}. Upgrade it.")
     return warehouse
@@ -136,18 +142,3 @@ def _check_unused(root: str) -> None:
     found = {name for name, _ in storage.list_below(root)}
     if "secret.key" not in found and (taken := found & {*TABLES, "staging", "sources", "lineage"}):
         raise ThreadsiftError(f"{root} is no warehouse, and already holds {min(taken)}. Give --warehouse a new folder.")
-
-
-def _write_once(place: str, content: str, mode: int) -> None:
-    """The file appears whole, and the first writer wins."""
-    if storage.is_remote(place):
-        if not storage.exists(place):
-            with storage.create(place) as sink:
-                sink.write(content.encode())
-        return
-    Path(place).parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=Path(place).parent) as draft, suppress(FileExistsError):
-        draft.write(content)
-        draft.flush()
-        os.chmod(draft.name, mode)
-        os.link(draft.name, place)

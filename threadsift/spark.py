@@ -19,7 +19,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from threadsift import storage
-from threadsift.errors import ThreadsiftError
+from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.log import log
 from threadsift.settings import Settings
 
@@ -51,57 +51,99 @@ _LOCAL = {
 def session(settings: Settings, scratch: str | None = None) -> SparkSession:
     """Start Spark on first use. Whatever `spark-submit` was told wins over `[spark]`, and that over our defaults.
 
-    A local Spark spills to `scratch`, where a run that was killed can be cleared up after.
+    `scratch` is a run's folder in the warehouse. A local Spark spills there, where a run that was killed can be cleared
+    up after, and a cluster's executors must see it.
     """
+    check_classic(settings)
     if active := SparkSession.getActiveSession():
         return active
-    if int(pyspark.__version__.split(".")[0]) < 4:
-        raise ThreadsiftError(f"threadsift needs PySpark 4 or later, and this is {pyspark.__version__}.")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    chosen = {
-        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in settings.spark.items()
-    }
     if "PYSPARK_GATEWAY_PORT" in os.environ:
-        SparkContext._ensure_initialized()
-        conf = SparkConf()
-        for key, value in (_DEFAULTS | chosen).items():
-            conf.setIfMissing(key, value)
-        return _checked(SparkSession(SparkContext(conf=conf)))
+        return _checked(submitted_context(settings), scratch)
+    chosen = _chosen(settings)
     heap = {"spark.driver.memory": f"{max(GIB, min(machine_memory() // 4, (os.cpu_count() or 1) * GIB)) >> 20}m"}
     spill = {"spark.local.dir": scratch} if scratch and not storage.is_remote(scratch) and "," not in scratch else {}
     local = _LOCAL | spill if chosen.get("spark.master", "local").startswith("local") else {}
-    return _checked(_launch(_DEFAULTS | local | heap | chosen))
+    return _checked(_launch(_DEFAULTS | local | heap | chosen), scratch)
 
 
-def _checked(spark: SparkSession) -> SparkSession:
-    """Executors with other code would fail obscurely, or worse, score differently."""
+def check_classic(settings: Settings) -> None:
+    """Jobs need a SparkContext, which Spark Connect does not have."""
+    if int(pyspark.__version__.split(".")[0]) < 4:
+        raise ThreadsiftError(f"threadsift needs PySpark 4 or later, and this is {pyspark.__version__}.")
+    causes = {
+        "SPARK_REMOTE or --remote": os.environ.get("SPARK_REMOTE"),
+        "spark.remote": settings.spark.get("spark.remote"),
+        "spark.api.mode": os.environ.get("SPARK_API_MODE", "").lower() == "connect",
+        "the Connect session": "SPARK_CONNECT_MODE_ENABLED" in os.environ,
+    }
+    for cause, is_set in causes.items():
+        if is_set:
+            raise UsageError(
+                f"This job needs a classic Spark session, not Spark Connect: run it without {cause}, "
+                "or use score_dataframe, which works on both."
+            )
 
-    def installed(_: object) -> str:  # Nested, so that it travels whole and needs nothing of ours to be there.
+
+def submitted_context(settings: Settings) -> SparkContext:
+    """The context in the JVM that `spark-submit` started."""
+    SparkContext._ensure_initialized()
+    conf = SparkConf()
+    for key, value in (_DEFAULTS | _chosen(settings)).items():
+        conf.setIfMissing(key, value)
+    return SparkContext.getOrCreate(conf)
+
+
+def _chosen(settings: Settings) -> dict[str, str]:
+    return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in settings.spark.items()}
+
+
+def _checked(context: SparkContext, scratch: str | None) -> SparkSession:
+    """Executors with other code would score differently, and those with another disk would write where nobody reads.
+
+    No session is made before the checks pass, so that a failure is not forgotten at the next call.
+    """
+    local_folder = scratch if scratch and not storage.is_remote(scratch) else None
+
+    def examine(_: object) -> tuple[str, bool]:  # Nested, so that it travels whole and needs nothing of ours there.
+        sees_folder = local_folder is None or os.path.isdir(local_folder)
         try:
             package = import_module("threadsift")
         except ImportError:
-            return "none"
+            return "none", sees_folder
         folders = os.walk(Path(str(package.__file__)).parent, followlinks=True)  # A checkout's packages are links.
         sources = sorted(Path(folder, name) for folder, _, names in folders for name in names if name.endswith(".py"))
-        return f"{package.__version__} (code {zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x})"
+        code = zlib.crc32(b"".join(path.read_bytes() for path in sources))
+        return f"{package.__version__} (code {code:08x})", sees_folder
 
-    context = spark.sparkContext
-    if is_local(spark) and os.environ["PYSPARK_PYTHON"] == sys.executable:
-        return spark
-    tasks, ours = context.defaultParallelism, installed(None)
-    if others := set(context.parallelize(range(tasks), tasks).map(installed).collect()) - {ours}:
+    if _is_local(context) and context.pythonExec == sys.executable:
+        return SparkSession(context)
+    tasks, (ours, _) = context.defaultParallelism, examine(None)
+    found = context.parallelize(range(tasks), tasks).map(examine).collect()
+    if others := {version for version, _ in found} - {ours}:
         raise ThreadsiftError(
             f"The driver has threadsift {ours}, and executors have {' and '.join(sorted(others))}. "
             "Send them the same packed environment: see docs/guides/cluster.md."
         )
-    return spark
+    if not all(sees_folder for _, sees_folder in found):
+        raise UsageError(
+            f"Executors cannot see {Path(str(local_folder)).parents[1]}. A path without a scheme is on each machine's "
+            "own disk: put the warehouse on a shared one, or give a URI such as hdfs:///PATH."
+        )
+    return SparkSession(context)
 
 
 def is_local(spark: SparkSession) -> bool:
-    return bool(re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)))
+    return _is_local(spark.sparkContext)
 
 
-def _launch(properties: dict[str, str]) -> SparkSession:
+def _is_local(context: SparkContext) -> bool:
+    return bool(re.fullmatch(r"local(\[.*\])?", str(context.master)))
+
+
+def _launch(properties: dict[str, str]) -> SparkContext:
+    if SparkContext._active_spark_context:
+        return SparkContext._active_spark_context
     _check_java()
     if "spark.driver.bindAddress" in properties:
         os.environ.setdefault("SPARK_LOCAL_IP", properties["spark.driver.bindAddress"])
@@ -109,7 +151,7 @@ def _launch(properties: dict[str, str]) -> SparkSession:
     with tempfile.TemporaryFile("w+") as chatter:
         streams = {"stdout": chatter, "stderr": None if log.isEnabledFor(logging.DEBUG) else chatter}
         try:
-            return SparkSession(SparkContext(conf=conf, gateway=launch_gateway(conf, streams)))
+            return SparkContext(conf=conf, gateway=launch_gateway(conf, streams))
         except PySparkException as error:
             chatter.seek(0)
             said = [line for line in chatter.read().splitlines() if line.strip() and not line.startswith("\t")]
@@ -156,4 +198,6 @@ def describe_failure(error: BaseException) -> str:
     causes = [line for line in lines if re.match(r"(: |Caused by: )?[\w.$]+(Error|Exception)\b.*: \S", line)]
     in_python = [line for line in causes if not re.match(r"(: |Caused by: )?(org|java|scala)\.", line)]
     cause = (in_python or causes or lines or [type(error).__name__])[-1]
+    if missing := re.match(r"ModuleNotFoundError: No module named '(\w+)", cause):
+        return f"Executors lack {missing[1]}. Send them build/threadsift.pex, built with the extras that this job uses."
     return f"Spark failed: {re.sub(r'^(: |Caused by: |threadsift[.]errors[.][A-Za-z]+: )', '', cause)[:600]}"

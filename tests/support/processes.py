@@ -1,6 +1,7 @@
 """Programs that a test starts, and ends by their ids."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -49,6 +50,19 @@ def child_running(pid, program):
                 if program in Path(f"/proc/{child}/cmdline").read_text():
                     return int(child)
     return None
+
+
+def listening_addresses(folder):
+    """The hosts on which those processes listen whose working folder is below `folder`, by the process's id."""
+    lines = subprocess.run(["ss", "-Hltnp"], capture_output=True, text=True, check=True).stdout.splitlines()
+    found = {}
+    for line in lines:
+        for pid in re.findall(r"pid=(\d+)", line):
+            with suppress(OSError):
+                if Path(f"/proc/{pid}/cwd").readlink().is_relative_to(folder):
+                    host = line.split()[3].rpartition(":")[0].strip("[]").removeprefix("::ffff:")
+                    found.setdefault(int(pid), set()).add(host)
+    return found
 
 
 def is_listening(port):

@@ -2,13 +2,17 @@
 
 import sys
 from collections.abc import Callable
+from functools import wraps
 from io import TextIOWrapper
+from typing import Any
 
 import typer
 
 from threadsift.errors import ThreadsiftError
 from threadsift.log import current_run, log, printable
-from threadsift.spark import describe_failure
+from threadsift.settings import load_settings
+from threadsift.spark import describe_failure, submitted_context
+from threadsift.storage import yarn
 
 
 def new_app() -> typer.Typer:
@@ -18,8 +22,21 @@ def new_app() -> typer.Typer:
 def launch(job: Callable[..., None]) -> None:
     """One job on its own, as `spark-submit jobs/NAME.py` starts it."""
     app = new_app()
-    app.command()(job)
+    app.command()(_in_container(job) if yarn.is_container() else job)
     execute(app)
+
+
+def _in_container(job: Callable[..., None]) -> Callable[..., None]:
+    """YARN fails a driver that makes no SparkContext within 100 s, or ends without one, as on a quiet night."""
+
+    @wraps(job)
+    def start(**options: Any) -> None:
+        if out := options.get("out"):
+            yarn.check_lasting(str(out))
+        submitted_context(load_settings(options.get("conf")))
+        job(**options)
+
+    return start
 
 
 def execute(app: typer.Typer) -> None:

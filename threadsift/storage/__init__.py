@@ -1,5 +1,8 @@
-"""Places of files: a local path, or a URI that PyArrow knows (`s3://`, `gs://`, `hdfs://`)."""
+"""Places of files: a URI (`s3://`, `gs://`, `hdfs://`), or else a local path, whatever Hadoop's default is."""
 
+import os
+import re
+import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -9,19 +12,32 @@ import pyarrow as pa
 from pyarrow import fs
 
 from threadsift.errors import UsageError
+from threadsift.storage.hdfs import Hdfs
+from threadsift.storage.yarn import check_lasting
 
 
 def absolute(place: str, base: Path | None = None) -> str:
     """A spelling that means the same on an executor as on the driver."""
+    place = re.sub(r"^([a-z][a-z0-9]+):/(?!/)", r"\1:///", place)  # Hadoop's tools print file:/a and hdfs:/a.
     if place.startswith("file://"):
         place = unquote(urlsplit(place).path)
     if is_remote(place):
-        return place.rstrip("/")
+        scheme, rest = place.split("://", 1)
+        return f"{scheme}://{rest.rstrip('/')}"
     return str(((base or Path.cwd()) / Path(place).expanduser()).resolve())
 
 
 def is_remote(place: str) -> bool:
     return "://" in place
+
+
+def is_hdfs(place: str) -> bool:
+    return place.startswith("hdfs://")
+
+
+def is_object_store(place: str) -> bool:
+    """It has no folders, renames, permissions or locks."""
+    return is_remote(place) and not is_hdfs(place)
 
 
 def locate(place: str) -> tuple[fs.FileSystem, str]:
@@ -36,6 +52,8 @@ def locate(place: str) -> tuple[fs.FileSystem, str]:
 
 @cache
 def _remote(root: str) -> tuple[fs.FileSystem, str]:
+    if is_hdfs(root):
+        return fs.PyFileSystem(Hdfs(root)), "/"
     try:
         filesystem, path = fs.FileSystem.from_uri(root)
     except pa.ArrowInvalid as error:
@@ -58,17 +76,36 @@ def create(place: str) -> pa.NativeFile:
     """Open a new file for writing, making its folder if need be."""
     filesystem, path = locate(place)
     if not is_remote(place):
+        check_lasting(place)
         Path(path).parent.mkdir(parents=True, exist_ok=True)
     return filesystem.open_output_stream(path, compression=None)
 
 
 def write_bytes(place: str, content: bytes) -> None:
     """The file appears whole or not at all, as an object does in a store."""
-    draft = place if is_remote(place) else f"{place}.draft"
+    draft = place if is_object_store(place) else f"{place}.draft"
     with create(draft) as sink:
         sink.write(content)
     if draft != place:
-        Path(draft).replace(place)
+        filesystem, path = locate(place)
+        filesystem.move(locate(draft)[1], path)
+
+
+def write_once(place: str, content: bytes, mode: int) -> None:
+    """The file appears whole, and the first writer wins. An object store ignores `mode`, its permissions."""
+    filesystem, path = locate(place)
+    if is_hdfs(place):
+        filesystem.handler.write_once(path, content, mode)
+    elif is_remote(place):
+        if not exists(place):
+            write_bytes(place, content)
+    else:
+        Path(place).parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=Path(place).parent) as draft, suppress(FileExistsError):
+            draft.write(content)
+            draft.flush()
+            os.chmod(draft.name, mode)
+            os.link(draft.name, place)
 
 
 def copy_file(place: str, to: str) -> None:
@@ -101,8 +138,10 @@ def remove_file(place: str) -> None:
 
 def remove_empty_folder(place: str) -> None:
     """One that holds anything stays. An object store has no folders."""
-    if not is_remote(place):
-        with suppress(OSError):
+    with suppress(OSError):
+        if is_hdfs(place):
+            remove_file(place)
+        elif not is_remote(place):
             Path(place).rmdir()
 
 

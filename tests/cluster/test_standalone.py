@@ -1,0 +1,60 @@
+import os
+import signal
+from contextlib import ExitStack
+
+import pytest
+from support.hadoop import bare_environment
+from support.processes import child_running, free_ports, started, wait_until
+from support.samples import random_dump, write_dump
+from support.submitting import comparable, documented, keyed
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A standalone master and two workers, whose Python has neither threadsift nor its libraries."""
+    folder, (port,) = tmp_path_factory.mktemp("cluster"), free_ports(1)
+    own = {"SPARK_LOCAL_DIRS": str(folder), "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
+    environment, master, log = bare_environment(folder) | own, f"spark://127.0.0.1:{port}", folder / "log"
+    with ExitStack() as running:
+
+        def daemon(kind, *args):
+            command = "spark-class", f"org.apache.spark.deploy.{kind}", "--host", "127.0.0.1", "--webui-port", 0
+            return running.enter_context(started(*command, *args, log=log, env=environment, cwd=folder))
+
+        daemon("master.Master", "--port", port)
+        wait_until(lambda: "elected leader" in log.read_text(), log)
+        workers = [daemon("worker.Worker", "-c", 2, "-m", "2g", "-d", folder / name, master) for name in "ab"]
+        wait_until(lambda: log.read_text().count("Successfully registered") == 2, log)
+        yield master, workers, environment
+
+
+@pytest.fixture
+def submit(cluster, checkout):
+    master, _, environment = cluster
+    write_dump(checkout.folder / "dump.jsonl", random_dump(5, comments=3000, threads=40))
+    checkout.settings.write_text('partitions = 6\n[sources.dump]\nkind = "files"\npaths = ["dump.jsonl"]')
+    command = documented("executor.pex spark-submit").replace("--master yarn", f"--master {master}")
+    return lambda old="", new="": checkout.started(command.replace(old, new), environment)
+
+
+def test_a_cluster_that_loses_an_executor_scores_like_local_mode(cluster, submit, checkout, cli):
+    log, folder = checkout.log, checkout.folder
+    keyed(folder / "warehouse")
+    with submit() as driver:
+        wait_until(lambda: "Scoring" in log.read_text() or driver.poll() is not None, log)
+        executor = wait_until(lambda: child_running(cluster[1][0].pid, "ExecutorBackend"), log, seconds=60)
+        os.kill(executor, signal.SIGKILL)
+        assert driver.wait(600) == 0, log.read_text()[-3000:]
+    assert "Lost executor" in log.read_text()
+    cli("nightly", "--conf", checkout.settings, "--warehouse", keyed(folder / "local"))
+    assert comparable(folder / "warehouse") == comparable(folder / "local")
+    assert len(comparable(folder / "warehouse")["scores"]) == 3040
+
+
+def test_executors_with_another_version_are_named_as_the_cause(submit, checkout):
+    (old := checkout.folder / "old").mkdir()
+    (old / "threadsift.py").write_text('__version__ = "0.0.1"')
+    with_old = f"python3 spark-submit --conf spark.executorEnv.PYTHONPATH={old}"
+    with submit("./executor.pex spark-submit", with_old) as job:
+        assert job.wait(300) == 1
+    assert "and executors have 0.0.1" in checkout.log.read_text()

@@ -1,0 +1,162 @@
+"""HDFS as a PyArrow file system. PyArrow's own needs libhdfs, Hadoop's JARs and a JVM in every Python worker."""
+
+import io
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from hdfs_native import Client, FileReader, FileStatus, FileWriter, WriteOptions
+from pyarrow import fs
+
+_BUFFER_BYTES = 2**16
+_Errors = Callable[[], AbstractContextManager[None]]
+
+
+class Hdfs(fs.FileSystemHandler):  # type: ignore[misc]
+    """Name services, the default file system and the user's login come from Hadoop's own settings and variables."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        with self._plain_errors("/"):
+            self.client = Client(root)
+
+    @contextmanager
+    def _plain_errors(self, path: str) -> Iterator[None]:
+        """The client's errors hold the name node's stack trace, and most are no `OSError`."""
+        try:
+            yield
+        except (OSError, RuntimeError) as error:
+            kind = PermissionError if "AccessControlException" in str(error) else OSError
+            cause = re.split(r"\n|\\n", re.sub(r'^RPCError\("[\w.]*?(\w+)", "', r"\1: ", str(error)))[0]
+            message = f"{self.root.removesuffix('/')}{path}: {cause}".replace('\\"', '"')
+            raise (type(error) if isinstance(error, OSError) else kind)(message) from error
+
+    def get_type_name(self) -> str:
+        return "hdfs"
+
+    def normalize_path(self, path: str) -> str:
+        return path
+
+    def get_file_info(self, paths: list[str]) -> list[fs.FileInfo]:
+        return list(map(self._file_info, paths))
+
+    def _file_info(self, path: str) -> fs.FileInfo:
+        with suppress(FileNotFoundError), self._plain_errors(path):
+            return _described(self.client.get_file_info(path))
+        return fs.FileInfo(path, fs.FileType.NotFound)
+
+    def get_file_info_selector(self, selector: fs.FileSelector) -> list[fs.FileInfo]:
+        allowed = [FileNotFoundError] if selector.allow_not_found else []
+        with suppress(*allowed), self._plain_errors(selector.base_dir):
+            return list(map(_described, self.client.list_status(selector.base_dir, selector.recursive)))
+        return []
+
+    def delete_dir(self, path: str) -> None:
+        with self._plain_errors(path):
+            self.client.delete(path, recursive=True)
+
+    def delete_file(self, path: str) -> None:
+        """Also removes a folder, if it is empty."""
+        with self._plain_errors(path):
+            self.client.delete(path)
+
+    def move(self, src: str, dest: str) -> None:
+        with self._plain_errors(dest):
+            self.client.rename(src, dest, overwrite=True)
+
+    def copy_file(self, src: str, dest: str) -> None:
+        with self.open_input_file(src) as source, self.open_output_stream(dest, None) as sink:
+            shutil.copyfileobj(source, sink, 2**22)
+
+    def open_input_file(self, path: str) -> pa.NativeFile:
+        with self._plain_errors(path):
+            return pa.PythonFile(_Reader(self.client.read(path), partial(self._plain_errors, path)), "r")
+
+    def open_output_stream(self, path: str, metadata: Any) -> pa.NativeFile:
+        with self._plain_errors(path):
+            file = _Writer(self.client.create(path, WriteOptions(overwrite=True)), partial(self._plain_errors, path))
+        return pa.PythonFile(io.BufferedWriter(file, _BUFFER_BYTES), "w")
+
+    def _unused(self, *args: Any, **options: Any) -> None:
+        raise NotImplementedError
+
+    open_input_stream = open_input_file
+    create_dir = delete_dir_contents = delete_root_dir_contents = open_append_stream = _unused
+
+    def write_once(self, path: str, content: bytes, mode: int) -> None:
+        """The file appears whole, with these permissions, and the first writer wins."""
+        draft = f"{path}.{uuid.uuid4().hex}.draft"
+        with self._plain_errors(path):
+            with self.client.create(draft, WriteOptions(permission=mode)) as sink:
+                sink.write(content)
+            try:
+                self.client.rename(draft, path)
+            except FileExistsError:
+                self.client.delete(draft)
+
+    def lease(self, path: str) -> FileWriter | None:
+        """The file, open for writing, unless another process has it so. A dead one's lease ends after a minute."""
+        try:
+            with self._plain_errors(path):
+                try:
+                    return self.client.append(path)
+                except FileNotFoundError:
+                    return self.client.create(path)
+        except OSError as error:
+            if isinstance(error, FileExistsError) or "RecoveryInProgressException" in str(error):
+                return None
+            raise
+
+
+class _Reader(io.RawIOBase):
+    """Keeps its own position, since the client panics at a seek past the end."""
+
+    def __init__(self, file: FileReader, plain_errors: _Errors) -> None:
+        self.file, self.plain_errors, self.position = file, plain_errors, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = max(0, offset + (0, self.position, self.file.size)[whence])
+        return self.position
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = self.file.size - self.position
+        if (size := left if size is None or size < 0 else min(size, left)) <= 0:
+            return b""
+        with self.plain_errors():
+            content = self.file.read_range(self.position, size)
+        self.position += len(content)
+        return content
+
+
+class _Writer(io.RawIOBase):
+    def __init__(self, file: FileWriter, plain_errors: _Errors) -> None:
+        self.file, self.plain_errors = file, plain_errors
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, content: Any) -> int:
+        with self.plain_errors():
+            return self.file.write(bytes(content))
+
+    def close(self) -> None:
+        super().close()
+        with self.plain_errors():
+            self.file.close()
+
+
+def _described(status: FileStatus) -> fs.FileInfo:
+    kind = fs.FileType.Directory if status.isdir else fs.FileType.File
+    return fs.FileInfo(status.path, kind, mtime_ns=status.modification_time * 10**6, size=status.length)

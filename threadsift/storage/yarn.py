@@ -1,0 +1,25 @@
+"""What differs for a driver that YARN runs in a container, as `--deploy-mode cluster` does."""
+
+import os
+from pathlib import Path
+
+from threadsift.errors import UsageError
+
+
+def is_container() -> bool:
+    return {"CONTAINER_ID", "LOCAL_DIRS", "SPARK_YARN_STAGING_DIR"} <= os.environ.keys()
+
+
+def check_lasting(place: str) -> None:
+    """A container's own folder, and that of each file sent with --files, are below folders that YARN clears."""
+    if not is_container() or "://" in place:
+        return
+    # Each is ROOT/usercache/USER/appcache/APPLICATION.
+    roots = [Path(folder).resolve().parents[3] for folder in os.environ["LOCAL_DIRS"].split(",")]
+    if any(
+        Path(place).resolve().is_relative_to(root / cache) for root in roots for cache in ("usercache", "filecache")
+    ):
+        raise UsageError(
+            f"YARN would delete {Path(place).name or 'the output'}, since in cluster mode a relative path lies in a "
+            f"temporary folder ({Path(place).resolve().parent}). Give a URI or a full path on a shared disk."
+        )
