@@ -1,8 +1,10 @@
 """Files as a source. Each file's format is found from its content."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Any
 
 from pydantic import Field
 
@@ -58,6 +60,24 @@ def shared_out(units: Sequence[Unit], readers: int) -> list[list[Unit]]:
         return [replace(unit, split=FileSplit(number, count, STRIPE_BLOCKS)) for number in range(count)]
 
     return [parts(unit) if isinstance(unit, FileUnit) else [unit] for unit in units]
+
+
+class ReadProgress:
+    """How far `unit` has been read: in bytes if it is a file, and else as one step at its end."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit, self.size, self.done = unit, 1.0, 0.0
+        self._opened: list[Any] = []
+        if isinstance(unit, FileUnit):
+            self.unit = replace(unit, file=replace(unit.file, on_open=self._opened.append))
+            self.size = unit.file.size
+
+    def advance(self) -> float:
+        """The bytes that were read since the last call."""
+        before = self.done
+        with suppress(IndexError, OSError, ValueError):  # A file that is closed, or read at random, has no position.
+            self.done = self._opened[-1].tell()
+        return self.done - before
 
 
 class Files(Source, TableOptions):

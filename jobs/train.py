@@ -70,7 +70,7 @@ def train(
 
     def count_in_spark(texts: pa.Array, terms_of: Callable[[pa.Array], pa.Array]) -> pa.Table:
         spark = session(settings)
-        with progress(spark, f"Counting document frequencies in {len(texts):,} texts"):
+        with progress(f"Counting document frequencies in {len(texts):,} texts"):
             return document_frequencies(spark, texts, terms_of)
 
     count = count_here if recipe == "adapted" else count_in_spark  # A few hundred texts are not worth a JVM.

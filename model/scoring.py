@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Raise this with any change of code that changes a score. `tests/model/test_pinned_scores.py` tells when.
-SCORING_VERSION = 2
+SCORING_VERSION = 3
 BATCH_ROWS = 10_000
 READER = "reader."  # What the names of the reader's arrays start with.
 

@@ -105,7 +105,7 @@ def _write_incidents(
         return write([in_order(pa.concat_tables([GROUPED.empty_table(), *read(range(len(files)))]))])
     tasks = task_count(run.spark, rows, run.settings)
     grouped = run.spark.range(len(files), numPartitions=tasks).mapInArrow(read_in_task, from_arrow_schema(GROUPED))
-    with progress(run.spark, "Looking for incidents"):
+    with progress("Looking for incidents"):
         return write_frame(shuffled(grouped, rules, tasks), write)
 
 

@@ -17,7 +17,6 @@ from threadsift.pipeline.maintenance.deletions import follow_deletions
 from threadsift.pipeline.maintenance.format_1_inputs import rows_with_old_ids
 from threadsift.pipeline.readings import NewReading, fresh_units, is_stored, note_reading, plan_readings
 from threadsift.pipeline.staging import Staged, screens, stage, without_repeats
-from threadsift.progress import progress
 from threadsift.schemas import COMMENTS
 from threadsift.settings import Days, Settings, fingerprint
 from threadsift.spark import describe_failure
@@ -85,7 +84,7 @@ def _ingest_units(run: Run, request: Request, comments: Table, units: list[Unit]
     readings = plan_readings(comments.lineage, request, [*(unit.input for unit in fresh), *request.empty])
     staged, change = list[Staged](), Change([], set())
     if fresh:
-        with run.timed("read"), progress(run.spark, f"Reading {len(fresh):,} input(s)"):
+        with run.timed("read"):
             of_units = {input: new.reading for input, new in readings.items()}
             staged = stage(run, fresh, of_units, screens(run.warehouse, comments, request.days))
     if readings:
@@ -110,9 +109,9 @@ def _store(run: Run, comments: Table, staged: list[Staged], readings: dict[Input
     input_rows, files = run.warehouse.table("input_rows"), [file for part in staged for file in part.comments]
     corrections, change = _corrections(run, comments, input_rows, staged, readings), Change([], set())
     if files or corrections:
-        with progress(run.spark, f"Storing {sum(file.rows for file in files):,} rows"):
-            ready = set() if corrections else without_repeats(run, comments, files, new_tidy_days(comments, files))
-            change = merge_comments(run, comments, files, ready, corrections)
+        log.info("Storing %s rows", f"{sum(file.rows for file in files):,}")
+        ready = set() if corrections else without_repeats(run, comments, files, new_tidy_days(comments, files))
+        change = merge_comments(run, comments, files, ready, corrections)
     _store_rejects(run, staged)
     if listed := [file for part in staged for file in part.input_rows]:
         input_rows.swap(listed)

@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import pyarrow as pa
 
 from threadsift.analysis.privacy.people import add_people
 from threadsift.connectors.reddit.profiles import without_profile_names
+from threadsift.features.context.threads import choose_context, sort_by_thread
 from threadsift.log import log
 from threadsift.model import Model
 from threadsift.model.distributed import by_thread
-from threadsift.progress import progress
-from threadsift.schemas import COMMENTS
+from threadsift.model.scoring import BATCH_ROWS
+from threadsift.progress import Meter, progress
 from threadsift.settings import Days
 from threadsift.spark import task_count
+from threadsift.tables.comments.threads import Piece, context_days, plan_pieces, read_for_shuffle, read_piece
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import DataFile, SourceDay, in_groups, large_days
 from threadsift.tables.runs import Run
@@ -23,13 +26,11 @@ from threadsift.tables.scores import (
     count_scores,
     drop_days,
     outdated_scores,
-    read_for_scoring,
     trim_closed_days,
 )
 from threadsift.tables.writing import write_files, write_frame
 
-SCORED_ON = pa.schema(column for column in COMMENTS if column.name not in ("url", "observed_at", "text_observed_at"))
-ROWS_IN_COMMIT = 25_000_000  # A long backfill that is stopped loses at most this much work.
+ROWS_IN_COMMIT = 8_000_000  # A stopped backfill loses little work, and each bucket of threads fits in memory.
 
 
 def scorer_of(model: Model) -> Scorer:
@@ -59,26 +60,39 @@ def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
 
 
 def _write_scores(run: Run, model: Model, comments: Table, days: set[SourceDay]) -> list[DataFile]:
-    spark, rows = run.spark, comments.rows_by_day(days)
-    layout, run_id, large = run.warehouse.layout("scores"), run.run_id, large_days(rows)
+    spark, rows, context = run.spark, comments.rows_by_day(days), context_days(comments, days, model.window.horizon)
+    stored, layout, run_id, large = comments.layout, run.warehouse.layout("scores"), run.run_id, large_days(rows)
+    tasks, window = task_count(spark, rows.total(), run.settings), model.window
+    meter = Meter.of(run.scratch, rows.total())
     # A broadcast is loaded once in each worker, and shows in no query plan.
     shared = spark.sparkContext.broadcast((model, run.warehouse.key()))
+
+    def read(pieces: list[Piece]) -> Iterator[pa.Table]:
+        for piece in pieces:
+            yield from _in_order(read_piece(stored, piece, days, context, partial(choose_context, window=window)))
 
     def score_and_write(batches: Iterator[pa.Table]) -> list[DataFile]:
         model, key = shared.value
         scored = (add_people(batch, key) for batch in model.score_batches(batches, of_others=["author", "kind"]))
         stamped = (
             without_profile_names(batch.drop_columns(["text"])).append_column("run_id", pa.repeat(run_id, len(batch)))
-            for batch in scored
+            for batch in meter.counted(scored)
         )
         return write_files(stamped, layout, count_scores, large)
 
-    wanted = read_for_scoring(spark, comments, days, model.window.horizon, SCORED_ON)
-    frame = by_thread(wanted, task_count(spark, rows.total(), run.settings))
-    with progress(spark, f"Scoring {rows.total():,} rows on {len(days):,} day(s)"):
-        written = write_frame(frame, score_and_write)
+    with progress(f"Scoring {rows.total():,} rows on {len(days):,} day(s)", meter):
+        if plan := plan_pieces(comments, days, context, tasks):
+            by_task = spark.sparkContext.parallelize(plan, len(plan))
+            written = by_task.flatMap(lambda pieces: score_and_write(read(pieces))).collect()
+        else:
+            written = write_frame(by_thread(read_for_shuffle(spark, comments, days, context), tasks), score_and_write)
     shared.destroy()
     return written
+
+
+def _in_order(rows: pa.Table) -> Iterator[pa.Table]:
+    order, rows = sort_by_thread(rows), rows.combine_chunks()
+    return (rows.take(order[start : start + BATCH_ROWS]) for start in range(0, len(order), BATCH_ROWS))
 
 
 def score_summary(run: Run) -> str:

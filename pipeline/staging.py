@@ -1,7 +1,7 @@
 """The executors' half of ingest: read each unit into staged files."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import chain, islice
@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.connectors.batches import Screens, Tally, check_rejects, check_unit, read_batches
-from threadsift.connectors.file_source import shared_out
+from threadsift.connectors.file_source import ReadProgress, shared_out
 from threadsift.connectors.records import Input, Unit
 from threadsift.errors import ThreadsiftError
 from threadsift.features.siphash import siphash
 from threadsift.pipeline.maintenance.erase import listed_erasure
+from threadsift.progress import Meter, progress
 from threadsift.schemas import COMMENTS
 from threadsift.settings import Days, fingerprint
 from threadsift.spark import GIB, is_local, machine_memory
@@ -61,17 +62,26 @@ def stage(run: Run, units: Sequence[Unit], readings: dict[Input, Reading], scree
     rows, rejects, input_rows = map(run.warehouse.layout, ("comments", "rejects", "input_rows"))
     run_id, most_rejected = run.run_id, run.settings.max_reject_share
 
-    def stage_unit(unit: Unit) -> Staged:
-        staged = Staged(unit.input, Tally(unit.origin))
+    context = run.spark.sparkContext
+    cores = context.defaultParallelism
+    readers = min(cores, max(1, machine_memory() // READER_MEMORY)) if is_local(run.spark) else cores
+    shares = shared_out(units, readers)
+    parts = list(chain.from_iterable(shares))
+    meter = Meter.of(run.scratch, sum(ReadProgress(part).size for part in parts))
+
+    def stage_unit(unit: Unit, add_done: Callable[[int, float], None]) -> Staged:
+        staged, reading = Staged(unit.input, Tally(unit.origin)), ReadProgress(unit)
         shared = {"file": unit.origin, "run_id": run_id, "file_id": fingerprint(unit.origin)}
 
         def comments() -> Iterator[pa.Table]:
-            for batch in read_batches(unit, screens, staged.tally, most_rejected):
+            for batch in read_batches(reading.unit, screens, staged.tally, most_rejected):
                 if isinstance(batch, list):
                     unusable = pa.Table.from_pylist([shared | vars(reject) for reject in batch])
                     staged.rejects += write_files([unusable], rejects)
                 else:
+                    add_done(len(batch), reading.advance())
                     yield batch
+            add_done(0, reading.size - reading.done)
 
         try:
             staged.comments = write_files(comments(), rows)
@@ -81,13 +91,13 @@ def stage(run: Run, units: Sequence[Unit], readings: dict[Input, Reading], scree
             staged.error = str(error)
         return staged
 
-    context = run.spark.sparkContext
-    cores = context.defaultParallelism
-    readers = min(cores, max(1, machine_memory() // READER_MEMORY)) if is_local(run.spark) else cores
-    shares = shared_out(units, readers)
-    parts = list(chain.from_iterable(shares))
+    def stage_units(of_task: Iterable[Unit]) -> list[Staged]:
+        with meter.task() as add_done:
+            return [stage_unit(unit, add_done) for unit in of_task]
+
     tasks = min(len(parts), readers if readers < cores else 8 * cores)
-    done = iter(context.parallelize(parts, tasks).map(stage_unit).collect())
+    with progress(f"Reading {len(units):,} input(s)", meter):
+        done = iter(context.parallelize(parts, tasks).mapPartitions(stage_units).collect())
     by_unit = [list(islice(done, len(share))) for share in shares]
     if errors := [
         error for unit, found in zip(units, by_unit, strict=True) if (error := _fault(unit, found, most_rejected))

@@ -34,6 +34,11 @@ class Layout:
         """Whether the table is kept, and its lineage recorded, by source and day."""
         return self.partition_by == "source"
 
+    @property
+    def by_thread(self) -> bool:
+        """Whether its files are written in the buckets of `tables.buckets`."""
+        return self.name == "comments"
+
 
 def repair_advice(root: str) -> str:
     return f"Run `threadsift repair --warehouse {shlex.quote(root)}`."

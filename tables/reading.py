@@ -14,6 +14,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from threadsift import storage
 from threadsift.schemas import conform, with_columns
+from threadsift.tables.buckets import RowGroup
 from threadsift.tables.layout import Damaged, DataFile, Layout, SourceDay, days_by_source, files_on
 
 BATCH_ROWS = 20_000
@@ -32,15 +33,33 @@ def scan_files(
     for file in files if days is None else files_on(files, days):
         is_mixed = days is not None and file.first_day != file.last_day
         with _opened(layout, file) as opened:
-            needed = {*schema.names, *(["day"] if is_mixed else [])} - file.partition.keys()
-            for batch in opened.iter_batches(BATCH_ROWS, columns=[n for n in opened.schema_arrow.names if n in needed]):
-                constants = {name: pa.repeat(value, len(batch)) for name, value in file.partition.items()}
-                rows = with_columns(pa.table(batch), constants)
+            columns = _stored_columns(opened, file, [*schema.names, *(["day"] if is_mixed else [])])
+            for batch in opened.iter_batches(BATCH_ROWS, columns=columns):
+                rows = _with_partition(pa.table(batch), file)
                 kept = conform(rows, schema)  # First, since other writers use types that Arrow cannot filter.
                 if is_mixed:
                     kept = kept.filter(pc.is_in(rows["day"], wanted[file.partition["source"]]))
                 if len(kept):
                     yield kept
+
+
+def read_footer(layout: Layout, file: DataFile) -> pq.FileMetaData:
+    with _opened(layout, file) as opened:
+        return opened.metadata
+
+
+def read_row_group(layout: Layout, group: RowGroup, schema: pa.Schema) -> pa.Table:
+    with _opened(layout, group.file) as opened:
+        rows = opened.read_row_group(group.number, _stored_columns(opened, group.file, schema.names), use_threads=False)
+    return conform(_with_partition(rows, group.file), schema)
+
+
+def _stored_columns(opened: pq.ParquetFile, file: DataFile, names: list[str]) -> list[str]:
+    return [name for name in opened.schema_arrow.names if name in names and name not in file.partition]
+
+
+def _with_partition(rows: pa.Table, file: DataFile) -> pa.Table:
+    return with_columns(rows, {name: pa.repeat(value, len(rows)) for name, value in file.partition.items()})
 
 
 def _opened(layout: Layout, file: DataFile) -> pq.ParquetFile:

@@ -3,24 +3,20 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from threadsift.schemas import SCORES, unread_language
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import ROWS, DataFile, SourceDay, files_on, total_counts
 from threadsift.tables.lineage import Change, MadeFrom, Slice, new_revision, outdated
-from threadsift.tables.reading import is_on_days, only, read_files
+from threadsift.tables.reading import is_on_days, only
 from threadsift.tables.rewriting import Rewritten, recount, replace_days, rewrite
 from threadsift.tables.runs import Run
 
-BROADCAST_THREADS = 3_000_000
 COUNTED = only(SCORES, "source", "day", "score", "flagged", "language", "stage")
 _UNREAD = "unread "
 
@@ -50,29 +46,6 @@ def outdated_scores(comments: Table, scores: Table, scorer: Scorer | None = None
 
 def _inputs(comments: Slice, settings: dict[str, Any]) -> tuple[str, ...]:
     return (comments.revision, comments.next_day) if settings.get("looks_ahead") else (comments.revision,)
-
-
-def read_for_scoring(
-    spark: SparkSession, comments: Table, days: set[SourceDay], horizon: range, columns: pa.Schema
-) -> DataFrame:
-    """The rows of `days`, marked `wanted`, and the rest of their threads within the horizon."""
-    layout, files = comments.layout, comments.files()
-    wanted = read_files(spark, layout, files, columns, days).withColumn("wanted", F.lit(True))
-    context = {(source, day + timedelta(offset)) for source, day in days for offset in horizon}
-    if not (context := context & comments.days.keys() - days):
-        return wanted
-    of_context = pa.schema(column for column in columns if column.name not in ("community", "status"))
-    near = read_files(spark, layout, files, of_context, context).withColumn("wanted", F.lit(False))
-    # A collision of hashes only lets through a thread that nobody needs.
-    threads = wanted.select(F.xxhash64("thread_id").alias("thread_hash")).distinct()
-    if comments.rows_by_day(days).total() <= BROADCAST_THREADS or _threads_in(wanted) <= BROADCAST_THREADS:
-        threads = F.broadcast(threads)  # Left to itself, Spark would shuffle the whole week to join it.
-    going_on = near.join(threads, F.xxhash64("thread_id") == F.col("thread_hash"), "left_semi")
-    return wanted.unionByName(going_on, allowMissingColumns=True)
-
-
-def _threads_in(rows: DataFrame) -> int:
-    return int(rows.select(F.approx_count_distinct("thread_id")).collect()[0][0])
 
 
 def count_scores(rows: pa.Table) -> Counter[str]:

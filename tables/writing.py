@@ -17,6 +17,7 @@ from pyspark.sql import DataFrame
 
 from threadsift import storage
 from threadsift.schemas import conform
+from threadsift.tables.buckets import write_in_buckets
 from threadsift.tables.layout import LARGE_DAY, ROWS, DataFile, DayCounts, Layout, SourceDay
 from threadsift.tables.reading import by_day, gathered, split_by
 
@@ -86,14 +87,12 @@ def _write_days(days: dict[SourceDay, pa.Table], layout: Layout, count: Count | 
 
 
 def _write(rows: pa.Table, layout: Layout, partition: dict[str, str]) -> DataFile:
-    path = new_path(partition)
+    path, rows = new_path(partition), conform(rows, layout.schema)
+    options = {"use_dictionary": _REPETITIVE, "write_statistics": ["day", "created_at", "score", "flagged"]}
     with storage.create(f"{layout.place}/{path}") as sink:
-        pq.write_table(
-            conform(rows, layout.schema),
-            sink,
-            row_group_size=100_000,
-            use_dictionary=_REPETITIVE,
-            write_statistics=["day", "created_at", "score", "flagged"],
-            store_schema=False,
-        )
+        with pq.ParquetWriter(sink, layout.schema, store_schema=False, **options) as writer:
+            if layout.by_thread:
+                write_in_buckets(writer, rows, path)
+            else:
+                writer.write_table(rows, row_group_size=100_000)
         return DataFile(path, len(rows), sink.tell(), partition)

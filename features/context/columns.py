@@ -33,7 +33,7 @@ class Context:
 
 def thread_context(rows: pa.Table, span: slice, window: Window) -> Context:
     """`rows` are sorted by thread, and carry their vectors and a `text_score` that is NaN where there is no text."""
-    first, last, opening, parent, neighbours = (part[span] for part in find_places(rows, window))
+    first, last, mean_from, opening, parent, neighbours = (part[span] for part in find_places(rows, window))
     text_scores, own = rows["text_score"].to_numpy(), np.arange(span.start, span.stop)
     has_text = np.append(~np.isnan(text_scores), False)  # The extra one is what NONE points at.
     is_post = opening == own
@@ -50,7 +50,8 @@ def thread_context(rows: pa.Table, span: slice, window: Window) -> Context:
 
     vectors = Vectors.of(rows)
     similarities = cosines(vectors, span.start, others)
-    to_thread = cosine_to_mean(vectors, span.start, first, last)
+    earlier_post = np.where((opening < mean_from) & (not window.both_sides), opening, NONE)
+    to_thread = cosine_to_mean(vectors, span.start, mean_from, last, earlier_post)
     features = np.column_stack(
         [
             _mean(similarities[:, 1:]),

@@ -44,10 +44,13 @@ def cosines(vectors: Vectors, start: int, others: Array) -> Array:
     return found
 
 
-def cosine_to_mean(vectors: Vectors, start: int, first: Array, last: Array) -> Array:
-    """Between row `start + i` and the mean of rows `first[i]` up to `last[i]`, which never go back. NaN for none."""
+def cosine_to_mean(vectors: Vectors, start: int, first: Array, last: Array, extra: Array) -> Array:
+    """Between row `start + i` and the mean of rows `first[i]` up to `last[i]`, which never go back. NaN for none.
+
+    The mean also takes in row `extra[i]`, unless that is negative.
+    """
     found = np.full(len(first), np.nan)
-    _cosine_to_mean(vectors, start, first, last, vectors.scratch(), found)
+    _cosine_to_mean(vectors, start, (first, last, extra), vectors.scratch(), found)
     return found
 
 
@@ -88,9 +91,17 @@ def _shift(vectors: Vectors, row: int, sign: int, total: Array, high: int, low: 
 
 
 @kernel
-def _cosine_to_mean(vectors: Vectors, start: int, first: Array, last: Array, total: Array, found: Array) -> None:
+def _cosine_to_mean(vectors: Vectors, start: int, rows: tuple[Array, Array, Array], total: Array, found: Array) -> None:
+    first, last, extra = rows
     begin = end = high = low = 0
+    held = -1
     for place in range(len(first)):
+        if extra[place] != held:
+            if held >= 0:
+                high, low = _shift(vectors, held, -1, total, high, low)
+            held = extra[place]
+            if held >= 0:
+                high, low = _shift(vectors, held, 1, total, high, low)
         while begin < min(first[place], end):
             high, low = _shift(vectors, begin, -1, total, high, low)
             begin += 1

@@ -35,6 +35,7 @@ class Places(NamedTuple):
 
     first: Array  # The rows in reach are first <= row < last.
     last: Array
+    mean_from: Array  # The thread's mean takes in the rows from this one up to `last`.
     opening: Array
     parent: Array
     neighbours: Array  # One row of them for each comment, nearest first.
@@ -70,7 +71,7 @@ def find_places(rows: pa.Table, window: Window) -> Places:
     threads, is_post = np.cumsum(_opens_thread(rows)), _is_post(rows)
     days = rows["day"].cast(pa.int32()).fill_null(0).to_numpy().astype(np.int64)
     width = window.size * (2 if window.both_sides else 1)
-    places = Places._make([*np.full((4, len(rows)), NONE), np.full((len(rows), width), NONE)])
+    places = Places._make([*np.full((5, len(rows)), NONE), np.full((len(rows), width), NONE)])
     _reach(threads, days, is_post, ROWS_IN_REACH, window.both_sides, places)
 
     thread_names = pa.array(threads).cast(pa.string())
@@ -80,6 +81,23 @@ def find_places(rows: pa.Table, window: Window) -> Places:
     links = pc.index_in(parent_ids, ids.combine_chunks(), skip_nulls=True).fill_null(NONE).to_numpy().astype(np.int64)
     _neighbours(links, pc.is_valid(rows["parent_id"]).to_numpy(), is_post, window.both_sides, places)
     return places
+
+
+def choose_context(rows: pa.Table, window: Window) -> tuple[Array, Array]:
+    """Of whole threads in any order: the rows that give the `wanted` ones the same scores, and whose text is looked at.
+
+    A thread that is longer than the reach keeps every row, since the reach is counted in rows.
+    """
+    order = sort_by_thread(rows)
+    rows = rows.take(order)
+    places, wanted = find_places(rows, window), rows["wanted"].to_numpy()
+    starts, ends = (np.bincount(edge[wanted], minlength=len(rows) + 1) for edge in (places.mean_from, places.last))
+    looked_at = np.cumsum(starts - ends) > 0  # The extra one is what NONE points at.
+    for others in np.arange(len(rows)), places.opening, places.parent, places.neighbours:
+        looked_at[others[wanted]] = True
+    threads = np.cumsum(_opens_thread(rows))
+    kept = looked_at[:-1] | (np.bincount(threads)[threads] > ROWS_IN_REACH)
+    return order[kept], looked_at[:-1][kept]
 
 
 def bears_on_wanted(batch: pa.Table, window: Window) -> Array:
@@ -105,7 +123,7 @@ def _is_post(rows: pa.Table) -> Array:
 
 @kernel
 def _reach(threads: Array, days: Array, is_post: Array, most: int, both_sides: bool, places: Places) -> None:
-    first, last, post = 0, 0, NONE
+    first, last, today, post = 0, 0, 0, NONE
     for row in range(len(threads)):
         while threads[first] != threads[row] or days[first] < days[row] - DAYS_BACK or first < row - most:
             first += 1
@@ -116,7 +134,9 @@ def _reach(threads: Array, days: Array, is_post: Array, most: int, both_sides: b
             last += 1
         if is_post[row]:
             post = row
-        places.first[row], places.last[row] = first, last
+        while today < first or days[today] < days[row]:
+            today += 1
+        places.first[row], places.last[row], places.mean_from[row] = first, last, first if both_sides else today
         if post != NONE and threads[post] == threads[row] and days[post] >= days[row] - DAYS_BACK:
             places.opening[row] = post
 

@@ -23,9 +23,10 @@ from research.benchmarks.measure import measured
 from threadsift.connectors.files.streams import zstd
 from threadsift.model import load_model
 from threadsift.pipeline.ingest import choose_sources, ingest_sources, raise_failures
-from threadsift.pipeline.score import SCORED_ON, score_days
+from threadsift.pipeline.score import score_days
 from threadsift.settings import Days, Settings
 from threadsift.spark import session, task_count
+from threadsift.tables.comments.threads import SCORED_ON
 from threadsift.tables.reading import read_files
 from threadsift.tables.runs import Run
 from threadsift.tables.warehouse import open_warehouse

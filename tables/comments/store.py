@@ -1,6 +1,7 @@
 """Brings staged rows into `comments`, rewriting only the days that they change."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from threadsift.errors import ThreadsiftError
+from threadsift.progress import Meter, progress
 from threadsift.schemas import COMMENTS
 from threadsift.spark import task_count
 from threadsift.tables.comments.revisions import reached_by_changes, revise
@@ -103,7 +105,13 @@ def _merged(
     # Enough buckets to even out the busiest day over the tasks. Small days then stay in one file each.
     buckets = -(-8 * tasks * max(total.values()) // total.total())
     merged = merge_versions(arrived, held, tasks, buckets, bool(movable), movable - SERVICE_SOURCES)
-    written = write_frame(merged, lambda batches: write_files(batches, layout, _count_merged, large))
+    meter = Meter.of(run.scratch, total.total())
+
+    def write(batches: Iterator[pa.Table]) -> list[DataFile]:
+        return write_files(meter.counted(batches, _versions_in), layout, _count_merged, large)
+
+    with progress(f"Merging {sizes.total():,} rows with {before.total():,} stored ones", meter):
+        written = write_frame(merged, write)
     counts, after = total_counts(file.counts for file in written), rows_by_day(written)
     found, new, different = (sum(day[name] for day in counts.values()) for name in ("arrived", "new", "changed"))
     if found != sizes.total():
@@ -116,6 +124,10 @@ def _merged(
         )
     changed = {day for day in touched if after[day] != before[day] or (after[day] and counts[day]["changed"])}
     return Change(_only_days(run, table, written, changed), changed, new, updated=different - new)
+
+
+def _versions_in(rows: pa.Table) -> int:
+    return int(pc.sum(rows["arrived"], min_count=0).as_py() + len(rows) - pc.sum(rows["new"], min_count=0).as_py())
 
 
 def _count_merged(rows: pa.Table) -> Counter[str]:

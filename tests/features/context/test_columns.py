@@ -2,6 +2,7 @@ import math
 from collections import Counter
 from statistics import mean
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -14,7 +15,7 @@ from threadsift.connectors.batches import to_table
 from threadsift.features.context import threads
 from threadsift.features.context.columns import thread_context
 from threadsift.features.context.similarity import SCALE, Vectors, cosine_to_mean
-from threadsift.features.context.threads import Window, sort_by_thread, with_surroundings
+from threadsift.features.context.threads import Window, choose_context, sort_by_thread, with_surroundings
 
 NAN = math.nan
 
@@ -61,6 +62,8 @@ def plain_context(row, comments, window, most):
         visible = [other for other in [*before, *posts[-1:]] if thread.index(other) < thread.index(child)]
         return next((other for other in visible if other.comment_id == child.parent_id), None)
 
+    today = [other for other in before if day(other) == day(row)]
+    today += [opening] if opening and opening not in today else []
     if window.both_sides:
         after = [other for other in thread[at + 1 : at + most + 1] if day(other) <= day(row) + 1]
         neighbours, whole = before[-window.size :] + after[: window.size], [*before, row, *after]
@@ -68,12 +71,12 @@ def plain_context(row, comments, window, most):
     elif row.kind == "post":
         neighbours, whole, opening = [], [], None
     elif row.parent_id:
-        chain, whole = [row], before
+        chain, whole = [row], today
         while len(chain) <= window.size and (parent := parent_of(chain[-1])):
             chain.append(parent)
         neighbours = chain[1:]
     else:
-        neighbours, whole = before[-window.size :], before
+        neighbours, whole = before[-window.size :], today
     if row.text is None:
         return [NAN] * 5
     own, total = vector(row.text), added(vector(other.text) for other in whole)
@@ -111,6 +114,29 @@ def test_context_agrees_with_its_plain_definition_however_rows_are_batched(comme
     np.testing.assert_allclose(found, [plain_context(row, comments, window, most) for row in comments], atol=1e-12)
 
 
+@settings(max_examples=300)
+@given(conversations(), st.builds(Window, st.integers(1, 3), st.booleans()), st.sampled_from([3, 50]), st.data())
+def test_the_chosen_context_gives_the_same_features_as_whole_threads(comments, window, most, data):
+    days = data.draw(st.sets(st.sampled_from([row.created_at for row in comments]), min_size=1, max_size=2))
+    wanted = np.array([row.created_at in days for row in comments])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(threads, "ROWS_IN_REACH", most)
+        kept, with_text = choose_context(to_table(comments).append_column("wanted", pa.array(wanted)), window)
+        chosen = [
+            comments[row] if is_read else msgspec.structs.replace(comments[row], text=None)
+            for row, is_read in zip(kept, with_text, strict=True)
+        ]
+        (features, statuses), (of_all, statuses_of_all) = context_of(chosen, window), context_of(comments, window)
+    np.testing.assert_array_equal(features[wanted[kept]], of_all[wanted])
+    assert np.array(statuses)[wanted[kept]].tolist() == np.array(statuses_of_all)[wanted].tolist()
+
+
+def test_of_earlier_days_only_the_opening_post_and_the_ancestors_are_chosen():
+    rows = [post(), comment("1", "a", "p", at=1), comment("2", "a", "p", at=2), comment("3", "a", "1", at=DAY)]
+    kept, _ = choose_context(to_table(rows).append_column("wanted", pa.array([False, False, False, True])), Window())
+    assert [rows[row].comment_id for row in kept] == ["p", "1", "3"]
+
+
 def test_status_says_what_context_a_comment_had():
     rows = [
         post(),
@@ -135,7 +161,7 @@ def test_within_one_second_the_post_comes_first_and_9_before_10():
 def test_a_full_reach_of_the_heaviest_weights_does_not_overflow():
     count = 2 * threads.ROWS_IN_REACH + 1
     vectors = Vectors(np.arange(count + 1), np.zeros(count, np.int32), np.full(count, 16 * SCALE - 1, np.int32))
-    assert cosine_to_mean(vectors, 0, np.array([0]), np.array([count])) == pytest.approx([1])
+    assert cosine_to_mean(vectors, 0, np.array([0]), np.array([count]), np.array([-1])) == pytest.approx([1])
 
 
 def test_a_long_thread_is_never_held_whole(monkeypatch):
