@@ -53,10 +53,10 @@ def previews_of(file: InputFile, options: TableOptions, default_source: str) -> 
         if isinstance(reader, Dump):
             yield Preview(reader.place, f"{reader.name} (JSON)", list(islice(reader.read(), SAMPLE_ROWS)))
         else:
-            yield _table_preview(reader)
+            yield table_preview(reader)
 
 
-def _table_preview(table: OwnTable) -> Preview:
+def table_preview(table: OwnTable) -> Preview:
     readings = list(table.read(SeenRows(), SAMPLE_ROWS))
     mappings, columns = table.layout.mappings.values(), dict[str, list[str]]()
     unread = () if "label" in table.fields else LABEL_SYNONYMS

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
 from threadsift.settings import Days
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 SOURCE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")  # It names a folder, on any file system.
 LONGEST_TEXT = 100_000
@@ -93,6 +96,8 @@ class Request:
     state: str  # Its own folder in the warehouse, which lasts from run to run.
     catch_up: bool = False  # Whether this is a night, which goes on from where the last one stopped.
     is_stored: Callable[[Input], bool] = lambda _: False  # For a source that pays to open an input.
+    spark: "Callable[[], SparkSession] | None" = None  # Starts it, for a source that reads through it.
+    scratch: str | None = None  # A folder that executors can reach, and that is deleted when the run ends.
     # For the source to add to:
     counts: Counter[str] = field(default_factory=Counter)  # Labelled for people. They end up in `runs`.
     failures: list[str] = field(default_factory=list)  # The planned units are stored, but the run fails.

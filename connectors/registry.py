@@ -12,6 +12,7 @@ from threadsift.settings import describe_invalid
 # A kind's class is imported on use, since its client library may be an extra of the same name.
 SOURCES = {
     "files": "threadsift.connectors.file_source.Files",
+    "catalog": "threadsift.connectors.catalog.source.Catalog",
     "bigquery": "threadsift.connectors.reddit_bigquery.RedditFromBigQuery",
     "x": "threadsift.connectors.x.source.X",
     "guardian": "threadsift.connectors.guardian.source.Guardian",

@@ -1,6 +1,7 @@
 """Reads sources into `comments`."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from threadsift.pipeline.readings import NewReading, fresh_units, is_stored, not
 from threadsift.pipeline.staging import Staged, screens, stage, without_repeats
 from threadsift.schemas import COMMENTS
 from threadsift.settings import Days, Settings, fingerprint
-from threadsift.spark import describe_failure
+from threadsift.spark import describe_failure, session
 from threadsift.tables.comments.inputs import gave, given_by, given_by_others, trim_input_rows
 from threadsift.tables.comments.store import (
     KEY,
@@ -56,6 +57,7 @@ def ingest_sources(run: Run, sources: dict[str, Source], days: Days, catch_up: b
     for name, source in sources.items():
         comments = run.warehouse.table("comments")
         request = make_request(run.settings, name, days, comments.lineage, catch_up)
+        request = replace(request, spark=lambda: run.spark, scratch=run.scratch)
         try:
             with run.timed("plan"):
                 units = source.plan(request)
@@ -73,7 +75,8 @@ def ingest_sources(run: Run, sources: dict[str, Source], days: Days, catch_up: b
 
 def make_request(settings: Settings, name: str, days: Days, lineage: Lineage, catch_up: bool = False) -> Request:
     state = Warehouse(settings.warehouse).source_state(name)
-    return Request(name, days, settings.folder, state, catch_up, partial(is_stored, lineage, name, days))
+    stored = partial(is_stored, lineage, name, days)
+    return Request(name, days, settings.folder, state, catch_up, stored, partial(session, settings))
 
 
 def _ingest_units(run: Run, request: Request, comments: Table, units: list[Unit]) -> None:

@@ -84,7 +84,7 @@ def own_tables(
 class OwnTable:
     def __init__(self, table: Table, options: TableOptions, default_source: str, shapes: Sequence[Shape]) -> None:
         self.place, self.format, self.options = table.place, table.format, options
-        rows = [row for row in islice(table.rows(), SAMPLE_ROWS) if isinstance(row, Row)]
+        rows = [row for row in islice((table.sample or table.rows)(), SAMPLE_ROWS) if isinstance(row, Row)]
         self.layout = Layout(table.place, [row.cells for row in rows], shapes, options.columns)
         self.shape = self.layout.shape
         self._sample = [self.layout.mapping_of(row.cells).cells(row.cells) for row in rows]
@@ -114,10 +114,9 @@ class OwnTable:
     def read(self, seen: SeenRows, most_rows: int | None = None) -> Iterator[Reading]:
         """`seen` holds the rows of the same input's earlier tables."""
         links = None
-        if self._needs_links():
-            has_only_dates = not any(precision(cells.get("created_at")) for cells in self._sample)
+        if self.needs_links:
             records = (reading.record for reading in self._readings(SeenRows(), most_rows))
-            links = ReplyLinks((record for record in records if isinstance(record, Comment)), has_only_dates)
+            links = ReplyLinks((record for record in records if isinstance(record, Comment)), self._has_only_dates)
         for reading in self._readings(seen, most_rows):
             line, record, cells = reading
             if isinstance(record, Comment):
@@ -127,8 +126,24 @@ class OwnTable:
                     links.settle(record)
             yield reading
 
-    def _needs_links(self) -> bool:
-        """Following them takes a second pass, which a table with threads and exact times can do without."""
+    @property
+    def _has_only_dates(self) -> bool:
+        return not any(precision(cells.get("created_at")) for cells in self._sample)
+
+    @property
+    def depends_on_parents(self) -> bool:
+        """Whether a reply's thread or time can depend on a parent from an earlier day."""
+        replies = [cells for cells in self._sample if self._parent_id(cells)]
+        lacks_threads = "thread_id" not in self.fields or any(is_null(cells.get("thread_id")) for cells in replies)
+        return "parent_id" in self.fields and (lacks_threads or self._has_only_dates)
+
+    def _parent_id(self, cells: Cells) -> str | None:
+        parent_id = optional_identifier(cells.get("parent_id"))
+        return None if parent_id in self._no_parent else parent_id
+
+    @property
+    def needs_links(self) -> bool:
+        """Following reply links takes a second pass, which a table with threads and exact times can do without."""
         if "parent_id" not in self.fields:
             return False
         lacks_threads = any(
@@ -192,9 +207,7 @@ class OwnTable:
             created_at = self._created_at(row, number, cells, above)
         except Unusable as error:
             raise Unusable(f"{error} (column {mapping.columns.get(needed, needed)})") from error
-        thread_id, parent_id = optional_identifier(cells.get("thread_id")), optional_identifier(cells.get("parent_id"))
-        if parent_id in self._no_parent:
-            parent_id = None
+        thread_id, parent_id = optional_identifier(cells.get("thread_id")), self._parent_id(cells)
         is_own_thread = thread_id in (own_id, self.shape.post_prefix + own_id)
         if mapping.ids_restart:
             own_id, parent_id = f"{thread_id}/{own_id}", parent_id and f"{thread_id}/{parent_id}"

@@ -16,6 +16,7 @@ from threadsift.errors import ThreadsiftError
 
 DAY = 86_400 * MICROS
 FIRST_REAL_TIME = DAY  # Rows without times are numbered within the first day.
+UNITS_PER_SECOND = 1, 10**3, 10**6, 10**9  # What a number since 1970 may count. Its size tells which.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH_DAYS = 25_569  # Spreadsheets count days from 1899-12-30.
 _DAY_AND_MONTH = re.compile(r"(?<![\d/.:-])(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
@@ -87,7 +88,7 @@ def _days_come_first(values: Iterable[Any]) -> bool | None:
 def _from_number(number: float) -> int:
     if 30_000 <= number < 80_000:
         return round((number - _SPREADSHEET_EPOCH_DAYS) * 86_400) * MICROS
-    for per_second in 1, 10**3, 10**6, 10**9:
+    for per_second in UNITS_PER_SECOND:
         if 1e8 <= number / per_second < 1e10:
             return round(number * (MICROS / per_second))
     raise Unusable(_UNREADABLE)

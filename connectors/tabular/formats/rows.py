@@ -82,15 +82,24 @@ def _json_rows(file: InputFile, score: HeaderScore) -> Iterator[Row | Reject]:
 
 
 def _arrow_rows(file: InputFile, score: HeaderScore, only: set[str] | None = None) -> Iterator[Row | Reject]:
-    finder, number = RecordFinder(score), 0
+    finder, before = RecordFinder(score), 0
     for batch in delta_tables.scan(file.place) if file.is_delta_table else _parquet_batches(file):
         batch = batch.select([name for name in batch.schema.names if only is None or name in only])
-        names, is_nested = batch.schema.names, any(pa.types.is_nested(kind) for kind in batch.schema.types)
+        rows = flat_rows([batch], before)
+        if any(map(pa.types.is_nested, batch.schema.types)):
+            rows = (found for row in rows for found in finder.rows(row.cells, row.line))
+        yield from rows
+        before += len(batch)
+
+
+def flat_rows(batches: Iterable[pa.RecordBatch], number: int = 0) -> Iterator[Row]:
+    """Each row as one record, numbered on from `number`."""
+    for batch in batches:
+        names = batch.schema.names
         for start in range(0, len(batch), 1000):
             for values in zip(*map(_values, batch.slice(start, 1000).columns), strict=True):
                 number += 1
-                cells = dict(zip(names, values, strict=True))
-                yield from finder.rows(cells, number) if is_nested else [Row(number, cells)]
+                yield Row(number, dict(zip(names, values, strict=True)))
 
 
 def _parquet_batches(file: InputFile) -> Iterator[pa.RecordBatch]:

@@ -24,9 +24,10 @@ class Table:
     place: str
     format: str  # In words, with its encoding.
     rows: Callable[[], Iterator[Row | Reject]]  # Each call reads from the start.
-    rows_of: Callable[[set[str]], Iterator[Row | Reject]] | None = (
-        None  # With only these columns, where that is faster.
-    )
+    # With only these columns, where that is faster.
+    rows_of: Callable[[set[str]], Iterator[Row | Reject]] | None = None
+    # Of a part of a larger table: the rows that all parts choose their columns by.
+    sample: Callable[[], Iterator[Row | Reject]] | None = None
 
 
 class NoHeader(ThreadsiftError):

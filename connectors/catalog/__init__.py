@@ -1,0 +1,1 @@
+"""A table or query in Spark's catalog as a source."""

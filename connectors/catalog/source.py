@@ -1,0 +1,230 @@
+"""Comments from a table or query in Spark's catalog.
+
+Spark copies the wanted rows into the run's scratch folder. Each part of the copy is then read as users' own files are,
+with the columns that one sample of the table shows.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Self
+
+import pyarrow as pa
+from pydantic import Field, model_validator
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from threadsift.connectors.catalog.frames import (
+    FIRST_DAY,
+    column,
+    flattened,
+    on_days,
+    save_batches,
+    save_parts,
+    saved_batches,
+)
+from threadsift.connectors.file_previews import Preview, check_previews, table_preview
+from threadsift.connectors.file_readers import SHAPES
+from threadsift.connectors.records import Comment, Input, Reject, Request, Source, Unit
+from threadsift.connectors.state import load_state, save_state
+from threadsift.connectors.tabular.comments import SAMPLE_ROWS, OwnTable, TableOptions
+from threadsift.connectors.tabular.formats.rows import flat_rows
+from threadsift.connectors.tabular.formats.table import Table
+from threadsift.connectors.tabular.identity import SeenRows
+from threadsift.errors import ThreadsiftError
+from threadsift.log import log
+from threadsift.settings import Days, fingerprint
+
+FORMAT = "Spark's catalog"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file of the copy."""
+
+    origin: str
+    input: Input
+    place: str
+    sample_place: str
+    options: TableOptions
+    default_source: str
+
+    def read(self) -> Iterator[Comment | Reject]:
+        table = Table(
+            self.origin,
+            FORMAT,
+            rows=lambda: flat_rows(saved_batches(self.place)),
+            sample=lambda: flat_rows(saved_batches(self.sample_place)),
+        )
+        return (found.record for found in OwnTable(table, self.options, self.default_source, SHAPES).read(SeenRows()))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The table's first rows, and how they are read."""
+
+    rows: pa.Table
+    reader: OwnTable
+    preview: Preview
+
+    def columns(self, field: str) -> list[str]:
+        return self.preview.columns.get(field, [])
+
+
+class Catalog(Source, TableOptions):
+    """`conf/catalog.toml` explains each setting."""
+
+    table: str | None = Field(None, min_length=1)
+    query: str | None = Field(None, min_length=1)
+    late_days: int = Field(3, ge=0, le=3650)
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if (self.table is None) == (self.query is None):
+            raise ValueError("give either table or query")
+        return self
+
+    def estimate(self, request: Request) -> str:
+        with self._explained(request):
+            sample = self._sample(request)
+            rows, days = self._selection(request, sample) if sample else (None, None)
+            return f"{rows.count() if rows else 0:,} row(s) of {self._name(request)}{_span(days)}"
+
+    def plan(self, request: Request) -> list[Unit]:
+        name, folder = self._name(request), f"{request.scratch}/catalog/{request.name}"
+        with self._explained(request):
+            if not (sample := self._sample(request)):
+                return []
+            self._check_ids(request, sample)
+            rows, days = self._selection(request, sample)
+            log.info("Reading %s%s", name, _span(days))
+            places = save_parts(_for_readers(rows, sample), folder)
+        save_batches(sample_place := f"{folder}/sample.parquet", sample.rows.schema, sample.rows.to_batches())
+        # A whole table counts as a new version of one file, so that `input_rows` does not list it anew each night.
+        read = Input(name, None if days else fingerprint(folder), self._settings_key)
+        return [Part(name + _span(days), read, place, sample_place, self._options, request.name) for place in places]
+
+    def stored(self, request: Request, units: list[Unit]) -> None:
+        """A run for chosen days leaves the place as it is, except that a first night's days say where to start."""
+        state, name = load_state(request.state), self._name(request)
+        reached = self._reached(request)
+        if request.days == Days():
+            reached = max(filter(None, (reached, request.newest.get(name))), default=None)
+        elif request.catch_up and not state.reached:
+            reached = request.days.first
+        if reached:
+            state.reached, state.cursors["settings"] = (
+                {name: min(reached, datetime.now(UTC).date())},
+                self._settings_key,
+            )
+            save_state(request.state, state)
+
+    @property
+    def _options(self) -> TableOptions:
+        return TableOptions(**self.model_dump(include=set(TableOptions.model_fields)))
+
+    @property
+    def _settings_key(self) -> str:
+        return fingerprint(self.table, self.query, self._options.model_dump_json(exclude_defaults=True))
+
+    def _name(self, request: Request) -> str:
+        """A query's text is kept out of logs and tables, since it may name people."""
+        return self.table or f"query {request.name}"
+
+    def _reached(self, request: Request) -> date | None:
+        """The newest day that the table has delivered with these settings."""
+        state = load_state(request.state)
+        return state.reached.get(self._name(request)) if state.cursors.get("settings") == self._settings_key else None
+
+    def _frame(self, request: Request, first_day: date | None = None) -> DataFrame:
+        assert request.spark
+        if self.table:
+            return flattened(request.spark().table(self.table))
+        # As a subquery it cannot be a command, which Spark would carry out at once.
+        query = f"SELECT * FROM (\n{str(self.query).rstrip().rstrip(';')}\n)"
+        return flattened(request.spark().sql(query, {"first_day": first_day or FIRST_DAY}))
+
+    def _sample(self, request: Request) -> Sample | None:
+        """Of the whole table and not the night's rows, which may be too few to show what each column holds."""
+        name, frame = self._name(request), self._frame(request)
+        if twice := [found for found in frame.columns if frame.columns.count(found) > 1]:
+            raise ThreadsiftError(f"{name} has more than one column named {twice[0]!r}.")
+        if not len(rows := frame.limit(SAMPLE_ROWS).toArrow()):
+            return None
+        reader = OwnTable(
+            Table(name, FORMAT, lambda: flat_rows(rows.to_batches())), self._options, request.name, SHAPES
+        )
+        sample = Sample(rows, reader, table_preview(reader))
+        if not sample.columns("created_at"):
+            raise ThreadsiftError(f"{name} has no column of times. Name one with columns.created_at.")
+        check_previews([sample.preview])
+        return sample
+
+    def _check_ids(self, request: Request, sample: Sample) -> None:
+        """Ids are found from the sample. If a later one showed other ids, each comment would be stored twice."""
+        restart = any(mapping.ids_restart for mapping in sample.reader.layout.mappings.values())
+        now = (" + ".join(sample.columns("comment_id")) or "the content") + (" within each thread" if restart else "")
+        state = load_state(request.state)
+        if (before := state.cursors.get("ids", now)) != now and self._reached(request):
+            raise ThreadsiftError(
+                f"The ids of {self._name(request)} came from {before}, and would now come from {now}. "
+                "Name their column with columns.comment_id."
+            )
+        state.cursors["ids"] = now
+        save_state(request.state, state)
+
+    def _selection(self, request: Request, sample: Sample) -> tuple[DataFrame, Days | None]:
+        """The rows to read, and their days, or None if they are the whole table."""
+        days, reached = request.days, self._reached(request)
+        if reached and request.catch_up and days == Days():
+            days = Days(first=reached - timedelta(self.late_days))
+        whole = self._frame(request)
+        if days == Days():
+            return whole, None
+        if why := _why_whole(whole, sample):
+            log.warning("All of %s is read each time, because %s.", self._name(request), why)
+            return whole, None
+        frame, time = self._frame(request, days.first), sample.columns("created_at")[0]
+        if unplaced := frame.where(F.isnull(column(time)) | ~on_days(frame, time, Days())).count():
+            request.counts["rows_without_time"] = unplaced
+            log.warning("%s row(s) have no usable %s. Only a run for all days reads them.", f"{unplaced:,}", time)
+        wanted = on_days(frame, time, days)
+        for edited in sample.columns("observed_at") if request.days == Days() else []:
+            wanted |= on_days(frame, edited, days)
+        return frame.where(wanted), days
+
+    @contextmanager
+    def _explained(self, request: Request) -> Iterator[None]:
+        try:
+            yield
+        except AnalysisException as error:  # Its further lines are the query or its plan.
+            raise ThreadsiftError(f"Cannot read {self._name(request)}: {str(error).strip().splitlines()[0]}") from error
+
+
+def _why_whole(frame: DataFrame, sample: Sample) -> str | None:
+    """Why some days cannot be read by themselves, if so."""
+    if sample.reader.depends_on_parents:
+        return "its replies lack a thread or a time of day, which their parents must supply"
+    times = sample.columns("created_at")
+    if len(times) > 1:
+        return "its times are in several columns"
+    if 2 * frame.limit(SAMPLE_ROWS).where(on_days(frame, times[0], Days())).count() < len(sample.rows):
+        return f"Spark cannot compare the times in {times[0]}"
+    return None
+
+
+def _for_readers(rows: DataFrame, sample: Sample) -> DataFrame:
+    """Only the columns that are used, with rows that must be compared with each other in one partition."""
+    if sample.columns("comment_id"):  # Without ids, any column may be what tells two rows apart.
+        used = sample.reader.layout.used_names()
+        rows = rows.select(*(column(name) for name in rows.columns if name in used))
+    if sample.reader.depends_on_parents:
+        return rows.repartition(1)
+    fields = [*(["thread_id"] if sample.reader.needs_links else []), "comment_id", "text", "title"]
+    return rows.repartition(F.coalesce(*(column(name).cast("string") for f in fields for name in sample.columns(f))))
+
+
+def _span(days: Days | None) -> str:
+    return "".join(f" {word} {day}" for word, day in (("from", days.first), ("to", days.last)) if day) if days else ""
