@@ -13,12 +13,13 @@ import pandas as pd
 from threadsift import storage
 from threadsift.connectors.files.archives import unpacked
 from threadsift.connectors.files.streams import InputFile, find_files
-from threadsift.connectors.records import Reject
+from threadsift.connectors.records import MICROS, Reject
 from threadsift.connectors.tabular.cells import as_author, identifier, is_null
 from threadsift.connectors.tabular.columns import words
 from threadsift.connectors.tabular.formats.rows import tables_in
 from threadsift.connectors.tabular.formats.table import NoHeader
 from threadsift.connectors.tabular.labelled import may_hold_labels
+from threadsift.connectors.tabular.times import to_micros
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.model_output import CATEGORIES
 
@@ -140,10 +141,14 @@ def _decisions(row: dict[str, str], rater: str, file: InputFile, line: int) -> l
     # Our CSV files put an apostrophe before what a spreadsheet would take for a formula.
     ids = [identifier(re.sub(r"^'(?=[=+@-])", "", row["comment_id"])), *copies]
     source, verdict = row["source"].lower() or None, _verdict(row["verdict"], _VERDICTS | _ACTIONS)
-    return [
-        Vote(None, source, own_id, rater, verdict, None, _time(row, file), file.place, line)
-        for own_id in dict.fromkeys(ids)
-    ]
+    # A tool's log may list the newest first, so its times count even without a zone.
+    spelled = row["voted_at"] or row["decided_at"]
+    time = datetime.fromtimestamp(to_micros(spelled, _refuse_order) / MICROS, UTC) if spelled else _time(row, file)
+    return [Vote(None, source, own_id, rater, verdict, None, time, file.place, line) for own_id in dict.fromkeys(ids)]
+
+
+def _refuse_order(spelled: str) -> bool:
+    raise ValueError(f"{spelled} could be day/month or month/day. Write times as 2026-03-04 14:00")
 
 
 def _verdict(cell: str, spellings: dict[str, str]) -> str:

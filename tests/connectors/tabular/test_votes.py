@@ -40,6 +40,14 @@ def test_a_decision_on_a_row_of_the_queue_covers_its_copies(read):
     ]
 
 
+def test_a_decision_keeps_its_time_however_it_is_spelled(read):
+    spellings = "2024-03-15 10:00", "1710496800", "15.03.2024 10:00", "2024-03-15T11:00+01:00"
+    found = read("comment_id,verdict,decided_at\n" + "".join(f"a,yes,{time}\n" for time in spellings))
+    assert [vote["voted_at"].isoformat() for vote in found] == ["2024-03-15T10:00:00+00:00"] * 4
+    with pytest.raises(ThreadsiftError, match="line 2: 3/4/2024 could be day/month"):
+        read("comment_id,verdict,decided_at\na,yes,3/4/2024\n")
+
+
 def test_none_is_an_answer_about_categories_and_a_blank_is_not(read):
     assert [v["categories"] for v in read("item,verdict,categories\nb000000-1,y,None\nb000000-2,y,\n")] == [[], None]
 
