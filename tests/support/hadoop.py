@@ -86,6 +86,7 @@ def _configuration(folder, hdfs, ports, environment):
             "yarn.nodemanager.bind-host": "127.0.0.1",
             "yarn.nodemanager.log-dirs": folder / "logs",
             "yarn.nodemanager.env-whitelist": ",".join(environment.keys() - {"SPARK_HOME", "SPARK_CONF_DIR"}),
+            "yarn.nodemanager.admin-env": f"PATH={environment['PATH']}",
             "yarn.nodemanager.user-home-dir": "/dev/null",  # As on most clusters, containers can't write to a home.
             "yarn.nodemanager.resource.memory-mb": 65536,
             "yarn.nodemanager.vmem-check-enabled": "false",
