@@ -4,7 +4,8 @@ BIN := .venv/bin
 DRIVER_ONLY := deltalake duckdb filelock jinja2 matplotlib threadpoolctl typer
 DEMO := build/demo
 
-.PHONY: setup demo test test-services test-cluster lint model careful-model pex executor-pex bench bench-scale java
+.PHONY: setup demo test test-services test-cluster cluster-tools lint model careful-model pex executor-pex bench bench-scale java
+.NOTPARALLEL:
 
 setup: .venv/installed
 
@@ -41,9 +42,13 @@ test: java lint
 test-services: java setup .venv/training .venv-bigquery/installed
 	$(BIN)/pytest tests/services
 
-# The tests on HDFS, YARN and a standalone master. Maven fetches Hadoop. ONLY="-k hdfs" passes options to pytest.
-test-cluster: java setup pex executor-pex
+# The tests on HDFS, YARN and a standalone master, on Linux. ONLY="-k hdfs" passes options to pytest.
+test-cluster: java cluster-tools pex executor-pex
 	$(BIN)/pytest tests/cluster $(ONLY)
+
+cluster-tools:
+	@for tool in mvn javac ss; do command -v $$tool >/dev/null || { \
+	echo "Install $$tool (apt install maven openjdk-17-jdk-headless iproute2)." >&2; exit 1; }; done
 
 .venv/training: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train]'

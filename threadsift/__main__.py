@@ -9,7 +9,7 @@ import typer
 
 import threadsift
 from threadsift import commands, jobs
-from threadsift.cli.launch import execute, new_app
+from threadsift.cli.launch import as_command, execute, new_app
 
 # Each module of these packages is one command: the function of the same name, with - for _.
 COMMANDS = {
@@ -35,7 +35,7 @@ def build_app(names: list[str]) -> typer.Typer:
     app = new_app()
     app.callback()(_overview)
     for name in names:
-        app.command(name)(getattr(import_module(COMMANDS[name]), name.replace("-", "_")))
+        app.command(name)(as_command(getattr(import_module(COMMANDS[name]), name.replace("-", "_"))))
     return app
 
 

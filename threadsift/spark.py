@@ -58,7 +58,7 @@ def session(settings: Settings, scratch: str | None = None) -> SparkSession:
     if active := SparkSession.getActiveSession():
         return active
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if "PYSPARK_GATEWAY_PORT" in os.environ:
+    if is_submitted():
         return _checked(submitted_context(settings), scratch)
     chosen = _chosen(settings)
     heap = {"spark.driver.memory": f"{max(GIB, min(machine_memory() // 4, (os.cpu_count() or 1) * GIB)) >> 20}m"}
@@ -74,7 +74,6 @@ def check_classic(settings: Settings) -> None:
     causes = {
         "SPARK_REMOTE or --remote": os.environ.get("SPARK_REMOTE"),
         "spark.remote": settings.spark.get("spark.remote"),
-        "spark.api.mode": os.environ.get("SPARK_API_MODE", "").lower() == "connect",
         "the Connect session": "SPARK_CONNECT_MODE_ENABLED" in os.environ,
     }
     for cause, is_set in causes.items():
@@ -83,6 +82,10 @@ def check_classic(settings: Settings) -> None:
                 f"This job needs a classic Spark session, not Spark Connect: run it without {cause}, "
                 "or use score_dataframe, which works on both."
             )
+
+
+def is_submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def submitted_context(settings: Settings) -> SparkContext:

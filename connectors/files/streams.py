@@ -70,9 +70,7 @@ class InputFile:
     partition: Mapping[str, Any] | None = None  # Columns whose values stand in a Delta table's log.
     is_delta_table: bool = False
     opener: Callable[[], Any] | None = None  # For a file inside an archive.
-    on_open: Callable[[Any], None] | None = (
-        None  # Is given each stream of the file, to tell how far it is read.
-    )
+    on_open: Callable[[Any], None] | None = None  # Is given each stream of the file, to tell how far it is read.
 
     def open(self) -> Any:
         if self.opener:

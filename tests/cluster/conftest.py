@@ -5,6 +5,10 @@ from support.hadoop import started_hadoop
 from support.submitting import Checkout
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out of CI")
+
+
 @pytest.fixture(scope="session")
 def hadoop(tmp_path_factory):
     with started_hadoop(tmp_path_factory.mktemp("hadoop")) as running:

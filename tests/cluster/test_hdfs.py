@@ -58,6 +58,7 @@ def test_a_user_who_may_not_write_is_told_so_in_one_line(on_hdfs, tmp_path):
     assert 'Permission denied: user=guest, access=WRITE, inode="/"' in line
 
 
+@pytest.mark.slow
 def test_the_lock_is_held_as_long_as_its_holder_lives_and_no_longer(on_hdfs, tmp_path):
     hold = "import sys, time; from threadsift.tables.locking import locked\n"
     hold += "with locked(sys.argv[1], 0): print('held', flush=True); time.sleep(600)"

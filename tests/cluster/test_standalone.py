@@ -51,6 +51,26 @@ def test_a_cluster_that_loses_an_executor_scores_like_local_mode(cluster, submit
     assert len(comparable(folder / "warehouse")["scores"]) == 3040
 
 
+@pytest.mark.slow
+def test_a_warehouse_that_executors_cannot_see_is_refused_by_name(submit, checkout):
+    # /proc/self/cwd is another folder in each process, as a local path is on each machine.
+    (checkout.folder / "staging/run").mkdir(parents=True)
+    (checkout.folder / "job.py").write_text(
+        "from threadsift.spark import Settings, session; session(Settings(), '/proc/self/cwd/staging/run')"
+    )
+    with submit("jobs/nightly.py", "job.py") as job:
+        assert job.wait(300) == 1
+    assert "Executors cannot see /proc/self/cwd. A path without a scheme" in checkout.log.read_text()
+
+
+def test_a_job_that_is_submitted_to_spark_connect_says_that_it_needs_a_classic_session(cluster, submit, checkout):
+    with submit("--master spark://", "--remote sc://") as job:
+        assert job.wait(300) == 2
+    (line,) = [line for line in checkout.log.read_text().splitlines() if "Error" in line or "Traceback" in line]
+    assert "needs a classic Spark session" in line
+
+
+@pytest.mark.slow
 def test_executors_with_another_version_are_named_as_the_cause(submit, checkout):
     (old := checkout.folder / "old").mkdir()
     (old / "threadsift.py").write_text('__version__ = "0.0.1"')

@@ -33,7 +33,9 @@ def submit(hadoop, checkout, tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("mode", [CLIENT_MODE, CLUSTER_MODE], ids=["client", "cluster"])
+@pytest.mark.parametrize(
+    "mode", [pytest.param(CLIENT_MODE, marks=pytest.mark.slow), CLUSTER_MODE], ids=["client", "cluster"]
+)
 def test_a_night_on_hdfs_gives_the_tables_of_a_local_run_and_a_quiet_one_succeeds(mode, submit, checkout, on_hdfs, cli):
     rows, local = random_dump(5, comments=3000, threads=40), keyed(checkout.folder / "local")
     keyed(f"{on_hdfs}/warehouse")
@@ -49,6 +51,7 @@ def test_a_night_on_hdfs_gives_the_tables_of_a_local_run_and_a_quiet_one_succeed
     assert [run["outcome"] for run in rows_of(f"{on_hdfs}/warehouse", "runs")] == ["done", "done"]
 
 
+@pytest.mark.slow
 def test_a_fetch_may_outlast_the_100_seconds_that_yarn_waits_for_spark(submit, checkout, on_hdfs):
     with GuardianServer() as site:
         for key in (keys := ["/p/abc12", "/p/abc13"]):
@@ -60,6 +63,7 @@ def test_a_fetch_may_outlast_the_100_seconds_that_yarn_waits_for_spark(submit, c
     assert rows_of(f"{on_hdfs}/warehouse", "runs")[0]["seconds"] > 105
 
 
+@pytest.mark.slow
 def test_a_path_without_a_scheme_is_on_the_local_disk_for_spark_too(submit, checkout, hadoop):
     write_dump(checkout.folder / "dump.jsonl", random_dump(5))
     checkout.settings.write_text(section("dump", {"kind": "files", "paths": ["dump.jsonl"]}))
@@ -68,12 +72,14 @@ def test_a_path_without_a_scheme_is_on_the_local_disk_for_spark_too(submit, chec
     assert not storage.exists(f"{hadoop.hdfs}{checkout.folder}")
 
 
+@pytest.mark.slow
 def test_a_warehouse_that_yarn_would_delete_is_refused_and_fails_the_application(submit, checkout, on_hdfs):
     checkout.settings.write_text(section("dump", {"kind": "files", "paths": [on_hdfs]}))
     assert "Error: YARN would delete warehouse" in submit(documented(CLUSTER_MODE), code=1)
     assert "exited with status 2" in checkout.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_driver_with_the_executors_pex_is_told_which_one_it_needs(submit, checkout):
     checkout.settings.touch()
     said = submit(documented(CLUSTER_MODE).replace("threadsift.pex", "executor.pex"), code=1)

@@ -8,10 +8,11 @@ from typing import Any
 
 import typer
 
-from threadsift.errors import ThreadsiftError
+from threadsift import storage
+from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.log import current_run, log, printable
 from threadsift.settings import load_settings
-from threadsift.spark import describe_failure, submitted_context
+from threadsift.spark import describe_failure, is_submitted, submitted_context
 from threadsift.storage import yarn
 
 
@@ -22,18 +23,22 @@ def new_app() -> typer.Typer:
 def launch(job: Callable[..., None]) -> None:
     """One job on its own, as `spark-submit jobs/NAME.py` starts it."""
     app = new_app()
-    app.command()(_in_container(job) if yarn.is_container() else job)
+    app.command()(as_command(job))
     execute(app)
 
 
-def _in_container(job: Callable[..., None]) -> Callable[..., None]:
-    """YARN fails a driver that makes no SparkContext within 100 s, or ends without one, as on a quiet night."""
+def as_command(job: Callable[..., None]) -> Callable[..., None]:
+    """The job, after what has to come before any."""
 
     @wraps(job)
     def start(**options: Any) -> None:
         if out := options.get("out"):
+            if storage.is_remote(storage.absolute(str(out))):
+                raise UsageError(f"--out takes a local path, and {out} is a URI. Write it locally, then copy it.")
             yarn.check_lasting(str(out))
-        submitted_context(load_settings(options.get("conf")))
+        # YARN fails a driver that makes no SparkContext within 100 s, or that ends without one, as on a quiet night.
+        if yarn.is_container() and is_submitted():
+            submitted_context(load_settings(options.get("conf")))
         job(**options)
 
     return start

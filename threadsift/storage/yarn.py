@@ -16,10 +16,9 @@ def check_lasting(place: str) -> None:
         return
     # Each is ROOT/usercache/USER/appcache/APPLICATION.
     roots = [Path(folder).resolve().parents[3] for folder in os.environ["LOCAL_DIRS"].split(",")]
-    if any(
-        Path(place).resolve().is_relative_to(root / cache) for root in roots for cache in ("usercache", "filecache")
-    ):
+    path = Path(place).resolve()
+    if any(path.is_relative_to(root / cache) for root in roots for cache in ("usercache", "filecache")):
         raise UsageError(
-            f"YARN would delete {Path(place).name or 'the output'}, since in cluster mode a relative path lies in a "
-            f"temporary folder ({Path(place).resolve().parent}). Give a URI or a full path on a shared disk."
+            f"YARN would delete {path.name}, since in cluster mode a relative path lies in a temporary folder "
+            f"({path.parent}). Give a full path on a shared disk, or for a warehouse or an export a URI."
         )
