@@ -3,5 +3,5 @@
 import sys
 from importlib.util import find_spec
 
-if find_spec("typer") is None:  # Before any job's imports fail on it.
+if find_spec("deltalake") is None:  # Said before a job fails on some import.
     sys.exit("Error: This Python has only what executors need. A driver in cluster mode needs build/threadsift.pex.")
