@@ -50,7 +50,7 @@ def everything_in(folder):
     """The names and decoded content of all files, in lower case."""
     files = [path for path in folder.rglob("*") if path.is_file()]
     decoded = (
-        str(pq.ParquetFile(path).read().to_pylist()) if path.suffix == ".parquet" else path.read_text()
+        str(pq.ParquetFile(path).read().to_pylist()) if path.suffix == ".parquet" else path.read_text(errors="replace")
         for path in files
     )
     return " ".join([*decoded, *(str(path.relative_to(folder)) for path in files)]).lower()
