@@ -17,7 +17,7 @@ LONGEST_RUN = timedelta(hours=48)  # Without a lock, only what is older than thi
 
 
 def _abandoned_before(warehouse: Warehouse) -> datetime:
-    return datetime.now(UTC) - (LONGEST_RUN if storage.is_remote(warehouse.root) else timedelta(seconds=-1))
+    return datetime.now(UTC) - (LONGEST_RUN if storage.is_object_store(warehouse.root) else timedelta(seconds=-1))
 
 
 def scratch_folders(warehouse: Warehouse) -> list[str]:

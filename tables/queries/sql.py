@@ -6,9 +6,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import duckdb
+import pyarrow as pa
+import pyarrow.dataset as ds
 
 from threadsift.tables.queries.views import MACROS, VIEWS
 from threadsift.tables.warehouse import TABLES, Warehouse
+from threadsift.tables.writing import OUR_FILE
 
 _LOCK_DOWN = """
     SET TimeZone = 'UTC';
@@ -31,10 +34,23 @@ def connect(warehouse: Warehouse, memory_limit: str | None = None) -> Iterator[d
         config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": spill}
         with duckdb.connect(config=config | ({"memory_limit": memory_limit} if memory_limit else {})) as connection:
             for name in TABLES.keys() - {"forgotten"}:
-                connection.register(name, warehouse.table(name).dataset())
+                _register(connection, name, warehouse.table(name).dataset())
             for name, body in MACROS.items():
                 connection.execute(f"CREATE TEMPORARY MACRO {name} AS {body}")
             for name, query in VIEWS.items():
                 connection.execute(f"CREATE TEMPORARY VIEW {name} AS {query}")
             connection.execute(_LOCK_DOWN)
             yield connection
+
+
+def _register(connection: duckdb.DuckDBPyConnection, name: str, table: ds.Dataset) -> None:
+    """delta-rs's OPTIMIZE writes texts as string views, which PyArrow before 27 cannot filter by.
+
+    DuckDB hands PyArrow only the filters on plain columns, so such columns are made expressions.
+    """
+    foreign = next((file for file in table.get_fragments() if not OUR_FILE.fullmatch(file.path)), None)
+    if foreign and (views := [field.name for field in foreign.physical_schema if field.type == pa.string_view()]):
+        texts = ", ".join(f'"{column}" || \'\' AS "{column}"' for column in views)
+        connection.register(name, connection.from_arrow(table).project(f"* REPLACE ({texts})"))
+    else:
+        connection.register(name, table)
