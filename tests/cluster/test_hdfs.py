@@ -24,11 +24,11 @@ def test_a_warehouse_on_hdfs_lives_as_one_on_disk_does(cli, on_hdfs, tmp_path):
         for night, part in enumerate([rows[::2], rows]):
             storage.write_bytes(f"{root}/dumps/RC_{night}.jsonl", json_lines(part))
             cli("run", f"{root}/dumps", *place)
+        assert "4 complete" in cli("status", *place).out
         cli("forget", "--author", "writer_c7", *place)
         cli("export", f"{root}/scores.csv", *place)
         cli("report", "--out", tmp_path / "report.html", *place)
-        assert "4 complete" in cli("status", *place).out
-        assert pyarrow.csv.read_csv(io.BytesIO(storage.read_bytes(f"{root}/scores.csv"))).num_rows in (124, 125)
+        assert pyarrow.csv.read_csv(io.BytesIO(storage.read_bytes(f"{root}/scores.csv"))).num_rows == len(rows) - 1
         assert storage.list_below(f"{root}/warehouse/staging") == []
     assert comparable(f"{on_hdfs}/warehouse") == comparable(tmp_path / "warehouse")
 
