@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from threadsift.connectors.files.streams import LONGEST_LINE, WHOLE_FILE, FileSplit, InputFile
+from threadsift.connectors.files.streams import LONGEST_LINE, WHOLE_FILE, Chunk, FileSplit, InputFile
 from threadsift.connectors.records import Reject
 from threadsift.errors import ThreadsiftError
 
@@ -26,28 +26,39 @@ def json_records(
 
     A last line that is cut off fails the file, unless it `may_be_cut`: then it is one Reject.
     """
-    decode = msgspec.json.Decoder(shape).decode
-    number, line, started = 0, b"", split.number > 0
-    lines = chain.from_iterable(file.lines(split))
-    for number, line in enumerate(lines, 1):
-        if not line:
+    decoder, chunks = msgspec.json.Decoder(shape), file.chunks(split)
+    line, started = b"", split.number > 0
+    for chunk in chunks:
+        if started and (records := _all_records(decoder, chunk)):
+            line = b""
+            yield from enumerate(records, chunk.first_line)
             continue
-        if not started and line.strip():
-            started = True
-            if _DOCUMENT.match(line):
-                for place, item in enumerate(_document(file, line, lines), 1):
-                    try:
-                        yield place, decode(item)
-                    except (ValueError, RecursionError):
-                        yield place, _decode_leniently(decode, bytes(item), place)
+        lines = iter(chunk.content.split(b"\n"))
+        for number, line in enumerate(lines, chunk.first_line):
+            if not started and _DOCUMENT.match(line):
+                items = _document(file, line, chain(lines, (rest.content for rest in chunks)))
+                yield from ((place, _record(decoder, item, place)) for place, item in enumerate(items, 1))
                 return
-        try:
-            yield number, decode(line)
-        except (ValueError, RecursionError):
+            started = started or bool(line.strip())
             if line.strip(b"\0 \t\r"):
-                yield number, _decode_leniently(decode, line, number)
+                yield number, _record(decoder, line, number)
     if not may_be_cut and line.startswith(b'{"') and _is_cut_off(line):
         raise file.truncated()
+
+
+def _all_records(decoder: msgspec.json.Decoder[Any], chunk: Chunk) -> list[Any] | None:
+    """Decodes a chunk in one call. None unless it has a good record for each line."""
+    with suppress(ValueError, RecursionError):
+        if len(records := decoder.decode_lines(chunk.content)) == chunk.lines:
+            return records
+    return None
+
+
+def _record(decoder: msgspec.json.Decoder[Any], content: bytes | msgspec.Raw, number: int) -> Any:
+    try:
+        return decoder.decode(content)
+    except (ValueError, RecursionError):
+        return _decode_leniently(decoder.decode, bytes(content), number)
 
 
 def without_lone_surrogates(text: str) -> str:

@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile
 
+import numpy as np
 import webencodings
 from pyarrow import fs
 
@@ -61,6 +62,12 @@ class FileSplit:
 WHOLE_FILE = FileSplit()
 
 
+class Chunk(NamedTuple):
+    first_line: int  # Counted from 1.
+    lines: int
+    content: bytes  # Without the last line's line feed.
+
+
 @dataclass(frozen=True)
 class InputFile:
     place: str
@@ -101,22 +108,23 @@ class InputFile:
         except (OSError, zstd.ZstdError, lzma.LZMAError, zlib.error, BadZipFile) as error:
             raise ThreadsiftError(f"{self.place} is damaged ({error}). Download or copy it again.") from error
 
-    def lines(self, split: FileSplit = WHOLE_FILE) -> Iterator[list[bytes]]:
-        """Batches of UTF-8 lines, cut at line feeds alone. The last is what follows the final one, often nothing.
-
-        A line that ends in another reader's block is left empty.
-        """
-        pieces: list[bytes] = []
+    def chunks(self, split: FileSplit = WHOLE_FILE) -> Iterator[Chunk]:
+        """The UTF-8 lines that end in the split's blocks. Last comes what follows the final line feed."""
+        pieces: list[bytes] = []  # Of a line that has not ended yet.
+        first_line = 1
         for number, block in enumerate(self._utf8_blocks()):
-            is_own = split.holds(number)
-            lines = block.split(b"\n") if is_own else [b""] * block.count(b"\n") + [block[block.rfind(b"\n") + 1 :]]
-            pieces.append(lines[0])
-            if sum(map(len, pieces)) > LONGEST_LINE:
+            ends = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            if sum(map(len, pieces)) + (block.find(b"\n") if ends else len(block)) > LONGEST_LINE:
                 raise ThreadsiftError(f"{self.place} has a line longer than {LONGEST_LINE >> 20} MiB, the limit.")
-            if len(lines) > 1:
-                lines[0], pieces = b"".join(pieces) if is_own else b"", [lines[-1]]
-                yield lines[:-1]
-        yield [b"".join(pieces) if split.number == 0 else b""]
+            last_end = block.rfind(b"\n")
+            if ends and split.holds(number):
+                yield Chunk(first_line, ends, b"".join([*pieces, memoryview(block)[:last_end]]))
+            first_line, pieces = first_line + ends, [block[last_end + 1 :]] if ends else [*pieces, block]
+        yield Chunk(first_line, 1, b"".join(pieces) if split.number == 0 else b"")
+
+    def lines(self) -> Iterator[list[bytes]]:
+        """Batches of UTF-8 lines, cut at line feeds alone."""
+        return (chunk.content.split(b"\n") for chunk in self.chunks())
 
     def _utf8_blocks(self) -> Iterator[bytes]:
         """UTF-8 is passed on undecoded, so that one bad byte costs one line."""

@@ -94,7 +94,9 @@ def to_comment(item: Item) -> Comment:
     else:
         raise Unusable("neither a comment with a link_id nor a submission with a title")
 
-    observed_at = max(_micros(item.retrieved_on or item.retrieved_utc) or 0, _micros(item.edited) or 0)
+    observed_at = _micros(item.retrieved_on or item.retrieved_utc) or 0
+    if item.edited:
+        observed_at = max(observed_at, _micros(item.edited) or 0)
     if item.meta:
         observed_at = max(observed_at, _micros(item.meta.retrieved_2nd_on) or 0)
         if item.meta.was_deleted_later:  # The row still carries text that has since been taken down.
@@ -140,12 +142,15 @@ def _parent(parent_id: str | int | None, thread_id: str) -> str:
 
 def _micros(seconds: Any) -> int | None:
     """From a number, or a string that spells one. `edited` is often a bool instead."""
-    if seconds is None or type(seconds) is bool:
+    if type(seconds) is int:
+        micros = seconds * MICROS
+    elif seconds is None or type(seconds) is bool:
         return None
-    try:
-        micros = seconds * MICROS if type(seconds) is int else round(float(seconds) * MICROS)
-    except (TypeError, ValueError, OverflowError):
-        return None
+    else:
+        try:
+            micros = round(float(seconds) * MICROS)
+        except (TypeError, ValueError, OverflowError):
+            return None
     return micros if 0 <= micros < LAST_TIME else None
 
 

@@ -102,5 +102,9 @@ def test_each_line_goes_to_exactly_one_reader_under_its_own_number(tmp_path, mon
     monkeypatch.setattr(streams, "BLOCK", 4)
     (tmp_path / "file").write_text(text)
     (file,) = find_files(str(tmp_path / "file"))
-    splits = ([line for lines in file.lines(FileSplit(n, readers, stripe)) for line in lines] for n in range(readers))
-    assert [b"".join(versions) for versions in zip(*splits, strict=True)] == text.encode().split(b"\n")
+    found = [b""] * (text.count("\n") + 1)
+    for chunk in (chunk for n in range(readers) for chunk in file.chunks(FileSplit(n, readers, stripe))):
+        assert chunk.lines == chunk.content.count(b"\n") + 1
+        for number, line in enumerate(chunk.content.split(b"\n"), chunk.first_line):
+            found[number - 1] += line
+    assert found == text.encode().split(b"\n")
