@@ -15,7 +15,7 @@ from threadsift.features.compiled import Array
 from threadsift.features.context.columns import Context, thread_context
 from threadsift.features.context.threads import NONE, Window, bears_on_wanted, sort_by_thread, with_surroundings
 from threadsift.model.detector import Detector, TextScores, prefixed
-from threadsift.model.evidence import category_columns, spans_of
+from threadsift.model.evidence import evidence_columns
 from threadsift.model.reader import Reader
 from threadsift.model_output import CATEGORIES, CONTEXT_FEATURES, MODEL_OUTPUT, UNREAD
 from threadsift.schemas import COMMENTS, conform, with_columns
@@ -137,9 +137,8 @@ class Model:
             **{name: own[name].to_numpy() for name in ("text_score", *CATEGORIES)},
             **{name: own[name].combine_chunks() for name in ("language", "stage")},
             **dict(zip(CONTEXT_FEATURES, context.features.T.astype(np.float32), strict=True)),
-            **category_columns(self.detector, self.reader, own, self.thresholds),
+            **evidence_columns(self.detector, self.reader, own, flagged, self.thresholds),
             "context_status": context.status,
-            "evidence": spans_of(self.detector, self.reader, own["text"], flagged, 0),
             "model_id": pa.repeat(self.model_id, len(score)),
         }
         return {column.name: pa.array(columns[column.name], column.type, from_pandas=True) for column in MODEL_OUTPUT}

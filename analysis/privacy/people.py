@@ -35,10 +35,12 @@ def keys_as_spelled(
 
 def add_people(scored: pa.Table, key: bytes) -> pa.Table:
     """Swap the names (`author`, `parent_author`, `opening_author`) for `author_key`, `target_key` and `target_by`."""
-    names, ways = find_targets(scored)
+    (names, ways), sources = find_targets(scored), scored["source"]
+    has_target = names.is_valid()
+    targets = pc.replace_with_mask(names, has_target, person_keys(sources.filter(has_target), names.drop_null(), key))
     return (
         scored.drop_columns(["author", "parent_author", "opening_author"])
-        .append_column("author_key", person_keys(scored["source"], scored["author"], key))
-        .append_column("target_key", person_keys(scored["source"], names, key))
+        .append_column("author_key", person_keys(sources, scored["author"], key))
+        .append_column("target_key", targets)
         .append_column("target_by", ways)
     )

@@ -1,6 +1,7 @@
 """Whom an attack is aimed at, told from its wording. `docs/guides/incidents.md` gives the rule."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +17,7 @@ MOST_BARE_WORDS, MOST_SHORT_WORDS = 6, 30
 _DONE_TO_SOMEONE = {"threat", "sexual_harassment"}  # Their target is the sentence's object, not its subject.
 _OPENING_MENTIONS = re.compile(rf"\s*(?:{MENTION.pattern}[\s,:]*)+")
 _QUOTED_LINE, _LINK = re.compile(r"(?m)^ *>(?![:;=_<\d]|.<).*$"), re.compile(r"https?://\S+|\x00")
-_SENTENCE_END = re.compile(r"[.!?]\s|\n")
+_SENTENCE_END = re.compile(r"[.!?\n](?:(?<=\n)|\s)")  # Starting with one set of characters makes it quick.
 _READ = ["text", "evidence", "categories", "language", "author", "parent_kind", "parent_author", "opening_author"]
 
 
@@ -77,7 +78,8 @@ def aim_of(
     if called := _OPENING_MENTIONS.match(words):
         reader, words = _mention(MENTION.findall(called[0])[0]), " " * called.end() + words[called.end() :]
     # A text too short to have a language may be in any, and one of another language may hold an English insult.
-    tried = [PERSON_WORDS[code] for code in ([language, "en"] if language else PERSON_WORDS) if code in PERSON_WORDS]
+    codes = dict.fromkeys([language, "en"]) if language else PERSON_WORDS
+    tried = [PERSON_WORDS[code] for code in codes if code in PERSON_WORDS]
     people = next(filter(None, (_people(words, evidence, known, is_done_to_someone) for known in tried)), [])
     if people:
         aims = Counter(_aim(match, reader, is_done_to_someone) for match in people)
@@ -93,7 +95,7 @@ def aim_of(
 def _own_words(text: str) -> str:
     """With spaces in place of markup, quoted lines and links."""
     whole = _LINK.sub(_blanked, remove_markup(text))
-    own = _QUOTED_LINE.sub(_blanked, whole)
+    own = _QUOTED_LINE.sub(_blanked, whole) if ">" in whole else whole
     return own if own.strip() else whole
 
 
@@ -105,28 +107,32 @@ def _people(
     words: str, evidence: list[dict[str, int]] | None, known: PersonWords, is_done_to_someone: bool
 ) -> list[re.Match[str]]:
     """The person words that the attack is about."""
-    spans = [(span["start"], span["end"]) for span in evidence or []]
-    if is_done_to_someone:
-        near = [match for span in spans for match in known.people.finditer(words, *_sentence(words, *span))]
-    else:
-        near = [match for span in spans if (match := _subject_of(words, *span, known))]
+    stops, in_sentence = list(_SENTENCE_END.finditer(words)), dict[tuple[int, int], list[re.Match[str]]]()
+    near = []
+    for start, end in ((span["start"], span["end"]) for span in evidence or []):
+        if (sentence := _sentence(words, stops, start, end)) not in in_sentence:
+            in_sentence[sentence] = list(known.people.finditer(words, *sentence))
+        near += in_sentence[sentence] if is_done_to_someone else _subject_of(words, start, end, in_sentence[sentence])
     counts = (lambda match: not match["writer"]) if is_done_to_someone else bool
     if not any(map(counts, near)) and (not evidence or len(words.split()) <= MOST_SHORT_WORDS):
         near = list(known.people.finditer(words))
     return list(filter(counts, near))
 
 
-def _sentence(words: str, start: int, end: int) -> tuple[int, int]:
-    first = max((stop.end() for stop in _SENTENCE_END.finditer(words, 0, start)), default=0)
-    return first, stop.start() if (stop := _SENTENCE_END.search(words, end)) else len(words)
+def _sentence(words: str, stops: list[re.Match[str]], start: int, end: int) -> tuple[int, int]:
+    """Where the sentence around a span starts and ends."""
+    before, after = bisect_right(stops, start, key=re.Match.end), bisect_left(stops, end, key=re.Match.start)
+    return stops[before - 1].end() if before else 0, stops[after].start() if after < len(stops) else len(words)
 
 
-def _subject_of(words: str, start: int, end: int, known: PersonWords) -> re.Match[str] | None:
-    """The last person up to the end of an insult, or else the first just after it, within its sentence."""
-    people = list(known.people.finditer(words, *_sentence(words, start, end))) if words[start:end].strip() else []
-    before = [p for p in people if p.start() < end and len(words[p.end() : start].split()) <= WORDS_BEFORE]
-    after = [p for p in people if p.start() >= end and len(words[end : p.start()].split()) <= WORDS_AFTER]
-    return before[-1] if before else next(iter(after), None)
+def _subject_of(words: str, start: int, end: int, people: list[re.Match[str]]) -> list[re.Match[str]]:
+    """Of its sentence's `people`, the last up to the end of an insult, or else the first just after it, or nobody."""
+    if not words[start:end].strip():
+        return []
+    at = bisect_left(people, end, key=re.Match.start)
+    if at and len(words[people[at - 1].end() : start].split()) <= WORDS_BEFORE:
+        return [people[at - 1]]
+    return [person for person in people[at : at + 1] if len(words[end : person.start()].split()) <= WORDS_AFTER]
 
 
 def _aim(person: re.Match[str], reader: Aim, is_done_to_someone: bool) -> Aim | None:

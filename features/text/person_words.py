@@ -20,7 +20,8 @@ def _words(reader: str, writer: str, relative: str, other: str, subject: str) ->
     groups = {"writer": writer, "relative": relative, "other": other, "poster": "op(?!-)", "reader": reader}
     words = "|".join(f"(?P<{name}>{pattern})" for name, pattern in groups.items())
     return PersonWords(
-        re.compile(rf"(?ix)(?P<mention>{MENTION.pattern})|\b(?:{words})\b"), re.compile(rf"(?i)\b(?:{subject})\b")
+        re.compile(rf"(?ix)(?<!\w)(?:(?P<mention>{MENTION.pattern})|(?:{words})\b)"),
+        re.compile(rf"(?i)\b(?:{subject})\b"),
     )
 
 

@@ -91,18 +91,23 @@ def _gather(texts: Array, sentences: Array, of_token: tuple[Array, ...], rudenes
         row[_TOKENS] = texts[text + 1] - texts[text]
 
 
-def evidence(terms: Terms, weights: Array, rudeness: Array) -> pa.Array:
-    """For each text, the spans of the tokens that weigh most towards an attack. Adjacent ones make one span."""
-    tokens, words = terms.tokens, terms.own_word[:, 0]
-    of_terms = np.where(terms.of_token >= 0, weights[terms.of_token] * terms.idf[terms.of_token], 0).sum(axis=1)
-    of_spelling = np.where(words >= 0, (terms.grams @ weights)[words], 0)
+def evidence(terms: Terms, table: Array, columns: Array, rudeness: Array) -> pa.Array:
+    """For each text, the spans of the tokens that weigh most towards an attack. Adjacent ones make one span.
+
+    `table` holds each term's weights times its IDF, and `columns` says which of them to use for each text.
+    """
+    tokens, words, lengths = terms.tokens, terms.own_word[:, 0], np.diff(terms.tokens.text_starts)
+    text = np.repeat(np.arange(len(lengths)), lengths)
+    of_terms = np.where(terms.of_token >= 0, table[terms.of_token, columns[text, None]], 0).sum(axis=1)
+    of_word = np.add.reduceat(table[terms.grams.indices], terms.grams.indptr[:-1])
     # Word terms and n-grams are normalised apart, and a word has about four times as many of the second.
-    weight = (of_terms + of_spelling / 2) * (0.5 + rudeness[tokens.word])
-    text = np.repeat(np.arange(len(tokens.text_starts) - 1), np.diff(tokens.text_starts))
-    heaviest_first = np.lexsort((-weight, text))
-    rank = np.argsort(heaviest_first) - tokens.text_starts[text]
-    heaviest = weight[heaviest_first[tokens.text_starts[text]]]
-    chosen = (rank == 0) | ((weight > EVIDENCE_SHARE * np.abs(heaviest)) & (rank < MOST_EVIDENCE))
+    weight = (of_terms + np.where(words >= 0, of_word[words, columns[text]], 0) / 2) * (0.5 + rudeness[tokens.word])
+    heaviest = np.repeat(np.maximum.reduceat(weight, tokens.text_starts[:-1][lengths > 0]), lengths[lengths > 0])
+    is_heavy = weight > EVIDENCE_SHARE * np.abs(heaviest)
+    ranked = np.flatnonzero(is_heavy | (weight == heaviest))
+    ranked = ranked[np.lexsort((-weight[ranked], text[ranked]))]
+    rank, chosen = np.arange(len(ranked)) - np.searchsorted(text[ranked], text[ranked]), np.zeros(len(text), bool)
+    chosen[ranked] = (rank == 0) | (is_heavy[ranked] & (rank < MOST_EVIDENCE))
     continues = chosen & np.roll(chosen, 1) & (tokens.flags & OPENS_SENTENCE == 0)
     opens, closes = chosen & ~continues, chosen & ~np.roll(continues, -1)
     spans = pa.StructArray.from_arrays([tokens.start[opens], tokens.end[closes]], ["start", "end"])

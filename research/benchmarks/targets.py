@@ -37,7 +37,9 @@ def main(data: Path) -> None:
     for split in SPLITS:
         rows = attacks(data, split)
         is_reply = (rows.kind == "comment") & ~rows.index.str.endswith("-post")
-        evidence = model.detector.evidence(model.reader.tokens(pa.array(rows.text)), 0).to_pylist()
+        evidence = model.detector.evidence(
+            model.reader.tokens(pa.array(rows.text)), np.zeros(len(rows), int)
+        ).to_pylist()
         aims = map(aim_of, rows.text, evidence, is_reply & (rows.parent_id != rows.thread_id))
         # A mention names its target wherever they are, so it says nothing of direction.
         rows["threadsift"] = is_reply & np.array([aim is not None and aim.at != "mention" for aim in aims])

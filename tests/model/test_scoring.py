@@ -36,7 +36,7 @@ def test_a_score_does_not_depend_on_the_rest_of_its_batch(model, texts):
 
 @given(TEXTS)
 def test_evidence_is_spans_of_the_text_in_order(model, texts):
-    spans = model.detector.evidence(model.reader.tokens(pa.array(texts, pa.string())), 0)
+    spans = model.detector.evidence(model.reader.tokens(pa.array(texts, pa.string())), np.zeros(len(texts), int))
     for text, found in zip(texts, spans.to_pylist(), strict=True):
         edges = [0, *(edge for span in found for edge in (span["start"], span["end"])), len(text or "")]
         assert edges == sorted(edges)

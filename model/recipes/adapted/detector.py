@@ -60,12 +60,11 @@ class Adapted:
         scores = self._base.score_in_context(as_base, carried[:, 3:], context.given_scores(as_base))
         return _corrected(scores, *carried[context.span, 1:3].T)
 
-    def evidence(self, tokens: Tokens, output: int) -> pa.Array:
-        terms, of_base = self.terms(tokens), self._base.evidence(tokens, output)
-        if output:
-            return of_base
-        local = evidence(terms, self._weights, np.zeros(len(terms.gram_length)))
-        return pc.if_else(self._correction(terms) > DECISIVE, local, of_base.cast(local.type))
+    def evidence(self, tokens: Tokens, outputs: Array) -> pa.Array:
+        terms, of_base = self.terms(tokens), self._base.evidence(tokens, outputs)
+        table = (self._weights * self._idf)[:, None]
+        local = evidence(terms, table, np.zeros_like(outputs), np.zeros(len(terms.gram_length)))
+        return pc.if_else((outputs == 0) & (self._correction(terms) > DECISIVE), local, of_base.cast(local.type))
 
     def terms(self, tokens: Tokens) -> Terms:
         return Terms(tokens, Lexicon.of(self.arrays), self._idf)

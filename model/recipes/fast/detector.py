@@ -45,9 +45,9 @@ class Fast:
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
         return adjusted(text_scores[context.span], self.arrays, context.features)
 
-    def evidence(self, tokens: Tokens, output: int) -> pa.Array:
+    def evidence(self, tokens: Tokens, outputs: Array) -> pa.Array:
         terms = self.terms(tokens)
-        return evidence(terms, self._heads[output], self._rudeness(terms))
+        return evidence(terms, self._table, 1 + outputs, self._rudeness(terms))
 
     def terms(self, tokens: Tokens) -> Terms:
         return Terms(tokens, Lexicon.of(self.arrays), self._idf)
@@ -63,12 +63,8 @@ class Fast:
         return self.arrays["idf"].astype(np.float32)
 
     @cached_property
-    def _heads(self) -> Array:
-        return self.arrays["heads"] * np.float32(WEIGHT_STEP)
-
-    @cached_property
     def _table(self) -> Array:
-        return weight_table(self._idf, self._heads.T)
+        return weight_table(self._idf, self.arrays["heads"].T * np.float32(WEIGHT_STEP))
 
     @cached_property
     def _spelling_weights(self) -> Array:
