@@ -10,11 +10,12 @@ from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
-from threadsift.model import Model, load_model
+from threadsift.model import Model
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
 from threadsift.pipeline.export import Destination, choose_destination, export_changes, export_summary
 from threadsift.pipeline.ingest import choose_sources, ingest_summary, raise_failures
 from threadsift.pipeline.maintenance.repair import Losses
+from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.night import drop_text, fetch_source
 from threadsift.pipeline.notify import choose_alerts, send_digest
 from threadsift.pipeline.score import score_days, score_summary
@@ -37,7 +38,7 @@ def nightly(
     """Bring the warehouse up to date, catching up on any missed nights. Exits 1 if any source or step failed."""
     settings, days = load_settings(conf, warehouse=warehouse, model=model), opt.days(day, first, last)
     sources = choose_sources(settings, None, {})
-    classifier = load_model(settings.model, settings.threshold, settings.gate)
+    classifier = configured_model(settings)
     destination = choose_destination(settings) if settings.export else None
     alerts = choose_alerts(settings)
     with writing("nightly", settings, create=True, losses=Losses.REREAD) as run:

@@ -7,9 +7,9 @@ from typer import Argument, Option
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import UsageError
-from threadsift.model import load_model
 from threadsift.pipeline.analyse import keep_analysis_in_step
 from threadsift.pipeline.maintenance.remove import remove_inputs, remove_source
+from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days
 from threadsift.pipeline.writing import writing
 from threadsift.settings import Days, load_settings
@@ -29,7 +29,7 @@ def remove(
     if bool(inputs) == bool(source):
         raise UsageError("Give either the inputs to remove, or --source NAME.")
     settings, kept = load_settings(conf, warehouse=warehouse, model=model), 0
-    classifier = load_model(settings.model, settings.threshold, settings.gate)
+    classifier = configured_model(settings)
     with writing("remove", settings) as run:
         if source:
             remove_source(run, source)

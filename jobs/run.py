@@ -2,10 +2,10 @@
 
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
-from threadsift.model import load_model
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
 from threadsift.pipeline.ingest import choose_sources, ingest_sources, ingest_summary, raise_failures
 from threadsift.pipeline.maintenance.repair import Losses
+from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days, score_summary
 from threadsift.pipeline.writing import writing
 from threadsift.settings import Days, load_settings
@@ -21,6 +21,7 @@ def run(
     model: opt.ModelName = None,
     threshold: opt.Threshold = None,
     gate: opt.Gate = None,
+    gate_share: opt.GateShare = None,
     max_reject_share: opt.MaxRejectShare = None,
     source: opt.SourceName = None,
     column: opt.Columns = None,
@@ -31,7 +32,7 @@ def run(
 ) -> None:
     """Ingest FILES, or without any the sources in the settings file, and score and analyse what has changed.
 
-    With --model, --threshold or --gate, stored days that were scored otherwise are scored again too.
+    With --model, --threshold or a gate, stored days that were scored otherwise are scored again too.
     """
     settings = load_settings(
         conf,
@@ -39,16 +40,17 @@ def run(
         model=model,
         threshold=threshold,
         gate=gate,
+        gate_share=gate_share,
         max_reject_share=max_reject_share,
         partitions=partitions,
     )
     sources = choose_sources(settings, files, opt.table_options(source, column, encoding, date_order).model_dump())
-    classifier, days = load_model(settings.model, settings.threshold, settings.gate), opt.days(day, first, last)
+    classifier, days = configured_model(settings), opt.days(day, first, last)
     with writing("run", settings, create=True, losses=Losses.REREAD) as record:
         failures = ingest_sources(record, sources, days)
         if len(failures) < len(sources) or record.counts.days_changed:
             # New comments are context for the days after them, so scoring is not held to `days`.
-            score_days(record, classifier, Days(), backfill=(model, threshold, gate) != (None, None, None))
+            score_days(record, classifier, Days(), backfill={model, threshold, gate, gate_share} != {None})
             analyse_days(record, settings.incidents, Days())
             print(ingest_summary(record), score_summary(record), analyse_summary(record), sep="\n")
         raise_failures(failures)

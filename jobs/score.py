@@ -2,8 +2,8 @@
 
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
-from threadsift.model import load_model
 from threadsift.pipeline.analyse import analyse_summary, keep_analysis_in_step
+from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days, score_summary
 from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
@@ -18,14 +18,21 @@ def score(
     model: opt.ModelName = None,
     threshold: opt.Threshold = None,
     gate: opt.Gate = None,
+    gate_share: opt.GateShare = None,
     partitions: opt.Partitions = None,
     verbose: opt.Verbose = False,
 ) -> None:
     """Score and analyse the days that have changed or have another model or threshold. Stopped, it resumes."""
     settings = load_settings(
-        conf, warehouse=warehouse, model=model, threshold=threshold, gate=gate, partitions=partitions
+        conf,
+        warehouse=warehouse,
+        model=model,
+        threshold=threshold,
+        gate=gate,
+        gate_share=gate_share,
+        partitions=partitions,
     )
-    classifier, days = load_model(settings.model, settings.threshold, settings.gate), opt.days(day, first, last)
+    classifier, days = configured_model(settings), opt.days(day, first, last)
     with writing("score", settings) as run:
         score_days(run, classifier, days, backfill=True)
         keep_analysis_in_step(run)

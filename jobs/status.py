@@ -13,8 +13,8 @@ from typer import Exit, Option
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.log import printable
-from threadsift.model import load_model
 from threadsift.pipeline.maintenance.status import Status, warehouse_status
+from threadsift.pipeline.models import configured_model, gated
 from threadsift.pipeline.score import scorer_of, unread_summary
 from threadsift.settings import Days, load_settings
 from threadsift.tables.queries.output import write_table
@@ -39,9 +39,10 @@ def status(
 ) -> None:
     """Show each source and day. Exits 1 on a failed or overdue run, a day that is behind, or damage. Starts no JVM."""
     settings, days = load_settings(conf, warehouse=warehouse, model=model), opt.days(day, first, last)
-    # Without either, nothing says which model is the right one.
-    scorer = scorer_of(load_model(settings.model, settings.threshold, settings.gate)) if conf or model else None
-    found = warehouse_status(open_warehouse(settings.warehouse), scorer, days, timedelta(hours=max_age_hours))
+    stored, scorer = open_warehouse(settings.warehouse), None
+    if conf or model:  # Without either, nothing says which model is the right one.
+        scorer = scorer_of(gated(configured_model(settings), stored, settings.gate_share))
+    found = warehouse_status(stored, scorer, days, timedelta(hours=max_age_hours))
     if format == "json":
         print(msgspec.json.format(msgspec.json.encode(found)).decode())
     else:

@@ -1,6 +1,10 @@
 """Models and features on Spark."""
 
+import pickle
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache, partial
+from typing import cast
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -19,7 +23,7 @@ _TARGET = pa.schema([("target", pa.string()), ("target_by", pa.string())])
 
 
 def by_thread(frame: DataFrame, tasks: int | None = None) -> DataFrame:
-    """The one shuffle. Within a second, the opening post comes first, and ids break ties with 9 before 10."""
+    """Shuffled and sorted by thread. Within a second, the opening post comes first, and then id 9 before 10."""
     spread = F.coalesce("thread_id", "comment_id", "text")
     return (frame.repartition(tasks, spread) if tasks else frame.repartition(spread)).sortWithinPartitions(
         "thread_id", "source", "created_at", F.desc("kind"), F.length("comment_id"), "comment_id"
@@ -49,17 +53,30 @@ def score_dataframe(
     own = [f"c{number}" for number in range(len(frame.columns))]
     rows = frame.select(*_fields(frame, columns or {}), "*").toDF(*_READ_BY_MODELS, *own)
     rows = rows.withColumn("day", F.date_from_unix_date(F.floor(F.unix_seconds("created_at") / 86_400).cast("int")))
-    shared = frame.sparkSession.sparkContext.broadcast(model)
+    model_in_task = _sent_to_executors(frame.sparkSession, model)
 
     def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tables = (pa.Table.from_batches([batch]) for batch in batches)
-        for scored in shared.value.score_batches(tables, of_others=["author", "kind"] if with_target else []):
+        for scored in model_in_task().score_batches(tables, of_others=["author", "kind"] if with_target else []):
             if with_target:
                 scored = with_columns(scored, dict(zip(_TARGET.names, find_targets(scored), strict=True)))
             yield from scored.select([*own, *added.names]).to_batches()
 
     schema = StructType([*(rows.schema[name] for name in own), *from_arrow_schema(added)])
     return by_thread(rows).mapInArrow(score, schema).toDF(*frame.columns, *(prefix + name for name in added.names))
+
+
+def _sent_to_executors(spark: SparkSession, model: Model) -> Callable[[], Model]:
+    """Spark Connect has no broadcast, so there the model travels in the query's plan, compressed."""
+    if hasattr(spark, "sparkContext"):
+        shared = spark.sparkContext.broadcast(model)
+        return lambda: shared.value
+    return partial(_unpacked, zlib.compress(pickle.dumps(model), 1))
+
+
+@lru_cache(maxsize=1)  # A worker runs many tasks.
+def _unpacked(packed: bytes) -> Model:
+    return cast(Model, pickle.loads(zlib.decompress(packed)))
 
 
 def _fields(frame: DataFrame, columns: Mapping[str, str]) -> list[Column]:
@@ -100,5 +117,5 @@ def document_frequencies(spark: SparkSession, texts: pa.Array, terms_of: Callabl
             yield pa.record_batch(terms_of(batch["text"]).value_counts().flatten(), ["term", "texts"])
 
     tasks = spark.sparkContext.defaultParallelism
-    partial = spark.createDataFrame(pa.table({"text": texts})).repartition(tasks).mapInArrow(count, kind)
-    return partial.repartition(tasks, "term").groupBy("term").agg(F.sum("texts").alias("texts")).toArrow()
+    in_tasks = spark.createDataFrame(pa.table({"text": texts})).repartition(tasks).mapInArrow(count, kind)
+    return in_tasks.repartition(tasks, "term").groupBy("term").agg(F.sum("texts").alias("texts")).toArrow()

@@ -14,6 +14,7 @@ import numpy as np
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.model import format_1
 from threadsift.model.detector import embedded
+from threadsift.model.gate import with_gate
 from threadsift.model.reader import Reader
 from threadsift.model.recipes.registry import RECIPES, new_detector
 from threadsift.model.scoring import READER, Model, content_hash
@@ -54,10 +55,7 @@ def load_model(name: str | PathLike[str] = "fast", threshold: float | None = Non
         )
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
         raise ThreadsiftError(f"The model at {name} is damaged ({error}). Copy or train it again.") from error
-    if gate is not None:
-        if "gate" not in detector.settings:
-            raise UsageError(f"A gate is for a careful model, and {name} is {model.recipe}.")
-        model = replace(model, detector=new_detector(model.recipe, detector.settings | {"gate": gate}, detector.arrays))
+    model = model if gate is None else with_gate(model, gate)
     return model if threshold is None else replace(model, thresholds=model.thresholds | {"score": threshold})
 
 

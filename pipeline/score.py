@@ -13,6 +13,7 @@ from threadsift.log import log
 from threadsift.model import Model
 from threadsift.model.distributed import by_thread
 from threadsift.model.scoring import BATCH_ROWS
+from threadsift.pipeline.models import gated
 from threadsift.progress import Meter, progress
 from threadsift.settings import Days
 from threadsift.spark import task_count
@@ -39,6 +40,7 @@ def scorer_of(model: Model) -> Scorer:
 
 def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
     """Score the days whose comments have changed. A `backfill` also redoes those of another model or threshold."""
+    model = gated(model, run.warehouse, run.settings.gate_share, store=True)
     run.model_id, scorer, counts = model.model_id, scorer_of(model), run.counts
     comments, scores = run.warehouse.table("comments"), run.warehouse.table("scores")
     changes = {day: why for day, why in outdated_scores(comments, scores, scorer).items() if day[1] in days}

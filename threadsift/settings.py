@@ -13,6 +13,8 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from threadsift.errors import UsageError
 from threadsift.storage import absolute
 
+_GATES = {"gate", "gate_share"}  # Two ways to say one thing, so either overrides both.
+
 
 class IncidentRules(BaseModel):
     """The `[incidents]` section."""
@@ -42,6 +44,7 @@ class Settings(BaseSettings):
     model: str = "fast"
     threshold: float | None = Field(None, ge=0, le=1)
     gate: float | None = Field(None, ge=0, le=1)
+    gate_share: float | None = Field(None, ge=0, le=1)
     max_reject_share: float = Field(0.01, ge=0, le=1)
     partitions: int | None = Field(None, ge=1)
     wait_minutes: float = Field(60, ge=0)
@@ -69,8 +72,13 @@ def load_settings(conf: Path | None = None, **options: Any) -> Settings:
     if isinstance(model := written.get("model"), str) and (folder / model).is_dir():
         written["model"] = str(folder / model)
     given = {name: value for name, value in options.items() if value is not None}
+    chosen: dict[str, Any] = {}
+    for layer in written, EnvSettingsSource(Settings)(), given:
+        if layer.keys() >= _GATES:
+            raise UsageError("Give either a gate or a gate's share, not both.")
+        chosen |= (dict.fromkeys(_GATES) if layer.keys() & _GATES else {}) | layer
     try:
-        settings = Settings(**(written | EnvSettingsSource(Settings)() | given))
+        settings = Settings(**chosen)
     except ValidationError as error:
         raise UsageError(describe_invalid(error)) from error
     settings.warehouse = absolute(settings.warehouse)

@@ -11,8 +11,7 @@ import pyarrow as pa
 from sklearn.metrics import average_precision_score
 
 from research.benchmarks.held_out import college_rows, college_texts
-from threadsift.model import Model, load_model
-from threadsift.model_output import OUTPUTS
+from threadsift.model import Model, gate_for_share, load_model
 
 SHARES = [0.02, 0.1, 0.2, 1]  # Of the dump's comments, that get the second reading.
 FAST_SAMPLE, READ_TWICE = 200_000, 2000
@@ -28,10 +27,9 @@ def rate(model: Model, texts: pd.Series) -> float:
 def main(dump: str) -> None:
     pa.set_cpu_count(1)
     texts, rows = college_texts(dump).text.sample(FAST_SAMPLE, random_state=0), college_rows(dump, "college_dev.csv")
-    highest = load_model("fast").predict(texts)[list(OUTPUTS)].max(axis=1)
     print("| Share read twice | Gate | Average precision | Comments a second |")
     for share in 0, *SHARES:
-        gate = round(highest.quantile(1 - share), 3) if 0 < share < 1 else None
+        gate = gate_for_share(load_model("careful"), texts, share) if share else None
         model = load_model("careful", gate=gate) if share else load_model("fast")
         precision = average_precision_score(
             rows.label, model.predict(rows.text).score.fillna(0), sample_weight=rows.weight

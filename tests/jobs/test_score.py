@@ -64,7 +64,9 @@ def test_a_dump_becomes_scores_with_context_and_without_names(run, query, wareho
 
 
 @pytest.mark.parametrize(("recipe", "seed"), [("fast", 1), ("yin2009", 3)])
-def test_any_split_order_repetition_and_partition_count_gives_the_same_tables(run, query, tmp_path, recipe, seed):
+def test_any_split_order_repetition_and_partition_count_gives_the_same_tables(
+    run, query, tmp_path, monkeypatch, recipe, seed
+):
     rows, rng, model = random_dump(seed, comments=90, threads=12, days=16), random.Random(seed), "fast"
     rows += [
         row | {"body": rng.choice(["Edited.", "[removed]", "[deleted]"]), "edited": START + 20 * DAY}
@@ -81,8 +83,11 @@ def test_any_split_order_repetition_and_partition_count_gives_the_same_tables(ru
         usual = rng.choice(nights)
         for row in day * rng.choice([1, 1, 2]):
             (usual if rng.random() < 0.85 else rng.choice(nights)).append(row)
-    for night in nights:
-        run(rng.sample(night, len(night)), "--partitions", rng.randint(2, 7), "--model", model)
+    for number, night in enumerate(nights):
+        with monkeypatch.context() as patch:
+            if number % 2:  # No bucket fits, so these nights go through the shuffle.
+                patch.setattr("threadsift.tables.comments.threads.LARGEST_PIECE", 0)
+            run(rng.sample(night, len(night)), "--partitions", rng.randint(2, 7), "--model", model)
     for table in COMMENTS, SCORES_BUT_KEYS:
         assert query(table) == query(table, on=tmp_path / "backfill")
     assert len(query(COMMENTS)) == 102

@@ -36,13 +36,16 @@ Threshold = Annotated[float | None, Option(help="Flag scores from this one up. D
 Gate = Annotated[
     float | None, Option(min=0, max=1, help="For careful: read only what fast scores at least this. Default: all.")
 ]
+GateShare = Annotated[
+    float | None, Option(min=0, max=1, help="Instead of --gate: the share of comments that careful reads, such as 0.1.")
+]
 MaxRejectShare = Annotated[
     float | None,
     Option(help="Fail if more than this share of an input, and over 5 records, is unusable. Default: 0.01."),
 ]
 VoteShare = Annotated[float, Option(min=0.01, max=1, help="The share of its raters that makes a comment an attack.")]
 Community = Annotated[str | None, Option(metavar="NAME", help="Only this community.")]
-Partitions = Annotated[int | None, Option(help="Tasks in a shuffle. Default: by rows and cores.")]
+Partitions = Annotated[int | None, Option(help="Tasks in each step. Default: by rows and cores.")]
 Verbose = Annotated[bool, Option("--verbose", callback=show_logs, help="Show Spark's log, and stack traces.")]
 Day = Annotated[datetime | None, _day("--day", "Only this day.")]
 From = Annotated[datetime | None, _day("--from", "The first day.")]

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from threadsift.cli import options as opt
-from threadsift.model import load_model
+from threadsift.pipeline.models import configured_model, gated
 from threadsift.pipeline.review.preview import changes_table, preview_model, summary
 from threadsift.pipeline.review.reader import choose_scope, reading
 from threadsift.settings import load_settings
@@ -35,8 +35,9 @@ def preview(
     """Show the flags that a model would add and drop on stored days. Changes nothing, and starts no JVM."""
     settings = load_settings(conf, warehouse=warehouse, model=model, threshold=threshold)
     check_output(out, settings.warehouse, format)
-    candidate = load_model(settings.model, settings.threshold, settings.gate)
-    with reading(open_warehouse(settings.warehouse)) as reader:
+    candidate, stored = configured_model(settings), open_warehouse(settings.warehouse)
+    candidate = gated(candidate, stored, settings.gate_share)
+    with reading(stored) as reader:
         found = preview_model(reader, choose_scope(reader, opt.days(day, first, last), community), candidate, top)
         changes = changes_table(reader, found, show_names)
     if format != Format.table:

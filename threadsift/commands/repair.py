@@ -1,9 +1,9 @@
 """Makes a warehouse usable again after files have been lost or damaged."""
 
 from threadsift.cli import options as opt
-from threadsift.model import load_model
 from threadsift.pipeline.analyse import keep_analysis_in_step
 from threadsift.pipeline.maintenance.repair import Losses
+from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days, score_summary
 from threadsift.pipeline.writing import writing
 from threadsift.settings import Days, load_settings
@@ -14,7 +14,7 @@ def repair(
 ) -> None:
     """Check every file, give up those that are lost, and make again what can be. Restore any backup first."""
     settings = load_settings(conf, warehouse=warehouse, model=model)
-    classifier = load_model(settings.model, settings.threshold, settings.gate)
+    classifier = configured_model(settings)
     with writing("repair", settings, losses=Losses.ACCEPT) as run:
         score_days(run, classifier, Days(), backfill=False)
         keep_analysis_in_step(run)

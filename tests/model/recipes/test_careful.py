@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.samples import INSULT, comment, random_dump, read_file, write_dump
+from support.samples import DAY, INSULT, comment, random_dump, read_file, reddit_comment, write_dump
 from tokenizers import Tokenizer
 
 from threadsift.connectors.batches import to_table
@@ -11,7 +11,7 @@ from threadsift.errors import UsageError
 from threadsift.features.text.folding import folding_table
 from threadsift.features.text.own_words import own_tokens
 from threadsift.features.text.plain_text import plain_texts
-from threadsift.model import load_model
+from threadsift.model import gate_for_share, load_model
 from threadsift.model.recipes.careful.encoder import CHUNK, chunked
 
 
@@ -70,6 +70,31 @@ def test_below_the_gate_the_fast_score_stands(careful, model):
     assert cascade.model_id != careful.model_id
     with pytest.raises(UsageError, match="gate is for a careful model"):
         load_model("fast", gate=0.2)
+
+
+@pytest.mark.parametrize(("share", "read"), [(0, 0), (0.25, 2), (0.3, 2), (1, 8)])
+def test_the_gate_for_a_share_lets_no_more_than_that_through(careful, share, read):
+    texts = [INSULT, "You clown.", "What a stupid idea.", "Thanks.", "Use rye.", "See you.", "Nice.", "It rains.", None]
+    cascade = load_model("careful", gate=gate_for_share(careful, texts, share))
+    scored = cascade.score_table(to_table([comment(str(n), text) for n, text in enumerate(texts)]))
+    assert scored["stage"].to_pylist().count("careful") == read
+
+
+def test_a_share_becomes_a_gate_that_later_nights_keep(cli, query, warehouse, tmp_path, monkeypatch):
+    monkeypatch.setattr("threadsift.pipeline.models.FEWEST_TO_FIX_GATE", 4)
+    texts = [INSULT, "Thanks.", "Use rye.", "See you."]
+    first = write_dump(tmp_path / "first", [reddit_comment(f"a{n}", text) for n, text in enumerate(texts)])
+    raid = write_dump(tmp_path / "raid", [reddit_comment(f"b{n}", INSULT, at=30 * DAY) for n in range(9)])
+    (conf := tmp_path / "settings.toml").write_text('model = "careful"\ngate_share = 0.25')
+    assert "Fixed the gate at" in cli("run", first, "--conf", conf, "--warehouse", warehouse).err
+    cli("run", raid, "--conf", conf, "--warehouse", warehouse)
+    found = query("SELECT count(DISTINCT model_id) AS models, count_if(stage = 'careful') AS read FROM scores")
+    assert found == [{"models": 1, "read": 10}]
+    cli("status", "--conf", conf, "--warehouse", warehouse)
+    cli("score", "--conf", conf, "--warehouse", warehouse, "--gate", 1)
+    assert query("SELECT DISTINCT stage FROM scores") == [{"stage": "fast"}]
+    assert "not both" in cli("score", "--warehouse", warehouse, "--gate", 1, "--gate-share", 1, code=2).err
+    assert "for a careful model" in cli("score", "--warehouse", warehouse, "--gate-share", 0.1, code=2).err
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
