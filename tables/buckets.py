@@ -31,7 +31,7 @@ class RowGroup(NamedTuple):
 def buckets_of(thread_ids: pa.ChunkedArray) -> NDArray[np.uint8]:
     threads = thread_ids.fill_null("").combine_chunks().dictionary_encode()
     hashes = map(zlib.crc32, threads.dictionary.cast(pa.binary()).to_pylist())
-    return (np.fromiter(hashes, np.uint32) % BUCKETS).astype(np.uint8)[threads.indices.to_numpy()]
+    return np.asarray((np.fromiter(hashes, np.uint32) % BUCKETS)[threads.indices.to_numpy()], np.uint8)
 
 
 def write_in_buckets(writer: pq.ParquetWriter, rows: pa.Table, path: str) -> None:

@@ -4,14 +4,18 @@ import subprocess
 import sys
 
 import pyarrow.parquet as pq
+import pyspark
 import pytest
-from support.processes import free_ports
+from msgspec.structs import replace
+from support.processes import BIN, free_ports, is_listening, started, wait_until
 from support.samples import INSULT, comment, post
 
 from threadsift.connectors.batches import to_table
 from threadsift.model import load_model
 
-ROWS = [post(), comment("a", "Use rye.", "p", at=1, author="ann"), comment("b", INSULT, "a", at=2, author="bob")]
+REPLIES = comment("a", "Use rye.", "p", at=1), comment("b", INSULT, "a", at=2)
+ROWS = [post(), replace(REPLIES[0], author="ann"), replace(REPLIES[1], author="bob")]
+SERVER = "org.apache.spark.sql.connect.service.SparkConnectServer"
 CLIENT = """
 import json, sys
 import pyarrow.parquet as pq
@@ -19,10 +23,7 @@ from pyspark.sql import SparkSession
 from threadsift.model import load_model, score_dataframe
 
 port, rows = sys.argv[1:]
-builder = SparkSession.builder.remote("local[1]").config("spark.ui.enabled", "false")
-builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
-spark = builder.config("spark.connect.grpc.binding.port", port).config("spark.driver.host", "127.0.0.1").getOrCreate()
-assert "connect" in type(spark).__module__
+spark = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
 frame = spark.createDataFrame(pq.read_table(rows)).withColumnRenamed("text", "body")
 found = {}
 for name in "fast", "careful":
@@ -34,9 +35,15 @@ print(json.dumps(found))
 
 def test_score_dataframe_gives_the_same_scores_on_spark_connect(tmp_path):
     pq.write_table(to_table(ROWS), tmp_path / "rows.parquet")
-    command = [sys.executable, "-c", CLIENT, str(*free_ports(1)), tmp_path / "rows.parquet"]
+    (port,), log = free_ports(1), tmp_path / "server.log"
+    server = [BIN / "spark-submit", "--master", "local[1]", "--class", SERVER, "-c", "spark.ui.enabled=false"]
+    server += ["-c", "spark.connect.grpc.binding.address=127.0.0.1", "-c", f"spark.connect.grpc.binding.port={port}"]
     env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=env)
+    env["SPARK_HOME"] = pyspark.__path__[0]
+    with started(*server, log=log, cwd=tmp_path, env=env):
+        wait_until(lambda: is_listening(port), log, 90)
+        client = [sys.executable, "-c", CLIENT, str(port), tmp_path / "rows.parquet"]
+        done = subprocess.run(client, capture_output=True, text=True, cwd=tmp_path, timeout=180)
     assert done.returncode == 0, done.stderr[-3000:]
     found = json.loads(done.stdout.splitlines()[-1])
     for name in "fast", "careful":
