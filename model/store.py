@@ -71,7 +71,7 @@ def save_model(model: Model, folder: Path) -> None:
     }
     folder.mkdir(parents=True, exist_ok=True)
     # Both are written before either replaces an older model's, so a full disk leaves that one whole.
-    np.savez_compressed(folder / "new.arrays.npz", allow_pickle=False, **model.arrays)
+    np.savez_compressed(folder / "new.arrays.npz", **model.arrays)  # type: ignore[arg-type]
     (folder / "new.manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
     for name in "arrays.npz", "manifest.json":
         (folder / f"new.{name}").replace(folder / name)

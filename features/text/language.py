@@ -98,7 +98,8 @@ class Vocabulary:
     def readable_passages(self, texts: pa.Array, tokens: Tokens) -> pa.Array:
         """What is left of each text: the runs of words of one language that the model reads, each on a line."""
         is_word = np.flatnonzero(_scripts(tokens)[tokens.word])
-        bits, sentence = self._bits(tokens)[tokens.word[is_word]], np.cumsum(tokens.flags & OPENS_SENTENCE)[is_word]
+        bits = self._bits(tokens)[tokens.word[is_word]]
+        sentence = np.cumsum(tokens.flags & OPENS_SENTENCE, dtype=np.int64)[is_word]
         joins_next = np.append((bits[:-1] & bits[1:] > 0) & (sentence[:-1] == sentence[1:]), False)[: len(bits)]
         joins_last = np.roll(joins_next, 1)
         is_sentence = (bits > 0) & (np.bincount(sentence)[sentence] == 1)
