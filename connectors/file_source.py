@@ -85,8 +85,7 @@ class Files(Source, TableOptions):
     quiet_days: float = Field(45, gt=0)  # Dumps come monthly.
 
     def units(self, request: Request) -> list[FileUnit]:
-        options = TableOptions(**self.model_dump(include=set(TableOptions.model_fields)))
-        units = {}
+        options, units = self.table_options(), {}
         for path in self.paths:
             place = storage.absolute(path, request.folder)
             for file in find_files(place, self.encoding):

@@ -13,6 +13,7 @@ from typing import Self
 import pyarrow as pa
 from pydantic import Field, model_validator
 from pyspark.errors import AnalysisException
+from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -104,7 +105,8 @@ class Catalog(Source, TableOptions):
         save_batches(sample_place := f"{folder}/sample.parquet", sample.rows.schema, sample.rows.to_batches())
         # A whole table counts as a new version of one file, so that `input_rows` does not list it anew each night.
         read = Input(name, None if days else fingerprint(folder), self._settings_key)
-        return [Part(name + _span(days), read, place, sample_place, self._options, request.name) for place in places]
+        origin, options = name + _span(days), self.table_options()
+        return [Part(origin, read, place, sample_place, options, request.name) for place in places]
 
     def stored(self, request: Request, units: list[Unit]) -> None:
         """A run for chosen days leaves the place as it is, except that a first night's days say where to start."""
@@ -122,12 +124,8 @@ class Catalog(Source, TableOptions):
             save_state(request.state, state)
 
     @property
-    def _options(self) -> TableOptions:
-        return TableOptions(**self.model_dump(include=set(TableOptions.model_fields)))
-
-    @property
     def _settings_key(self) -> str:
-        return fingerprint(self.table, self.query, self._options.model_dump_json(exclude_defaults=True))
+        return fingerprint(self.table, self.query, self.table_options().model_dump_json(exclude_defaults=True))
 
     def _name(self, request: Request) -> str:
         """A query's text is kept out of logs and tables, since it may name people."""
@@ -154,7 +152,7 @@ class Catalog(Source, TableOptions):
         if not len(rows := frame.limit(SAMPLE_ROWS).toArrow()):
             return None
         reader = OwnTable(
-            Table(name, FORMAT, lambda: flat_rows(rows.to_batches())), self._options, request.name, SHAPES
+            Table(name, FORMAT, lambda: flat_rows(rows.to_batches())), self.table_options(), request.name, SHAPES
         )
         sample = Sample(rows, reader, table_preview(reader))
         if not sample.columns("created_at"):
@@ -197,6 +195,7 @@ class Catalog(Source, TableOptions):
 
     @contextmanager
     def _explained(self, request: Request) -> Iterator[None]:
+        PySparkLogger.getLogger("SQLQueryContextLogger").disabled = True  # It would log the JVM's stack as well.
         try:
             yield
         except AnalysisException as error:  # Its further lines are the query or its plan.

@@ -67,6 +67,10 @@ class TableOptions(BaseModel):
             raise ValueError("unknown; try utf-8, windows-1252 or utf-16le")
         return encoding
 
+    def table_options(self) -> "TableOptions":
+        """These alone, without the other settings of a source that has them."""
+        return TableOptions(**self.model_dump(include=set(TableOptions.model_fields)))
+
 
 class Reading(NamedTuple):
     line: int

@@ -125,17 +125,19 @@ def test_a_day_is_a_utc_day_in_each_type_of_column(spark, zone):
     ("settings", "message"),
     [
         ({"table": "absent"}, "Cannot read absent: .*cannot be found"),
+        ({"query": "SELECT bdy FROM talk"}, "Cannot read query forum: .*`bdy` cannot be resolved"),
         ({"query": "DROP VIEW talk"}, "Cannot read query forum: "),
         ({"query": "SELECT id, body FROM talk", "columns": {}}, "has no column of times"),
         ({"query": "SELECT id, at FROM talk", "columns": {}}, "nor a table with a text column"),
         ({"query": "SELECT id, body, at, id FROM talk"}, "more than one column named 'id'"),
     ],
 )
-def test_a_table_that_cannot_be_read_is_refused_in_one_line(spark, publish, read, settings, message):
+def test_a_table_that_cannot_be_read_is_refused_in_one_line(spark, publish, read, caplog, settings, message):
     publish([row(1, 1)])
     with pytest.raises(ThreadsiftError, match=rf"\A.*{message}.*\Z"):
         read(**settings)
     assert spark.catalog.tableExists("talk")
+    assert not [record for record in caplog.records if record.exc_info]
 
 
 def test_ids_do_not_change_unasked(publish, read):
