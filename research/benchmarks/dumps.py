@@ -48,12 +48,16 @@ def copies(originals: pa.Table, rows: int, day: int | None = None) -> Iterator[p
         if day is not None:
             week, weekday = np.divmod(originals["day"].cast(pa.int32()).to_numpy() + copy, DAYS_BACK + 1)
             part, suffix = originals.filter(weekday == day), _joined(f"x{copy}w", week[weekday == day])
-        seconds = DAY_START + DAY * (day or 0) + DAY * np.arange(len(part)) // max(len(part), 1)
-        times = pa.array(seconds * MICROS, TIME)
         ids = {name: _joined(part[name], suffix) for name in ("comment_id", "thread_id", "parent_id", "author")}
-        yield with_columns(part, ids | {"created_at": times, "day": times.cast(pa.date32())})[:rows]
+        yield on_one_day(with_columns(part, ids), day or 0)[:rows]
         if (rows := rows - len(part)) <= 0:
             return
+
+
+def on_one_day(rows: pa.Table, day: int = 0) -> pa.Table:
+    """Spread evenly over it, in their order."""
+    times = pa.array((DAY_START + DAY * day + DAY * np.arange(len(rows)) // max(len(rows), 1)) * MICROS, TIME)
+    return with_columns(rows, {"created_at": times, "day": times.cast(pa.date32())})
 
 
 def write_dump(parts: Iterable[pa.Table], path: Path) -> Path:
