@@ -11,9 +11,8 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from threadsift.connectors.files.json_records import without_lone_surrogates
 from threadsift.errors import ThreadsiftError
-from threadsift.schemas import LABELLED, conform
+from threadsift.schemas import LABELLED, conform, without_lone_surrogates
 
 Readers = Mapping[str, Callable[[Path], pd.DataFrame]]
 

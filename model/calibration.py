@@ -19,9 +19,14 @@ LEAST_SLOPE = 0.1
 FEWEST_FOR_BEST_F1 = 30  # Examples of a category. With fewer, its threshold is 0.5.
 
 
+def effective_weights(weights: Array) -> Array:
+    """Scaled to add up to the effective sample size (Kish 1965), so that a prior counts as much as it should."""
+    return np.asarray(weights * weights.sum() / (weights**2).sum())
+
+
 def fit_line(raw: Array, targets: Array, weights: Array) -> Array:
-    """Platt's slope and intercept. The weights are scaled to their effective sample size (Kish 1965)."""
-    weights, inputs = weights * weights.sum() / (weights**2).sum(), np.column_stack([raw, np.ones(len(raw))])
+    """Platt's slope and intercept."""
+    weights, inputs = effective_weights(weights), np.column_stack([raw, np.ones(len(raw))])
 
     def cost(line: Array) -> tuple[float, Array]:
         odds, off = inputs @ line, (line - [1, 0]) / PRIOR

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import logit
 
 from threadsift.features.compiled import Array
 from threadsift.features.context.columns import Context
@@ -55,6 +56,11 @@ class Detector(Protocol):
 def without_categories(scores: Array) -> Array:
     """The `probabilities` of a recipe that gives one score."""
     return np.column_stack([scores, np.full((len(scores), len(OUTPUTS) - 1), np.nan)])
+
+
+def log_odds(probabilities: Array, margin: float = 1e-9) -> Array:
+    """Finite, since the probabilities are first kept `margin` away from 0 and 1."""
+    return np.asarray(logit(np.clip(probabilities.astype(np.float64), margin, 1 - margin)))
 
 
 def embedded(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:

@@ -18,7 +18,7 @@ from threadsift.model.detector import Detector, TextScores, prefixed
 from threadsift.model.evidence import evidence_columns
 from threadsift.model.reader import Reader
 from threadsift.model_output import CATEGORIES, CONTEXT_FEATURES, MODEL_OUTPUT, UNREAD
-from threadsift.schemas import COMMENTS, conform, with_columns
+from threadsift.schemas import COMMENTS, conform, with_columns, without_lone_surrogates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -168,8 +168,8 @@ def _as_columns(scores: TextScores, languages: pa.Array) -> dict[str, Array | pa
 def _as_column(texts: list[str | None]) -> pa.Array:
     try:
         return pa.array(texts, pa.string(), from_pandas=True)
-    except UnicodeEncodeError:  # Half of an emoji's surrogate pair, as a cut-off tweet can end in.
-        return _as_column([text.encode(errors="ignore").decode() if isinstance(text, str) else text for text in texts])
+    except UnicodeEncodeError:
+        return _as_column([without_lone_surrogates(text) if isinstance(text, str) else text for text in texts])
 
 
 def batches_of(rows: pa.Table) -> Iterator[pa.Table]:

@@ -202,3 +202,8 @@ def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
 def with_columns(rows: pa.Table, columns: dict[str, Any]) -> pa.Table:
     """`rows` with `columns` added. One whose name is taken replaces that column, in its place."""
     return pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
+
+
+def without_lone_surrogates(text: str) -> str:
+    """Half of a surrogate pair, which a cut-off emoji leaves and Arrow refuses, becomes U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

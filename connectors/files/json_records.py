@@ -12,6 +12,7 @@ import msgspec
 from threadsift.connectors.files.streams import LONGEST_LINE, WHOLE_FILE, Chunk, FileSplit, InputFile
 from threadsift.connectors.records import Reject
 from threadsift.errors import ThreadsiftError
+from threadsift.schemas import without_lone_surrogates
 
 # An array of records, or a record that is laid out over several lines.
 _DOCUMENT = re.compile(rb"\s*(\[\s*([{\[]|$)|\{\s*$|\{.{0,1000}[,\[{]\s*$)")
@@ -59,11 +60,6 @@ def _record(decoder: msgspec.json.Decoder[Any], content: bytes | msgspec.Raw, nu
         return decoder.decode(content)
     except (ValueError, RecursionError):
         return _decode_leniently(decoder.decode, bytes(content), number)
-
-
-def without_lone_surrogates(text: str) -> str:
-    """Half of a surrogate pair, which a cut-off emoji leaves and Arrow refuses, becomes U+FFFD."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def parse_leniently(text: str) -> Any:

@@ -1,7 +1,7 @@
 """Learns what the thread adds to a text's log odds. Unless that helps on unseen threads, it adds nothing."""
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -10,6 +10,7 @@ from threadsift.features.context.columns import thread_context
 from threadsift.features.context.similarity import Vectors
 from threadsift.features.context.threads import Window
 from threadsift.log import log
+from threadsift.model.detector import log_odds
 from threadsift.model.recipes.context_adjustment import context_inputs
 from threadsift.model.training import Training
 from threadsift.model_output import CONTEXT_FEATURES
@@ -22,7 +23,7 @@ FEWEST_OF_A_CLASS = 20
 def fit_context(training: Training, vectors: Vectors, held_out: Array) -> tuple[dict[str, Array], Array]:
     """From held-out probabilities of every output: the arrays, and those probabilities with `score` in context."""
     alone, labels, folds = held_out[:, 0], training.labels, training.folds(FOLDS)
-    odds = logit(alone.clip(1e-9, 1 - 1e-9))
+    odds = log_odds(alone)
     described = with_columns(
         training.rows, vectors.columns() | {"text_score": np.where(training.has_text, alone, np.nan)}
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from threadsift.features.compiled import Array
 from threadsift.features.context.columns import Context
@@ -17,10 +17,11 @@ from threadsift.features.text.tokens import Tokens
 from threadsift.features.tfidf.ngrams import TERMS
 from threadsift.features.tfidf.signals import evidence
 from threadsift.features.tfidf.vectors import Terms
-from threadsift.model.detector import Batch, Detector, TextScores, embedded
+from threadsift.model.detector import Batch, Detector, TextScores, embedded, log_odds
 from threadsift.model.recipes.registry import new_detector
 
 BASE = "base."  # What the names of the base model's arrays start with.
+MARGIN = 1e-6  # A forest can score exactly 0 or 1, which would outweigh any correction.
 DECISIVE = 1.5  # Local terms that add this much to the log odds are the evidence.
 
 
@@ -88,9 +89,4 @@ class Adapted:
 
 
 def _corrected(scores: Array, slopes: Array, shifts: Array) -> Array:
-    return np.where(np.isnan(slopes), scores, expit(slopes * log_odds(scores) + shifts))
-
-
-def log_odds(scores: Array) -> Array:
-    """Finite, though a forest can score exactly 0 or 1."""
-    return np.asarray(logit(np.clip(scores.astype(np.float64), 1e-6, 1 - 1e-6)))
+    return np.where(np.isnan(slopes), scores, expit(slopes * log_odds(scores, MARGIN) + shifts))

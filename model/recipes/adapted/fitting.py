@@ -17,9 +17,10 @@ from threadsift.features.text.lexicon import new_lexicon
 from threadsift.features.tfidf.ngrams import TERMS
 from threadsift.features.tfidf.vectors import distinct_terms, inverse_frequencies
 from threadsift.log import log
-from threadsift.model.detector import prefixed
+from threadsift.model.calibration import LEAST_SLOPE, effective_weights
+from threadsift.model.detector import log_odds, prefixed
 from threadsift.model.reader import Reader
-from threadsift.model.recipes.adapted.detector import BASE, Adapted, log_odds
+from threadsift.model.recipes.adapted.detector import BASE, MARGIN, Adapted
 from threadsift.model.scoring import Model
 from threadsift.model.store import load_model
 from threadsift.model.training import Training
@@ -28,7 +29,6 @@ FOLDS = 5
 # The variances of Gaussian priors, all centred on no correction. That of the term weights is chosen on held-out rows.
 TERM_VARIANCES = (0.3, 3.0, 10.0, 30.0)
 SLOPE_VARIANCE, INTERCEPT_VARIANCE = 0.1, 100.0
-LEAST_SLOPE = 0.1
 
 
 # On one thread, sums round the same way on any machine.
@@ -49,7 +49,9 @@ def fit(training: Training, base: Model | None = None) -> Model:
         "base_languages": np.array([max(len(base.languages), 1)]),
         "idf": inverse_frequencies(frequencies, int(training.has_text.sum())).astype(np.float16),
     }
-    odds = np.zeros(len(training.rows)) if is_new else log_odds(base.score_table(training.rows)["score"].to_numpy())
+    odds = np.zeros(len(training.rows))
+    if not is_new:
+        odds = log_odds(base.score_table(training.rows)["score"].to_numpy(), MARGIN)
     used = (training.weights > 0) & ~np.isnan(odds)
     terms = Adapted(settings, arrays).terms(reader.tokens(training.texts.filter(used)))
     tfidf = terms.tfidf(terms.tokens.text_starts).matrix()
@@ -105,11 +107,10 @@ def _reader(training: Training, base: Model) -> Reader:
 
 
 def _calibration_weights(training: Training) -> Array:
-    """Scaled to add up to Kish's effective sample size, so that a prior counts as much as it should."""
     weights, labels = training.weights * training.natural, training.labels
     if training.base_rate:
         weights = weights * np.exp(labels * (logit(training.base_rate) - logit(np.average(labels, weights=weights))))
-    return np.asarray(weights * weights.sum() / (weights**2).sum())
+    return effective_weights(weights)
 
 
 def _held_out(inputs: sparse.csr_array, odds: Array, labels: Array, folds: Array, variance: float) -> Array:

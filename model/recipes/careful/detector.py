@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from threadsift.features.compiled import Array
 from threadsift.features.context.columns import Context
 from threadsift.features.context.threads import Window
 from threadsift.features.text.plain_text import plain_texts
 from threadsift.features.text.tokens import Tokens
-from threadsift.model.detector import Batch, TextScores, embedded
+from threadsift.model.detector import Batch, TextScores, embedded, log_odds
 from threadsift.model.recipes.careful.encoder import Encoder, TunedEncoder
 from threadsift.model.recipes.context_adjustment import adjusted
 from threadsift.model.recipes.fast.detector import Fast
@@ -74,4 +74,4 @@ def blended(blend: Array, encoded: Array, fast: Array) -> Array:
 
     They are calibrated given what `fast` says, and so for whichever texts a gate lets through.
     """
-    return np.asarray(blend[:, 0] * encoded + blend[:, 1] * logit(fast.clip(1e-9, 1 - 1e-9)) + blend[:, 2])
+    return np.asarray(blend[:, 0] * encoded + blend[:, 1] * log_odds(fast) + blend[:, 2])

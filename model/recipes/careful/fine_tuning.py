@@ -23,10 +23,8 @@ ENOUGH_STEPS, MOST_EPOCHS, FEWEST_STEPS = 1000, 3, 60
 MOST_CHUNKS = 3  # Of one text, in training.
 SAMPLE_TEXTS = 400  # On which activations are watched.
 KEPT_UNITS = 1 / 3  # The share of inner units that pruning leaves.
-LABEL_SHARE, SUMMARY_WEIGHT = (
-    0.25,
-    1.0,
-)  # After pruning: of a target, beside the unpruned network's; and of matching its summaries.
+LABEL_SHARE = 0.25  # Of a target after pruning. The rest is the unpruned network's answer.
+SUMMARY_WEIGHT = 1.0  # Of matching that network's summaries.
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # Where the processor has no 16-bit arithmetic of its own, 32 bits are faster.
 HALF_PRECISION = DEVICE == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
@@ -37,9 +35,8 @@ Rows = NDArray[np.int64]
 @dataclass(frozen=True)
 class Examples:
     chunks: list[Chunks]
-    targets: NDArray[
-        np.float64
-    ]  # A column for each output, NaN where unknown. A row with none still helps after pruning.
+    # A column for each output, NaN where unknown. A row with none still helps after pruning.
+    targets: NDArray[np.float64]
     weights: NDArray[np.float64]  # Below 1, the chance of being drawn in an epoch, which saves the time it isn't worth.
     sources: NDArray[np.int64]  # Each has intercepts of its own.
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from threadsift.features.compiled import Array
 from threadsift.features.text.plain_text import plain_texts
 from threadsift.model.calibration import calibration_line, operating_point
-from threadsift.model.detector import prefixed
+from threadsift.model.detector import log_odds, prefixed
 from threadsift.model.recipes.careful.detector import ENCODER_LANGUAGE, FAST, Careful, blended
 from threadsift.model.recipes.careful.encoder import Encoder, TunedEncoder
 from threadsift.model.recipes.careful.tuning import BASE, tune
@@ -48,7 +48,7 @@ def blend(training: Training, fast: Fitted, tuned: TunedEncoder) -> Model:
 
 def _line(training: Training, encoded: Array, fast: Array, rows: Array, output: int) -> Array:
     """One output's two slopes and intercept. With too few labels to weigh the two models, they count alike."""
-    inputs = np.column_stack([encoded[:, output], logit(fast[:, output].clip(1e-9, 1 - 1e-9))])
+    inputs = np.column_stack([encoded[:, output], log_odds(fast[:, output])])
     rows, slopes = rows & ~np.isnan(inputs[:, 1]), np.array([0.5, 0.5])
     if not rows.any():  # `fast` lacks this output.
         return np.full(3, np.nan)
