@@ -47,7 +47,7 @@ def on_days(frame: DataFrame, name: str, days: Days) -> Column:
     first, end = days.first or FIRST_DAY, (days.last or LAST_DAY) + timedelta(1)
     value, kind = column(name), frame.schema[name].dataType
 
-    def between(found: Column, low: object, high: object) -> Column:
+    def between(found: Column, low: Column | int | str, high: Column | int | str) -> Column:
         return (found >= low) & (found < high)
 
     def since_1970(number: Column) -> Column:

@@ -34,19 +34,17 @@ class SeenRows:
     def clashes(self, comment: Comment) -> bool:
         """Whether an earlier row has its id and is another comment. Another text alone makes an edit."""
         key = comment.source, comment.comment_id
-        time = (
-            comment.created_at
-            if comment.created_at >= FIRST_REAL_TIME and not (comment.observed_at and comment.author)
-            else None
-        )
+        # An edit may move the time. Where the row is marked as one and has an author, the author alone decides.
+        time_counts = comment.created_at >= FIRST_REAL_TIME and not (comment.observed_at and comment.author)
+        time = comment.created_at if time_counts else None
         mine = comment.text and hash(comment.text), comment.author and hash(comment.author.casefold()), time
         if self._database.execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?, ?, ?)", (*key, *mine)).rowcount:
             return False
         held = self._database.execute("SELECT text, author, created_at FROM ids WHERE source = ? AND id = ?", key)
-        text, author, created_at = (
-            None not in pair and pair[0] != pair[1] for pair in zip(mine, held.fetchone(), strict=True)
+        other_text, other_author, other_time = (
+            None not in (now, then) and now != then for now, then in zip(mine, held.fetchone(), strict=True)
         )
-        return text and (author or created_at)
+        return other_text and (other_author or other_time)
 
     def numbered(self, own_id: str, record: object | None) -> str:
         """`own_id` for its first row, then `own_id-2`, and so on. A `record` that comes again keeps its number."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from threadsift.connectors.shape import Shape
 from threadsift.connectors.tabular.cells import is_blank
@@ -65,13 +66,12 @@ class Layout:
         return mapping
 
     def _sort_of(self, record: Cells) -> str | None:
+        """The column that holds the record's text."""
         if len(self._texts) == 1 and self._texts[0] in record:
             return self._texts[0]
-        present = [column for column in self._texts if column in record]
-        filled = (column for column in present if not is_blank(record[column]))
-        return next(filled, None) or next(
-            iter([*present, *(t for t in self._titles if t in record), *self._texts]), None
-        )
+        filled = (column for column in self._texts if not is_blank(record.get(column)))
+        present = (column for column in (*self._texts, *self._titles) if column in record)
+        return next(chain(filled, present, self._texts), None)
 
     def used_names(self) -> set[str]:
         """The columns that any sort of record could be read from, and the structs that they are in."""

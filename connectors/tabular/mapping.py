@@ -208,10 +208,8 @@ class Matcher:
         sources = [as_name(value) or "" for value in self._values(column)]
         ids, threads, parents = (self._ids(columns.get(name)) for name in ("comment_id", "thread_id", "parent_id"))
         source_of = dict(zip(ids, sources, strict=True))
-        ids_need_it = len({pair for pair in zip(ids, sources, strict=True) if pair[0]}) > len(set(filter(None, ids)))
-        splits_threads = len({pair for pair in zip(threads, sources, strict=True) if pair[0]}) > len(
-            set(filter(None, threads))
-        ) or any(
+        ids_need_it = _spans_sources(ids, sources)
+        splits_threads = _spans_sources(threads, sources) or any(
             parent and source_of.get(parent, source) != source for parent, source in zip(parents, sources, strict=True)
         )
         if (
@@ -266,9 +264,15 @@ class Matcher:
                 found.time_parts = [part[0] for part in parts if part]
                 found.columns["created_at"] = found.time_parts[0]
         elif not any(map(precision, self._filled(date))):
-            for clock in matching("time", self.names, self.prefixes)[:1]:
-                if any(re.match(r"\s*\d\d?:\d\d", str(value)) for value in self._filled(clock)):
-                    found.time_parts = [date, clock]
+            clocks = matching("time", self.names, self.prefixes)
+            if clocks and any(re.match(r"\s*\d\d?:\d\d", str(value)) for value in self._filled(clocks[0])):
+                found.time_parts = [date, clocks[0]]
+
+
+def _spans_sources(ids: list[str | None], sources: list[str]) -> bool:
+    """Whether any id occurs under two sources."""
+    pairs = {(found, source) for found, source in zip(ids, sources, strict=True) if found}
+    return len(pairs) > len(set(filter(None, ids)))
 
 
 def _micros(value: Any, day_first: bool) -> int:

@@ -95,10 +95,8 @@ def find_scores(warehouse: Warehouse, sources: set[str] | None, spellings: dict[
 def stored_flags(warehouse: Warehouse, comments: pd.DataFrame) -> pd.DataFrame:
     """The `source` and `comment_id` of those of some comments that are flagged now."""
     table, key = warehouse.table("scores").dataset(), only(SCORES, "source", "comment_id")
-    found = [
-        conform(rows, key)
-        for source, some in comments.groupby("source")
-        for where in [on_days(source, some.day.min(), some.day.max()) & pc.field("flagged")]
-        for rows in find_rows(table, where, "comment_id", set(some.comment_id), key.names)
-    ]
-    return pa.concat_tables([key.empty_table(), *found]).to_pandas()
+    found = [key.empty_table()]
+    for source, some in comments.groupby("source"):
+        where = on_days(source, some.day.min(), some.day.max()) & pc.field("flagged")
+        found += (conform(rows, key) for rows in find_rows(table, where, "comment_id", set(some.comment_id), key.names))
+    return pa.concat_tables(found).to_pandas()

@@ -44,15 +44,13 @@ def workbook_tables(file: InputFile, score: HeaderScore) -> Iterator[Table]:
         with _explained(file):
             sheet = workbook.get_sheet_by_name(name)
         place = f"{file.place}, sheet {name}"
-        first = (
-            [list(map(str, cells)) for cells in islice(_cells(sheet), sheet.start[0] + HEADER_WITHIN_LINES)]
-            if sheet.start
-            else []
-        )
+        if not sheet.start:  # It is empty.
+            continue
+        first = [list(map(str, cells)) for cells in islice(_cells(sheet), sheet.start[0] + HEADER_WITHIN_LINES)]
         try:
             at = find_header(place, first, score)
         except NoHeader as error:
-            without_header += [error] if first else []
+            without_header.append(error)
             continue
         found = True
         yield Table(place, "Excel", partial(_rows, sheet, first[at], at + 1))
