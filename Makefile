@@ -77,7 +77,7 @@ $(BIN)/pex --venv-repository .venv --requirement build/requirements.txt --source
 endef
 
 # threadsift and its libraries as one file, for machines that lack them. See docs/guides/cluster.md.
-pex: EXTRAS ?= bigquery careful papers
+pex: EXTRAS ?= alerts bigquery careful papers x
 pex: setup
 	$(call pack,threadsift)
 

@@ -63,6 +63,13 @@ def test_a_warehouse_that_executors_cannot_see_is_refused_by_name(submit, checko
     assert "Executors cannot see /proc/self/cwd. A path without a scheme" in checkout.log.read_text()
 
 
+@pytest.mark.slow
+def test_a_library_that_executors_lack_is_named(submit, checkout):
+    with submit("jobs/nightly.py", "jobs/nightly.py --model careful") as job:
+        assert job.wait(600) == 1
+    assert "Error: Executors lack onnxruntime" in checkout.log.read_text()
+
+
 def test_a_job_that_is_submitted_to_spark_connect_says_that_it_needs_a_classic_session(cluster, submit, checkout):
     with submit("--master spark://", "--remote sc://") as job:
         assert job.wait(300) == 2
