@@ -11,9 +11,8 @@ from threadsift.model import Model, load_model
 from threadsift.model.gate import gate_for_share, with_gate
 from threadsift.schemas import COMMENTS
 from threadsift.settings import Settings
-from threadsift.tables.buckets import row_groups
 from threadsift.tables.delta import Table
-from threadsift.tables.reading import gathered, only, read_footer, read_row_group
+from threadsift.tables.reading import RowGroupReader, gathered, only, row_groups_of
 from threadsift.tables.warehouse import Warehouse
 
 SAMPLED_FILES, SAMPLED_IN_GROUP, SAMPLE = 50, 2_000, 50_000
@@ -46,8 +45,8 @@ def _sample(comments: Table) -> pa.ChunkedArray:
     """Texts from random row groups, each of which holds a random part of its file's threads."""
     rng, layout, files, schema = random.Random(0), comments.layout, comments.files(), only(COMMENTS, "text")
     chosen = rng.sample(files, min(SAMPLED_FILES, len(files)))
-    groups = [group for file in chosen for group in row_groups(file, read_footer(layout, file))]
+    groups = [group for file in chosen for group in row_groups_of(layout, file)]
     rng.shuffle(groups)
-    texts = (read_row_group(layout, group, schema).drop_null() for group in groups)
+    texts = (RowGroupReader(layout).read(group, schema).drop_null() for group in groups)
     parts = (some.take(rng.sample(range(len(some)), min(SAMPLED_IN_GROUP, len(some)))) for some in texts if len(some))
     return next(gathered(parts, SAMPLE, len), schema.empty_table())["text"]

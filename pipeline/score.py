@@ -20,6 +20,7 @@ from threadsift.spark import task_count
 from threadsift.tables.comments.threads import Piece, context_days, plan_pieces, read_for_shuffle, read_piece
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import DataFile, SourceDay, in_groups, large_days
+from threadsift.tables.reading import RowGroupReader
 from threadsift.tables.runs import Run
 from threadsift.tables.scores import (
     Scorer,
@@ -70,8 +71,9 @@ def _write_scores(run: Run, model: Model, comments: Table, days: set[SourceDay])
     shared = spark.sparkContext.broadcast((model, run.warehouse.key()))
 
     def read(pieces: list[Piece]) -> Iterator[pa.Table]:
+        reader, choose = RowGroupReader(stored), partial(choose_context, window=window)
         for piece in pieces:
-            yield from _in_order(read_piece(stored, piece, days, context, partial(choose_context, window=window)))
+            yield from _in_order(read_piece(reader, piece, days, context, choose))
 
     def score_and_write(batches: Iterator[pa.Table]) -> list[DataFile]:
         model, key = shared.value

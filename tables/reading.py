@@ -13,8 +13,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from threadsift import storage
-from threadsift.schemas import conform, with_columns
-from threadsift.tables.buckets import RowGroup
+from threadsift.schemas import conform
+from threadsift.tables.buckets import RowGroup, row_groups
 from threadsift.tables.layout import Damaged, DataFile, Layout, SourceDay, days_by_source, files_on
 
 BATCH_ROWS = 20_000
@@ -35,7 +35,7 @@ def scan_files(
         with _opened(layout, file) as opened:
             columns = _stored_columns(opened, file, [*schema.names, *(["day"] if is_mixed else [])])
             for batch in opened.iter_batches(BATCH_ROWS, columns=columns):
-                rows = _with_partition(pa.table(batch), file)
+                rows = _with_partition(pa.table(batch), file, schema.names)
                 kept = conform(rows, schema)  # First, since other writers use types that Arrow cannot filter.
                 if is_mixed:
                     kept = kept.filter(pc.is_in(rows["day"], wanted[file.partition["source"]]))
@@ -43,29 +43,39 @@ def scan_files(
                     yield kept
 
 
-def read_footer(layout: Layout, file: DataFile) -> pq.FileMetaData:
+def row_groups_of(layout: Layout, file: DataFile) -> list[RowGroup]:
     with _opened(layout, file) as opened:
-        return opened.metadata
+        return row_groups(file, opened.metadata)
 
 
-def read_row_group(layout: Layout, group: RowGroup, schema: pa.Schema) -> pa.Table:
-    with _opened(layout, group.file) as opened:
-        rows = opened.read_row_group(group.number, _stored_columns(opened, group.file, schema.names), use_threads=False)
-    return conform(_with_partition(rows, group.file), schema)
+class RowGroupReader:
+    """Keeps each file's footer, which takes about as long to parse as a row group does to read."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._footers = layout, dict[str, pq.FileMetaData]()
+
+    def read(self, group: RowGroup, schema: pa.Schema) -> pa.Table:
+        file = group.file
+        with _opened(self._layout, file, self._footers.get(file.path)) as opened:
+            self._footers[file.path] = opened.metadata
+            rows = opened.read_row_group(group.number, _stored_columns(opened, file, schema.names), use_threads=False)
+        return conform(_with_partition(rows, file, schema.names), schema)
 
 
 def _stored_columns(opened: pq.ParquetFile, file: DataFile, names: list[str]) -> list[str]:
     return [name for name in opened.schema_arrow.names if name in names and name not in file.partition]
 
 
-def _with_partition(rows: pa.Table, file: DataFile) -> pa.Table:
-    return with_columns(rows, {name: pa.repeat(value, len(rows)) for name, value in file.partition.items()})
+def _with_partition(rows: pa.Table, file: DataFile, names: list[str]) -> pa.Table:
+    for name in file.partition.keys() & names:
+        rows = rows.append_column(name, pa.repeat(file.partition[name], len(rows)))
+    return rows
 
 
-def _opened(layout: Layout, file: DataFile) -> pq.ParquetFile:
+def _opened(layout: Layout, file: DataFile, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:
     filesystem, path = storage.locate(f"{layout.place}/{file.path}")
     try:
-        return pq.ParquetFile(path, filesystem=filesystem)
+        return pq.ParquetFile(path, metadata=footer, filesystem=filesystem)
     except (FileNotFoundError, pa.ArrowInvalid) as error:
         raise Damaged(layout, f"has a missing or damaged file, {file.path}") from error
 

@@ -90,7 +90,7 @@ def _write(rows: pa.Table, layout: Layout, partition: dict[str, str]) -> DataFil
     path, rows = new_path(partition), conform(rows, layout.schema)
     options = {"use_dictionary": _REPETITIVE, "write_statistics": ["day", "created_at", "score", "flagged"]}
     with storage.create(f"{layout.place}/{path}") as sink:
-        with pq.ParquetWriter(sink, layout.schema, store_schema=False, **options) as writer:
+        with pq.ParquetWriter(sink, layout.schema, compression="zstd", store_schema=False, **options) as writer:
             if layout.by_thread:
                 write_in_buckets(writer, rows, path)
             else:

@@ -83,21 +83,31 @@ def find_places(rows: pa.Table, window: Window) -> Places:
     return places
 
 
-def choose_context(rows: pa.Table, window: Window) -> tuple[Array, Array]:
-    """Of whole threads in any order: the rows that give the `wanted` ones the same scores, and whose text is looked at.
+def choose_context(wanted: pa.Table, others: pa.Table, window: Window) -> tuple[Array, Array]:
+    """Which `others`, the same threads' rows on other days, must stay for the same scores, and which with their text.
 
     A thread that is longer than the reach keeps every row, since the reach is counted in rows.
     """
+    looked_at, parents = _is_post(others) | window.both_sides, wanted["parent_id"]
+    for _ in range(window.size):
+        is_parent = pc.is_in(others["comment_id"], parents.combine_chunks(), skip_nulls=True)
+        looked_at, parents = looked_at | is_parent.to_numpy(), others["parent_id"].filter(is_parent)
+    unlinked = wanted["thread_id"].filter(wanted["parent_id"].is_null().to_numpy() & ~_is_post(wanted))
+    if len(in_time_order := np.flatnonzero(pc.is_in(others["thread_id"], unlinked.combine_chunks()))):
+        looked_at[in_time_order[_last_of_each_day(others.take(in_time_order), window.size)]] = True
+    threads, lengths = (
+        pa.chunked_array(wanted["thread_id"].chunks + others["thread_id"].chunks).value_counts().flatten()
+    )
+    is_long = pc.is_in(others["thread_id"], threads.filter(pc.greater(lengths, ROWS_IN_REACH)))
+    return looked_at | is_long.to_numpy(), looked_at
+
+
+def _last_of_each_day(rows: pa.Table, count: int) -> Array:
+    """The numbers of each thread's last rows on each day."""
     order = sort_by_thread(rows)
-    rows = rows.take(order)
-    places, wanted = find_places(rows, window), rows["wanted"].to_numpy()
-    starts, ends = (np.bincount(edge[wanted], minlength=len(rows) + 1) for edge in (places.mean_from, places.last))
-    looked_at = np.cumsum(starts - ends) > 0  # The extra one is what NONE points at.
-    for others in np.arange(len(rows)), places.opening, places.parent, places.neighbours:
-        looked_at[others[wanted]] = True
-    threads = np.cumsum(_opens_thread(rows))
-    kept = looked_at[:-1] | (np.bincount(threads)[threads] > ROWS_IN_REACH)
-    return order[kept], looked_at[:-1][kept]
+    days = rows["day"].cast(pa.int32()).to_numpy()[order]
+    runs = np.cumsum(_opens_thread(rows.take(order)) | (np.diff(days, prepend=0) != 0))
+    return np.asarray(order[np.append(runs, np.zeros(count))[count:] != runs])
 
 
 def bears_on_wanted(batch: pa.Table, window: Window) -> Array:

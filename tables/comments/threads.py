@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -17,10 +18,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from threadsift.schemas import COMMENTS, conform, with_columns
-from threadsift.tables.buckets import BUCKETS, RowGroup, buckets_of, row_groups
+from threadsift.tables.buckets import BUCKETS, RowGroup, buckets_of
 from threadsift.tables.delta import Table
-from threadsift.tables.layout import DataFile, Layout, SourceDay
-from threadsift.tables.reading import gathered, is_on_days, only, read_files, read_footer, read_row_group, split_by
+from threadsift.tables.layout import DataFile, SourceDay
+from threadsift.tables.reading import RowGroupReader, gathered, is_on_days, only, read_files, row_groups_of
 
 SCORED_ON = pa.schema(column for column in COMMENTS if column.name not in ("url", "observed_at", "text_observed_at"))
 POSITION = only(COMMENTS, "source", "comment_id", "thread_id", "parent_id", "kind", "created_at", "day")
@@ -30,8 +31,8 @@ USUAL_PIECE, LARGEST_PIECE, CONTEXT_TIMES = 64 * 2**20, 256 * 2**20, 10
 ROWS_IN_LOOKUP = 200_000  # Each search for the piece's threads first builds a hash table of them.
 BROADCAST_THREADS = 3_000_000
 
-# Given the `POSITION` and `wanted` of rows: the numbers of those to keep, and which of these need their `WORDS`.
-ChooseContext = Callable[[pa.Table], tuple[NDArray[np.int64], NDArray[np.bool_]]]
+# Given the wanted rows and the `POSITION` of others: which of these to keep, and which need their `WORDS`.
+ChooseContext = Callable[[pa.Table, pa.Table], tuple[NDArray[np.bool_], NDArray[np.bool_]]]
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,8 @@ def plan_pieces(comments: Table, days: set[SourceDay], context: set[SourceDay], 
 
 
 def _row_groups(comments: Table, days: set[SourceDay]) -> list[RowGroup]:
-    def of_file(file: DataFile) -> list[RowGroup]:
-        return row_groups(file, read_footer(comments.layout, file))
-
     with ThreadPoolExecutor(16) as pool:  # An object store takes a while to answer.
-        return list(chain.from_iterable(pool.map(of_file, comments.files(days))))
+        return list(chain.from_iterable(pool.map(partial(row_groups_of, comments.layout), comments.files(days))))
 
 
 def _halved(piece: Piece) -> list[Piece]:
@@ -89,34 +87,36 @@ def _halved(piece: Piece) -> list[Piece]:
 
 
 def read_piece(
-    layout: Layout, piece: Piece, days: set[SourceDay], context: set[SourceDay], choose: ChooseContext
+    reader: RowGroupReader, piece: Piece, days: set[SourceDay], context: set[SourceDay], choose: ChooseContext
 ) -> pa.Table:
     """Its rows on `days`, marked `wanted`, and those chosen from its `context` days. They are in no order."""
     parts = [SCORED_ON.empty_table()]
     for group in piece.own:
-        rows = _on_days(read_row_group(layout, group, SCORED_ON), group.file, days)
+        rows = _on_days(reader.read(group, SCORED_ON), group.file, days)
         if not {*group.buckets} <= {*piece.buckets}:
             rows = rows.filter(np.isin(buckets_of(rows["thread_id"]), piece.buckets))
         parts.append(rows)
     wanted = _marked(pa.concat_tables(parts), True)
-    if not len(wanted) or not len(near := _of_threads(layout, piece.context, context, wanted["thread_id"].unique())):
+    if not len(wanted) or not len(near := _of_threads(reader, piece.context, context, wanted["thread_id"].unique())):
         return wanted
-    names = [*POSITION.names, "wanted"]
-    kept, needs_words = choose(pa.concat_tables([_marked(near, False).select(names), wanted.select(names)]))
-    is_near = kept < len(near)
-    found = [near.take(kept[is_near & ~needs_words])]
-    for (place,), rows in split_by(near.take(kept[is_near & needs_words]), ["group"]):
-        words = read_row_group(layout, piece.context[place], WORDS).take(rows["row"])
-        found.append(with_columns(rows, {name: words[name] for name in WORDS.names}))
+    kept, needs_words = choose(wanted, near)
+    found = [near.filter(kept & ~needs_words)]
+    if len(chosen := near.filter(needs_words)):  # They are still in order of group and row.
+        places, starts = np.unique(chosen["group"], return_index=True)
+        words = pa.concat_tables(
+            reader.read(piece.context[place], WORDS).take(rows)
+            for place, rows in zip(places, np.split(chosen["row"].to_numpy(), starts[1:]), strict=True)
+        )
+        found.append(with_columns(chosen, {name: words[name] for name in WORDS.names}))
     return pa.concat_tables([wanted, *(_marked(conform(rows, SCORED_ON), False) for rows in found)])
 
 
-def _of_threads(layout: Layout, groups: list[RowGroup], days: set[SourceDay], threads: pa.Array) -> pa.Table:
+def _of_threads(reader: RowGroupReader, groups: list[RowGroup], days: set[SourceDay], threads: pa.Array) -> pa.Table:
     """The `POSITION` of these threads' rows, and where each lies: its `group` in the list, and its `row` there."""
 
     def located(place: int, group: RowGroup) -> pa.Table:
-        rows = read_row_group(layout, group, POSITION)
-        rows = with_columns(rows, {"group": np.full(len(rows), place, np.int32), "row": np.arange(len(rows))})
+        rows = reader.read(group, POSITION)
+        rows = rows.append_column("group", [np.full(len(rows), place)]).append_column("row", [np.arange(len(rows))])
         return _on_days(rows, group.file, days)
 
     batches = gathered((located(*numbered) for numbered in enumerate(groups)), ROWS_IN_LOOKUP, len)

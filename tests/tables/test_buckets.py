@@ -15,7 +15,7 @@ from threadsift.tables import buckets
 from threadsift.tables.comments import threads
 from threadsift.tables.comments.revisions import revise
 from threadsift.tables.layout import rows_by_day
-from threadsift.tables.reading import read_footer
+from threadsift.tables.reading import RowGroupReader
 from threadsift.tables.warehouse import open_warehouse
 from threadsift.tables.writing import write_files
 
@@ -52,7 +52,7 @@ def read_today(table, tasks):
         partial(choose_context, window=Window()),
         [one for task in plan_today(table, tasks) for one in task],
     )
-    return [threads.read_piece(table.layout, piece, {today}, {yesterday}, choose) for piece in pieces]
+    return [threads.read_piece(RowGroupReader(table.layout), piece, {today}, {yesterday}, choose) for piece in pieces]
 
 
 def assert_whole_threads(parts):
@@ -86,7 +86,7 @@ def test_a_task_reads_only_its_own_row_groups(table):
 
 def test_a_file_that_another_tool_wrote_is_read_whole_even_if_it_copied_our_footer(table, monkeypatch):
     (ours,) = table.files()
-    place, footer = table.layout.place, read_footer(table.layout, ours)
+    place, footer = table.layout.place, pq.read_metadata(f"{table.layout.place}/{ours.path}")
     rows = pq.ParquetFile(f"{place}/{ours.path}").read().sort_by("comment_id").replace_schema_metadata(footer.metadata)
     pq.write_table(rows, f"{place}/source=own/theirs.parquet", row_group_size=13)
     table.swap([replace(ours, path="source=own/theirs.parquet")], [ours])

@@ -121,20 +121,22 @@ def test_the_chosen_context_gives_the_same_features_as_whole_threads(comments, w
     wanted = np.array([row.created_at in days for row in comments])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(threads, "ROWS_IN_REACH", most)
-        kept, with_text = choose_context(to_table(comments).append_column("wanted", pa.array(wanted)), window)
+        rows, kept, with_text = to_table(comments), wanted.copy(), wanted.copy()
+        kept[~wanted], with_text[~wanted] = choose_context(rows.filter(wanted), rows.filter(~wanted), window)
         chosen = [
-            comments[row] if is_read else msgspec.structs.replace(comments[row], text=None)
-            for row, is_read in zip(kept, with_text, strict=True)
+            comments[row] if with_text[row] else msgspec.structs.replace(comments[row], text=None)
+            for row in np.flatnonzero(kept)
         ]
         (features, statuses), (of_all, statuses_of_all) = context_of(chosen, window), context_of(comments, window)
     np.testing.assert_array_equal(features[wanted[kept]], of_all[wanted])
     assert np.array(statuses)[wanted[kept]].tolist() == np.array(statuses_of_all)[wanted].tolist()
 
 
-def test_of_earlier_days_only_the_opening_post_and_the_ancestors_are_chosen():
-    rows = [post(), comment("1", "a", "p", at=1), comment("2", "a", "p", at=2), comment("3", "a", "1", at=DAY)]
-    kept, _ = choose_context(to_table(rows).append_column("wanted", pa.array([False, False, False, True])), Window())
-    assert [rows[row].comment_id for row in kept] == ["p", "1", "3"]
+@pytest.mark.parametrize(("parent", "chosen"), [("2", "p12"), (None, "p345")])
+def test_earlier_days_lend_only_the_opening_post_and_the_neighbours(parent, chosen):
+    rows = [post(), *(comment(str(n), "a", "1" if n == 2 else "p", at=n) for n in range(1, 6))]
+    kept, _ = choose_context(to_table([comment("6", "a", parent, at=DAY)]), to_table(rows), Window())
+    assert "".join(rows[row].comment_id for row in np.flatnonzero(kept)) == chosen
 
 
 def test_status_says_what_context_a_comment_had():
