@@ -24,6 +24,7 @@ from threadsift.log import log
 from threadsift.settings import Settings
 
 GIB = 2**30
+MEMORY_FOR_CORE = 3 * GIB // 2  # A Python worker at its largest, and its share of the heap.
 FEWEST_ROWS_IN_TASK, MOST_ROWS_IN_TASK = 20_000, 1_000_000
 SPARK_FAILURES = (PySparkException, Py4JError)
 
@@ -61,9 +62,11 @@ def session(settings: Settings, scratch: str | None = None) -> SparkSession:
     if is_submitted():
         return _checked(submitted_context(settings), scratch)
     chosen = _chosen(settings)
-    heap = {"spark.driver.memory": f"{max(GIB, min(machine_memory() // 4, (os.cpu_count() or 1) * GIB)) >> 20}m"}
+    memory, cores = machine_memory(), os.cpu_count() or 1
+    heap = {"spark.driver.memory": f"{max(GIB, min(memory // 4, cores * GIB)) >> 20}m"}
+    workers = {"spark.master": f"local[{most}]"} if (most := max(1, memory // MEMORY_FOR_CORE)) < cores else {}
     spill = {"spark.local.dir": scratch} if scratch and not storage.is_remote(scratch) and "," not in scratch else {}
-    local = _LOCAL | spill if chosen.get("spark.master", "local").startswith("local") else {}
+    local = _LOCAL | workers | spill if chosen.get("spark.master", "local").startswith("local") else {}
     return _checked(_launch(_DEFAULTS | local | heap | chosen), scratch)
 
 
@@ -175,11 +178,21 @@ def _check_java() -> None:
 
 
 def machine_memory() -> int:
-    """Bytes of memory, or the container's limit if that is less."""
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    limits = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
-    written = [path.read_text().strip() for path in limits if path.exists()]
-    return min([physical, *(int(limit) for limit in written if limit.isdigit())])
+    """Bytes of memory, or the limit of our container or service if that is less."""
+    physical, own = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), Path("/proc/self/cgroup")
+    return min([physical, *(cgroup_limits(own.read_text(), Path("/sys/fs/cgroup")) if own.exists() else [])])
+
+
+def cgroup_limits(memberships: str, root: Path) -> list[int]:
+    """The memory limits of a process's control groups and of those above them, in version 2 or 1."""
+    files = {"": "./{}/memory.max", "memory": "memory/{}/memory.limit_in_bytes"}
+    limits = [
+        root / files[controller].format(level)
+        for _, controller, group in (line.split(":", 2) for line in memberships.splitlines())
+        if controller in files
+        for level in (group, *Path(group).parents)
+    ]
+    return [int(limit) for path in limits if path.exists() and (limit := path.read_text().strip()).isdigit()]
 
 
 def task_count(spark: SparkSession, rows: int, settings: Settings) -> int:

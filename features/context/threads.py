@@ -95,9 +95,8 @@ def choose_context(wanted: pa.Table, others: pa.Table, window: Window) -> tuple[
     unlinked = wanted["thread_id"].filter(wanted["parent_id"].is_null().to_numpy() & ~_is_post(wanted))
     if len(in_time_order := np.flatnonzero(pc.is_in(others["thread_id"], unlinked.combine_chunks()))):
         looked_at[in_time_order[_last_of_each_day(others.take(in_time_order), window.size)]] = True
-    threads, lengths = (
-        pa.chunked_array(wanted["thread_id"].chunks + others["thread_id"].chunks).value_counts().flatten()
-    )
+    of_all = pa.chunked_array(wanted["thread_id"].chunks + others["thread_id"].chunks)
+    threads, lengths = of_all.value_counts().flatten()
     is_long = pc.is_in(others["thread_id"], threads.filter(pc.greater(lengths, ROWS_IN_REACH)))
     return looked_at | is_long.to_numpy(), looked_at
 
