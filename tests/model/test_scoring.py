@@ -21,7 +21,7 @@ def test_texts_get_probabilities_and_nan_where_there_is_none(model):
     assert 0 < kind < model.threshold <= insult < 1
     assert np.isnan(nothing).all()
     assert model.score_texts([]).shape == (0,)
-    assert model.score_texts(pd.Series([INSULT + "\ud83d", np.nan]))[0] == insult
+    assert model.score_texts(pd.Series([INSULT + "\ud83d", np.nan]))[0] == model.score_texts([INSULT + "\ufffd"])[0]
 
 
 def test_what_is_only_quoted_does_not_count(model):
