@@ -74,8 +74,11 @@ def check_classic(settings: Settings) -> None:
     """Jobs need a SparkContext, which Spark Connect does not have."""
     if int(pyspark.__version__.split(".")[0]) < 4:
         raise ThreadsiftError(f"threadsift needs PySpark 4 or later, and this is {pyspark.__version__}.")
+    submitted = dict(_submitted_conf().getAll()) if is_submitted() else {}
     causes = {
-        "SPARK_REMOTE or --remote": os.environ.get("SPARK_REMOTE"),
+        "SPARK_REMOTE": os.environ.get("SPARK_REMOTE"),
+        "--remote": submitted.get("spark.remote"),
+        "spark.api.mode=connect": submitted.get("spark.api.mode", "").lower() == "connect",
         "spark.remote": settings.spark.get("spark.remote"),
         "the Connect session": "SPARK_CONNECT_MODE_ENABLED" in os.environ,
     }
@@ -93,11 +96,15 @@ def is_submitted() -> bool:
 
 def submitted_context(settings: Settings) -> SparkContext:
     """The context in the JVM that `spark-submit` started."""
-    SparkContext._ensure_initialized()
-    conf = SparkConf()
+    conf = _submitted_conf()
     for key, value in (_DEFAULTS | _chosen(settings)).items():
         conf.setIfMissing(key, value)
     return SparkContext.getOrCreate(conf)
+
+
+def _submitted_conf() -> SparkConf:
+    SparkContext._ensure_initialized()
+    return SparkConf()
 
 
 def _chosen(settings: Settings) -> dict[str, str]:

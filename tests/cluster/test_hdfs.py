@@ -17,6 +17,7 @@ from threadsift.tables.locking import locked
 from threadsift.tables.warehouse import open_warehouse
 
 
+@pytest.mark.slow
 def test_a_warehouse_on_hdfs_lives_as_one_on_disk_does(cli, on_hdfs, tmp_path):
     rows = random_dump(4, days=4)
     for root in on_hdfs, tmp_path:

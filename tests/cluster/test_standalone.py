@@ -23,7 +23,7 @@ def cluster(tmp_path_factory):
 
         daemon("master.Master", "--port", port)
         wait_until(lambda: "elected leader" in log.read_text(), log)
-        workers = [daemon("worker.Worker", "-c", 2, "-m", "2g", "-d", folder / name, master) for name in "ab"]
+        workers = [daemon("worker.Worker", "-c", 1, "-m", "2g", "-d", folder / name, master) for name in "ab"]
         wait_until(lambda: log.read_text().count("Successfully registered") == 2, log)
         yield master, workers, environment
 
@@ -33,7 +33,7 @@ def submit(cluster, checkout):
     master, _, environment = cluster
     write_dump(checkout.folder / "dump.jsonl", random_dump(5, comments=3000, threads=40))
     checkout.settings.write_text('partitions = 6\n[sources.dump]\nkind = "files"\npaths = ["dump.jsonl"]')
-    command = documented("executor.pex spark-submit").replace("--master yarn", f"--master {master}")
+    command = documented("executor.pex spark-submit").replace("--master yarn", f"--master {master} --executor-cores 1")
     return lambda old="", new="": checkout.started(command.replace(old, new), environment)
 
 
@@ -70,7 +70,7 @@ def test_a_library_that_executors_lack_is_named(submit, checkout):
     assert "Error: Executors lack onnxruntime" in checkout.log.read_text()
 
 
-def test_a_job_that_is_submitted_to_spark_connect_says_that_it_needs_a_classic_session(cluster, submit, checkout):
+def test_a_job_that_is_submitted_to_spark_connect_says_that_it_needs_a_classic_session(submit, checkout):
     with submit("--master spark://", "--remote sc://") as job:
         assert job.wait(300) == 2
     (line,) = [line for line in checkout.log.read_text().splitlines() if "Error" in line or "Traceback" in line]
