@@ -13,7 +13,14 @@ import pyarrow.compute as pc
 
 from threadsift.features.compiled import Array
 from threadsift.features.context.columns import Context, thread_context
-from threadsift.features.context.threads import NONE, Window, bears_on_wanted, sort_by_thread, with_surroundings
+from threadsift.features.context.threads import (
+    NONE,
+    Window,
+    all_wanted,
+    bears_on_wanted,
+    sort_by_thread,
+    with_surroundings,
+)
 from threadsift.model.detector import Detector, TextScores, prefixed
 from threadsift.model.evidence import evidence_columns
 from threadsift.model.reader import Reader
@@ -25,7 +32,7 @@ if TYPE_CHECKING:
 
 # Raise this with any change of code that changes a score. `tests/model/test_pinned_scores.py` tells when.
 SCORING_VERSION = 3
-BATCH_ROWS = 10_000
+BATCH_ROWS = 30_000  # Work on each distinct word is done once a batch.
 READER = "reader."  # What the names of the reader's arrays start with.
 
 
@@ -101,7 +108,7 @@ class Model:
             for role, places in ("parent", context.parent), ("opening", context.opening):
                 others = pa.array(places, mask=places == NONE)
                 scored = with_columns(scored, {f"{role}_{name}": rows[name].take(others) for name in of_others})
-            yield scored.filter(scored["wanted"]) if "wanted" in given else scored
+            yield scored if all_wanted(scored) else scored.filter(scored["wanted"])
 
     def _score_text(self, rows: pa.Table) -> tuple[TextScores, pa.Array]:
         """Each row's scores and language. A text of nothing but white space is no text."""

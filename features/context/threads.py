@@ -109,9 +109,14 @@ def _last_of_each_day(rows: pa.Table, count: int) -> Array:
     return np.asarray(order[np.append(runs, np.zeros(count))[count:] != runs])
 
 
+def all_wanted(rows: pa.Table) -> bool:
+    """Whether none of the rows is there only as context."""
+    return "wanted" not in rows.column_names or bool(pc.all(rows["wanted"]).as_py())
+
+
 def bears_on_wanted(batch: pa.Table, window: Window) -> Array:
     """The `wanted` rows, and those whose scores they may look at. The last thread may go on in the next batch."""
-    if "wanted" not in batch.column_names or pc.all(batch["wanted"]).as_py():
+    if all_wanted(batch):
         return np.ones(len(batch), bool)
     wanted, threads = batch["wanted"].to_numpy(), np.cumsum(_opens_thread(batch))
     found = np.append(wanted | (threads == threads[-1]), False)  # The extra one is what NONE points at.

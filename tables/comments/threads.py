@@ -69,6 +69,7 @@ def plan_pieces(comments: Table, days: set[SourceDay], context: set[SourceDay], 
         return None
     whole = Piece(range(BUCKETS), _row_groups(comments, days), _row_groups(comments, context))
     plan = [_halved(whole.part(range(BUCKETS * n // tasks, BUCKETS * (n + 1) // tasks))) for n in range(tasks)]
+    plan.sort(key=lambda pieces: -sum(piece.size for piece in pieces))  # So that the cores finish together.
     return plan if all(piece.fits(LARGEST_PIECE) for piece in chain.from_iterable(plan)) else None
 
 
