@@ -16,8 +16,8 @@ def thread(rows: int, is_chain: bool) -> Iterator[pa.Table]:
     """Each comment answers the one before it, or else a random earlier one."""
     rng = np.random.default_rng(0)
     for start in range(0, rows, BATCH_ROWS):
-        ids = np.arange(start, start + BATCH_ROWS)
-        words = rng.integers(ord("a"), ord("z") + 1, (BATCH_ROWS, 120), np.uint8)
+        ids = np.arange(start, min(start + BATCH_ROWS, rows))
+        words = rng.integers(ord("a"), ord("z") + 1, (len(ids), 120), np.uint8)
         words[:, 3::4] = ord(" ")
         parents = ids - 1 if is_chain else rng.integers(-1, ids)
         columns = {"comment_id": ids, "parent_id": parents, "text": words.view("S120")[:, 0], "thread_id": 0 * ids}
