@@ -4,7 +4,7 @@ BIN := .venv/bin
 DRIVER_ONLY := deltalake duckdb filelock jinja2 matplotlib threadpoolctl
 DEMO := build/demo
 
-.PHONY: setup demo test test-services test-cluster cluster-tools lint model careful-model pex executor-pex bench bench-scale java
+.PHONY: setup demo test test-services test-cluster cluster-tools lint models pex executor-pex bench bench-scale java
 .NOTPARALLEL:
 
 setup: .venv/installed
@@ -61,7 +61,9 @@ cluster-tools:
 define REQUIREMENTS
 import re, sys, tomllib
 project, left_out = tomllib.load(open("pyproject.toml", "rb"))["project"], sys.argv[1].split()
-needed = sum((project["optional-dependencies"][extra] for extra in sys.argv[2:]), project["dependencies"])
+extras = project["optional-dependencies"]
+for extra in set(sys.argv[2:]) - set(extras): print(f"Warning: threadsift has no extra {extra}.", file=sys.stderr)
+needed = sum((extras.get(extra, []) for extra in sys.argv[2:]), project["dependencies"])
 print(*(line for line in needed if re.match(r"[\w.-]+", line)[0] not in left_out), sep="\n")
 endef
 export REQUIREMENTS
@@ -77,7 +79,7 @@ $(BIN)/pex --venv-repository .venv --requirement build/requirements.txt --source
 endef
 
 # threadsift and its libraries as one file, for machines that lack them. See docs/guides/cluster.md.
-pex: EXTRAS ?= alerts bigquery careful papers x
+pex: EXTRAS ?= alerts bigquery papers x
 pex: setup
 	$(call pack,threadsift)
 
@@ -97,9 +99,7 @@ bench-scale: java setup .venv/peers
 	$(BIN)/pip install --quiet --constraint constraints.txt alt-profanity-check psutil
 	@touch $@
 
-# Each rebuilds a bundled model. DATA is the folder of public sets that docs/guides/training.md describes.
-careful-model: .venv/training
-	$(BIN)/python -m research.training.careful "$(DATA)"
-
-model: .venv/training
-	$(BIN)/python -m research.training.fast "$(DATA)"
+# Rebuilds the bundled models, and resumes if it was stopped. docs/guides/training.md describes the folder DATA.
+models: WORK ?= build/training
+models: .venv/training
+	$(BIN)/python -m research.training.rebuild "$(DATA)" "$(WORK)"

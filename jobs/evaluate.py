@@ -30,6 +30,7 @@ from threadsift.model.evaluation.text_report import as_table
 from threadsift.model.recipes.adapted import fitting as adapted_fit
 from threadsift.model.recipes.registry import fitter
 from threadsift.model.training import Training
+from threadsift.model_output import DEFAULT_MODEL
 from threadsift.pipeline.labelled_rows import labelled_rows
 
 
@@ -37,7 +38,7 @@ def evaluate(
     files: opt.LabelledFiles = None,
     warehouse: opt.LabelledWarehouse = None,
     model: Annotated[
-        list[str] | None, Option(metavar="NAME|DIR", help="A model to measure. Repeat to compare. Default: fast.")
+        list[str] | None, Option(metavar="NAME|DIR", help="A model to measure. Repeat to compare. Default: standard.")
     ] = None,
     threshold: opt.Threshold = None,
     gate: opt.Gate = None,
@@ -60,7 +61,7 @@ def evaluate(
     """Measure models on labelled comments that they were not trained on. Starts no JVM."""
     if threshold is not None and not 0 <= threshold <= 1:
         raise UsageError("--threshold must be from 0 to 1.")
-    names = [*filter(None, [base]), *(model or [])] or ([] if recipe else ["fast"])
+    names = [*filter(None, [base]), *(model or [])] or ([] if recipe else [DEFAULT_MODEL])
     models = {name: load_model(name, threshold, gate) for name in names}
     fits = {recipe: fitter(recipe)} if recipe else {}
     if base:

@@ -22,7 +22,10 @@ def score(
     partitions: opt.Partitions = None,
     verbose: opt.Verbose = False,
 ) -> None:
-    """Score and analyse the days that have changed or have another model or threshold. Stopped, it resumes."""
+    """Score and analyse the days that have changed. Stopped, it resumes.
+
+    If an option or the settings name a model, threshold or gate, days that were scored otherwise are scored again too.
+    """
     settings = load_settings(
         conf,
         warehouse=warehouse,
@@ -34,7 +37,7 @@ def score(
     )
     classifier, days = configured_model(settings), opt.days(day, first, last)
     with writing("score", settings) as run:
-        score_days(run, classifier, days, backfill=True)
+        score_days(run, classifier, days, backfill=settings.names_a_scorer)
         keep_analysis_in_step(run)
     print(score_summary(run), analyse_summary(run), sep="\n")
 

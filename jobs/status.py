@@ -40,7 +40,7 @@ def status(
     """Show each source and day. Exits 1 on a failed or overdue run, a day that is behind, or damage. Starts no JVM."""
     settings, days = load_settings(conf, warehouse=warehouse, model=model), opt.days(day, first, last)
     stored, scorer = open_warehouse(settings.warehouse), None
-    if conf or model:  # Without either, nothing says which model is the right one.
+    if (conf or model) and settings.names_a_scorer:  # Otherwise nothing says which model is the right one.
         scorer = scorer_of(gated(configured_model(settings), stored, settings.gate_share))
     found = warehouse_status(stored, scorer, days, timedelta(hours=max_age_hours))
     if format == "json":

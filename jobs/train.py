@@ -44,7 +44,8 @@ def train(
     ] = None,
     threshold: Annotated[float | None, Option(min=0, max=1, help="Default: the best F1 on held-out rows.")] = None,
     encoder: Annotated[
-        str | None, Option(metavar="NAME|DIR", help="For careful: the BERT to start from. Default: all-MiniLM-L6-v2.")
+        str | None,
+        Option(metavar="NAME|DIR", help="The BERT that an encoder starts from. Default: all-MiniLM-L6-v2."),
     ] = None,
     profanity: Annotated[
         Path | None, Option(metavar="FILE", exists=True, help="For yin2009: your own list, one word on each line.")

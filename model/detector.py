@@ -22,6 +22,7 @@ class Batch:
     rows: pa.Table
     tokens: Tokens
     language: Array  # For each row, a place in the model's languages.
+    token_language: Array  # The same for each token. It differs from its row's in a passage of another language.
     needed: Array  # False for a row whose probabilities nothing reads. Its vector is still wanted.
 
 

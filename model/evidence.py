@@ -11,17 +11,22 @@ from threadsift.model_output import CATEGORIES, CATEGORY_SPANS, SPANS
 
 
 def evidence_columns(
-    detector: Detector, reader: Reader, rows: pa.Table, flagged: Array, thresholds: dict[str, float]
+    detector: Detector, reader: Reader, all_texts: pa.Array, reached: Array, by_quotation: Array, has_no_score: Array
 ) -> dict[str, pa.Array]:
-    """`evidence`, `categories` and `category_evidence`, for rows with `text`, `text_score` and each category."""
-    reached = np.column_stack(
-        [rows[name].to_numpy().astype(float) >= thresholds.get(name, np.inf) for name in CATEGORIES]
-    )
-    (texts, categories), flags = np.nonzero(reached), np.flatnonzero(flagged)
-    tokens = reader.tokens(rows["text"].combine_chunks().take(np.append(flags, texts)))
-    spans = detector.evidence(tokens, np.append(np.zeros_like(flags), 1 + categories)).cast(SPANS)
+    """Returns `evidence`, `categories` and `category_evidence`.
 
-    starts, names = np.append(0, np.cumsum(reached.sum(axis=1))).astype(np.int32), pa.array(CATEGORIES).take(categories)
+    For each text and output, `reached` says whether it reached its threshold, and `by_quotation` whether the score
+    comes from a quotation.
+    """
+    flagged, has_category = reached[:, 0], reached[:, 1:]
+    flags = np.flatnonzero(flagged)
+    texts, categories = np.nonzero(has_category)
+    rows, outputs = np.append(flags, texts), np.append(np.zeros_like(flags), 1 + categories)
+    tokens = reader.tokens(all_texts.take(rows), quoted=by_quotation[rows, outputs])
+    spans = detector.evidence(tokens, outputs).cast(SPANS)
+
+    starts = np.append(0, np.cumsum(has_category.sum(axis=1))).astype(np.int32)
+    names = pa.array(CATEGORIES).take(categories)
     lengths = pc.list_value_length(spans[len(flags) :]).fill_null(0).to_numpy()
     named = pa.StructArray.from_arrays(
         [names.take(np.repeat(np.arange(len(names)), lengths)), *spans[len(flags) :].flatten().flatten()],
@@ -30,6 +35,6 @@ def evidence_columns(
     span_starts = np.append(0, np.cumsum(lengths)).astype(np.int32)[starts]
     return {
         "evidence": spans.take(pa.array(np.cumsum(flagged) - 1, mask=~flagged)),
-        "categories": pa.ListArray.from_arrays(starts, names, mask=pa.array(np.isnan(rows["text_score"].to_numpy()))),
-        "category_evidence": pa.ListArray.from_arrays(span_starts, named, mask=pa.array(~reached.any(axis=1))),
+        "categories": pa.ListArray.from_arrays(starts, names, mask=pa.array(has_no_score)),
+        "category_evidence": pa.ListArray.from_arrays(span_starts, named, mask=pa.array(~has_category.any(axis=1))),
     }

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,17 +21,19 @@ from threadsift.features.context.threads import (
     sort_by_thread,
     with_surroundings,
 )
-from threadsift.model.detector import Detector, TextScores, prefixed
+from threadsift.model.detector import Detector, prefixed
 from threadsift.model.evidence import evidence_columns
+from threadsift.model.quotations import score_quotations
 from threadsift.model.reader import Reader
-from threadsift.model_output import CATEGORIES, CONTEXT_FEATURES, MODEL_OUTPUT, UNREAD
+from threadsift.model.text_scores import score_alone
+from threadsift.model_output import CATEGORIES, CONTEXT_FEATURES, MODEL_OUTPUT, OUTPUTS
 from threadsift.schemas import COMMENTS, conform, with_columns, without_lone_surrogates
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # Raise this with any change of code that changes a score. `tests/model/test_pinned_scores.py` tells when.
-SCORING_VERSION = 3
+SCORING_VERSION = 4
 BATCH_ROWS = 30_000  # Work on each distinct word is done once a batch.
 READER = "reader."  # What the names of the reader's arrays start with.
 
@@ -100,7 +102,7 @@ class Model:
         def with_text_scores() -> Iterator[pa.Table]:
             for batch in filter(len, batches):
                 given[:] = batch.column_names
-                yield with_columns(batch, _as_columns(*self._score_text(batch)))
+                yield with_columns(batch, self._text_columns(batch))
 
         for rows, span in with_surroundings(with_text_scores(), self.window):
             context = thread_context(rows, span, self.window)
@@ -110,41 +112,47 @@ class Model:
                 scored = with_columns(scored, {f"{role}_{name}": rows[name].take(others) for name in of_others})
             yield scored if all_wanted(scored) else scored.filter(scored["wanted"])
 
-    def _score_text(self, rows: pa.Table) -> tuple[TextScores, pa.Array]:
-        """Each row's scores and language. A text of nothing but white space is no text."""
+    def _text_columns(self, rows: pa.Table) -> dict[str, Array | pa.Array]:
+        """As columns, a text's scores stay with its row while a thread is carried from one batch to the next."""
         batch, languages = self.reader.read(rows, bears_on_wanted(rows, self.window))
-        scores = self.detector.score_text(replace(batch, needed=batch.needed & ~languages.unread))
-        if languages.unread.any():
-            scores = self._score_foreign(rows, scores, languages.unread)
-        blank = pc.or_(pc.utf8_is_space(rows["text"]), pc.equal(rows["text"], "")).fill_null(True).to_numpy()
-        scores.probabilities[blank] = np.nan
-        return replace(scores, stage=pc.if_else(blank, None, scores.stage)), languages.codes
-
-    def _score_foreign(self, rows: pa.Table, scores: TextScores, unread: Array) -> TextScores:
-        """A foreign text is never called harmless. It is scored only if its readable passages are likely not to be."""
-        texts = rows["text"].filter(unread).combine_chunks()
-        passages = self.reader.vocabulary.readable_passages(texts, self.reader.tokens(texts))
-        found = self.detector.score_text(self.reader.read(with_columns(rows.filter(unread), {"text": passages}))[0])
-        is_kept = (found.probabilities >= 0.5).any(axis=1) & np.array(pc.not_equal(passages, ""))
-        scores.probabilities[unread] = np.where(is_kept[:, None], found.probabilities, np.nan)
-        scores.carried[unread] = found.carried
-        return replace(
-            scores, stage=pc.replace_with_mask(scores.stage, unread, pc.if_else(is_kept, found.stage, UNREAD))
-        )
+        scores = score_alone(self.detector, batch, languages.unread)
+        is_wanted = True if all_wanted(rows) else rows["wanted"].to_numpy()
+        count, width = scores.carried.shape
+        return {
+            "text_score": scores.probabilities[:, 0],
+            **dict(zip(CATEGORIES, scores.probabilities[:, 1:].T.astype(np.float32), strict=True)),
+            "language": languages.codes,
+            "stage": scores.stage,
+            "may_quote": batch.tokens.may_quote & is_wanted,
+            "carried": pa.LargeListArray.from_arrays(np.arange(count + 1) * width, scores.carried.ravel()),
+            **scores.vectors.columns(),
+        }
 
     def _output(self, rows: pa.Table, context: Context) -> dict[str, pa.Array]:
         own, text_scores = rows[context.span], rows["text_score"].to_numpy()
         carried = np.array(pc.list_flatten(rows["carried"])).reshape(len(rows), -1)
         in_context = self.detector.score_in_context(text_scores, carried, context)
         score = np.where(np.isnan(text_scores[context.span]), np.nan, in_context)
-        flagged = score >= self.threshold
-        columns = {
-            "score": score,
-            "flagged": flagged,
-            **{name: own[name].to_numpy() for name in ("text_score", *CATEGORIES)},
-            **{name: own[name].combine_chunks() for name in ("language", "stage")},
+        probabilities = np.column_stack([score, *(own[name].to_numpy() for name in CATEGORIES)])
+
+        quotations = score_quotations(self.detector, self.reader, rows, context)
+        by_quotation = quotations.outweigh(probabilities)
+        probabilities = np.where(by_quotation, quotations.probabilities, probabilities)
+        stage = pc.if_else(by_quotation[:, 0], pa.array(quotations.stage, pa.string()), own["stage"].combine_chunks())
+
+        columns = {"score": probabilities[:, 0]}
+        columns |= dict(zip(CATEGORIES, probabilities[:, 1:].T.astype(np.float32), strict=True))
+        # Compared as they are stored, so that a query gives the same answer.
+        thresholds = np.array([self.thresholds.get(name, np.inf) for name in OUTPUTS])
+        reached = np.column_stack([columns[name] for name in OUTPUTS]) >= thresholds
+        texts = own["text"].combine_chunks()
+        columns |= {
+            "flagged": reached[:, 0],
+            "text_score": text_scores[context.span],
+            "language": own["language"].combine_chunks(),
+            "stage": stage,
             **dict(zip(CONTEXT_FEATURES, context.features.T.astype(np.float32), strict=True)),
-            **evidence_columns(self.detector, self.reader, own, flagged, self.thresholds),
+            **evidence_columns(self.detector, self.reader, texts, reached, by_quotation, np.isnan(columns["score"])),
             "context_status": context.status,
             "model_id": pa.repeat(self.model_id, len(score)),
         }
@@ -157,19 +165,6 @@ def content_hash(recipe: str, settings: dict[str, Any], arrays: dict[str, Array]
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
         digest.update(array.tobytes())
     return digest.hexdigest()[:16]
-
-
-def _as_columns(scores: TextScores, languages: pa.Array) -> dict[str, Array | pa.Array]:
-    """As columns, the scores stay with their rows while a thread is carried from one batch to the next."""
-    count, width = scores.carried.shape
-    return {
-        "text_score": scores.probabilities[:, 0],
-        **dict(zip(CATEGORIES, scores.probabilities[:, 1:].T.astype(np.float32), strict=True)),
-        "language": languages,
-        "stage": scores.stage,
-        "carried": pa.LargeListArray.from_arrays(np.arange(count + 1) * width, scores.carried.ravel()),
-        **scores.vectors.columns(),
-    }
 
 
 def _as_column(texts: list[str | None]) -> pa.Array:

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from dataclasses import replace
 from importlib import resources
+from importlib.resources.abc import Traversable
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -12,23 +13,33 @@ from pathlib import Path
 import numpy as np
 
 from threadsift.errors import ThreadsiftError, UsageError
-from threadsift.model import format_1
+from threadsift.model import format_1, format_2
 from threadsift.model.detector import embedded
 from threadsift.model.gate import with_gate
 from threadsift.model.reader import Reader
 from threadsift.model.recipes.registry import RECIPES, new_detector
 from threadsift.model.scoring import READER, Model, content_hash
+from threadsift.model_output import DEFAULT_MODEL
 
-FORMAT = 2
-BUNDLED = ["fast", "careful"]
+FORMAT = 3
+# Each bundled model, and the one whose folder holds its arrays. Two of them differ only in their manifests.
+BUNDLED = {"fast": "fast", "standard": "careful", "careful": "careful"}
 
 
-def load_model(name: str | PathLike[str] = "fast", threshold: float | None = None, gate: float | None = None) -> Model:
-    """A bundled model by name, or a model folder. `threshold` replaces the model's own.
+def load_model(
+    name: str | PathLike[str] = DEFAULT_MODEL, threshold: float | None = None, gate: float | None = None
+) -> Model:
+    """A bundled model by name, or a model folder. `threshold` and `gate` replace the model's own.
 
-    With a `gate`, `careful` reads only the texts to which `fast` gives at least that probability, in any output.
+    The encoder of `standard` or `careful` reads only the texts that `fast` finds at least as suspect as the gate.
     """
-    folder = resources.files("threadsift.model") / "bundled" / str(name) if name in BUNDLED else Path(name)
+    folder: Traversable
+    arrays_folder: Traversable
+    if name in BUNDLED:
+        bundled = resources.files("threadsift.model") / "bundled"
+        folder, arrays_folder = bundled / str(name), bundled / BUNDLED[str(name)]
+    else:
+        folder = arrays_folder = Path(name)
     if not (folder / "manifest.json").is_file():
         hint = (
             f"train one with `threadsift train --recipe {name}`"
@@ -40,12 +51,14 @@ def load_model(name: str | PathLike[str] = "fast", threshold: float | None = Non
         manifest = json.loads((folder / "manifest.json").read_bytes())
         if manifest["format"] > FORMAT or manifest["recipe"] not in RECIPES:
             raise ThreadsiftError(f"{name} was made by a newer threadsift. Upgrade this one.")
-        with np.load(BytesIO((folder / "arrays.npz").read_bytes()), allow_pickle=False) as stored:
+        with np.load(BytesIO((arrays_folder / "arrays.npz").read_bytes()), allow_pickle=False) as stored:
             arrays = dict(stored)
         if manifest["format"] == 1:
             manifest, arrays = format_1.migrate(manifest, arrays)
         if content_hash(manifest["recipe"], manifest["settings"], arrays) != manifest["content"]:
             raise ValueError("its content does not match the hash in its manifest")
+        if manifest["format"] <= 2:
+            manifest, arrays = format_2.migrate(manifest, arrays)
         own = {name: array for name, array in arrays.items() if not name.startswith(READER)}
         detector = new_detector(manifest["recipe"], manifest["settings"], own)
         thresholds = {name: float(value) for name, value in dict(manifest["thresholds"]).items()}

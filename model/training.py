@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.features.compiled import Array
+from threadsift.features.context.quotations import Disowning
 from threadsift.features.context.threads import sort_by_thread
 from threadsift.features.text.folding import folding_table
 from threadsift.features.text.language import MOST_LANGUAGES, Vocabulary, library_language
@@ -48,6 +49,7 @@ class Training:
     threshold: float | None = None
     profanity: tuple[str, ...] | None = None  # For `yin2009`, in place of our list.
     encoder: str | None = None  # For `careful`, the network to start from.
+    disowning: Disowning | None = None  # For `fast`, in place of the bundled model's.
     base_reader: Reader | None = None  # For `adapted`, that of the model which it starts from.
 
     def __post_init__(self) -> None:

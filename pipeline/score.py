@@ -58,7 +58,7 @@ def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
             counts.without_text += day.rows - day.scored - sum(day.unread.values())
         counts.days_scored += len(done)
     if not backfill and (left := list(changes.values()).count("settings")):
-        log.warning("%d day(s) keep scores from another model or threshold. `threadsift score` redoes them.", left)
+        log.warning("%d day(s) keep scores from another model or threshold. `score --model NAME` redoes them.", left)
         counts.days_of_other_model = left
 
 

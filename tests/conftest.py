@@ -37,8 +37,18 @@ def model():
 
 
 @pytest.fixture(scope="session")
+def fast():
+    return load_model("fast")
+
+
+@pytest.fixture(scope="session")
 def careful():
     return load_model("careful")
+
+
+@pytest.fixture(params=["fast", "model", "careful"])
+def bundled(request):
+    return request.getfixturevalue(request.param)
 
 
 @dataclass

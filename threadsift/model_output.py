@@ -2,6 +2,8 @@
 
 import pyarrow as pa
 
+DEFAULT_MODEL = "standard"
+
 # The kinds of comment that a model can name. Distress is never an attack.
 CATEGORIES = ("insult", "threat", "identity_attack", "sexual_harassment", "distress")
 OUTPUTS = ("score", *CATEGORIES)  # The order of the columns wherever an array holds a value for each.

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from threadsift.errors import UsageError
+from threadsift.model_output import DEFAULT_MODEL
 from threadsift.storage import absolute
 
 _GATES = {"gate", "gate_share"}  # Two ways to say one thing, so either overrides both.
@@ -41,7 +42,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="THREADSIFT_", extra="forbid")
 
     warehouse: str = "warehouse"
-    model: str = "fast"
+    model: str = DEFAULT_MODEL
     threshold: float | None = Field(None, ge=0, le=1)
     gate: float | None = Field(None, ge=0, le=1)
     gate_share: float | None = Field(None, ge=0, le=1)
@@ -61,6 +62,11 @@ class Settings(BaseSettings):
     def folder(self) -> Path:
         """Where the settings file lies. Relative paths in it start here, wherever the scheduler runs us."""
         return self._folder
+
+    @property
+    def names_a_scorer(self) -> bool:
+        """Whether the user chose a model, threshold or gate. If not, stored scores from any model count as right."""
+        return "model" in self.model_fields_set or {self.threshold, self.gate, self.gate_share} != {None}
 
 
 def load_settings(conf: Path | None = None, **options: Any) -> Settings:

@@ -72,7 +72,7 @@ def aim_of(
     is_done_to_someone: bool = False,
 ) -> Aim | None:
     """None where the attack seems to be about somebody outside the thread."""
-    words = _own_words(text)
+    words = _own_words(text, evidence)
     # Those who are called by name at the start are the "you" of what follows, and not its subject.
     reader = Aim("parent")
     if called := _OPENING_MENTIONS.match(words):
@@ -92,11 +92,12 @@ def aim_of(
     return reader if is_bare and (replies_to_comment or called or is_done_to_someone) else None
 
 
-def _own_words(text: str) -> str:
-    """With spaces in place of markup, quoted lines and links."""
+def _own_words(text: str, evidence: list[dict[str, int]] | None) -> str:
+    """With spaces in place of markup, links and quoted lines. Quoted lines stay if they are the attack."""
     whole = _LINK.sub(_blanked, remove_markup(text))
     own = _QUOTED_LINE.sub(_blanked, whole) if ">" in whole else whole
-    return own if own.strip() else whole
+    attack = "".join(own[span["start"] : span["end"]] for span in evidence) if evidence else own
+    return own if attack.strip() else whole
 
 
 def _blanked(match: re.Match[str]) -> str:

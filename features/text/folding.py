@@ -3,6 +3,7 @@
 A model stores its table, so that scores don't depend on the Unicode version of the Python that runs it.
 """
 
+import re
 import sys
 import unicodedata
 from functools import cache
@@ -49,6 +50,7 @@ _LOOK_ALIKES = {
     "\n": "\r\x85\u2028\u2029",
 }
 _PLAIN = {char: plain for plain, chars in _LOOK_ALIKES.items() for char in chars}
+_BOXED_LETTER = re.compile(r"(?:SQUARED|CIRCLED|PARENTHESIZED) LATIN (?:CAPITAL|SMALL) LETTER ([A-Z])$")
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0"
 
 
@@ -60,6 +62,8 @@ def _fold(char: str) -> int:
         return ord(_PLAIN[char])
     if char in "ñÑ":  # A letter of its own: without the tilde, Spanish "year" is "anus".
         return ord("ñ")
+    if category == "So" and (boxed := _BOXED_LETTER.search(unicodedata.name(char, ""))):
+        return ord(boxed[1].lower())
     if category in ("Cf", "Mn", "Me") or char in "\0" + _BLANK_LETTERS:
         return INVISIBLE
     bare = [part for part in unicodedata.normalize("NFKD", char) if not unicodedata.combining(part)]

@@ -42,7 +42,7 @@ def split_joined(tokens: Tokens) -> Tokens:
     for name, values in columns.items():
         columns[name] = np.insert(getattr(tokens, name), before, values[~is_first])
         columns[name][split + np.searchsorted(before, split, side="right")] = values[is_first]
-    return Tokens(
+    return tokens._replace(
         text_starts=tokens.text_starts + np.searchsorted(before, tokens.text_starts, side="right"),
         word_hash=np.append(tokens.word_hash, np.array([word_hash(entry) for entry in entries], np.uint64)),
         word_starts=np.append(tokens.word_starts, tokens.word_starts[-1] + np.cumsum([len(e) for e in entries])),

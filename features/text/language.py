@@ -4,6 +4,7 @@ Most texts consist of words that the model knows, which settles the matter. Comp
 the rest.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,23 +13,32 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pycld2
 from scipy.sparse import csr_array
 
 from threadsift.features.compiled import Array, kernel
 from threadsift.features.text.folding import SYMBOL
-from threadsift.features.text.tokens import OPENS_SENTENCE, Tokens
+from threadsift.features.text.tokens import Tokens
 
 # Shares of a text's words that are typical of one language that the model reads.
 PLAIN_SHARE = 0.75  # From here on the library is not asked.
 FOREIGN_SHARE = 0.6  # From here on it is not believed: it takes some slang for another language.
 UNKNOWN_SHARE = 0.5  # Below this, a text that it cannot place is foreign too.
-FEWEST_WORDS, FEWEST_UNKNOWN_WORDS = 4, 6  # To tell the language of a text in Latin letters, and to call it unknown.
+# Numbers of distinct words in Latin letters.
+FEWEST_ASKED_ABOUT = 2  # To ask the library.
+FEWEST_WORDS = 4  # To name a language that the model reads.
+FEWEST_UNKNOWN_WORDS = 6  # To call a text foreign that the library cannot place.
+# The commonest languages of the web in Latin letters. The library's guess at a short text is believed only if it is one
+# of these, since it takes names and slang for any of a hundred rarer ones.
+WIDELY_WRITTEN = frozenset("cs da de es fi fr hu id it nl no pl pt ro sv tl tr vi".split())  # noqa: SIM905
 # A word is typical of a language if so many of its texts hold it, and if it is not so many times commoner in another.
 FEWEST_TEXTS, LEAST_TEXT_SHARE, COMMONER = 2, 3e-5, 12
 RICH_VOCABULARY = 5000  # With so many words, not knowing a text's words outweighs the library's guess at English.
 MOST_LANGUAGES = 63
+NO_WORD, LATIN, NON_LATIN = range(3)  # The scripts of tokens.
 _FIRST_NON_LATIN = 0x370
+_EMOTE_OR_NAME = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]|\d")  # As in PogChamp or Squid1.
 _ISO_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}
 
 
@@ -36,6 +46,18 @@ class Identified(NamedTuple):
     codes: pa.Array  # ISO 639-1, NULL where it can't be told.
     nearest: Array  # The place in `Vocabulary.languages` of the language that each text is most like.
     unread: Array
+
+
+class _Word(NamedTuple):
+    written: str
+    bits: int  # The languages that it is typical of.
+    script: int
+
+
+class _Verdict(NamedTuple):
+    code: str | None
+    nearest: int
+    unread: bool
 
 
 @dataclass(frozen=True)
@@ -74,70 +96,90 @@ class Vocabulary:
     def identify(self, texts: pa.Array, tokens: Tokens) -> Identified:
         if not self.languages:
             return Identified(pa.nulls(len(texts), pa.string()), np.zeros(len(texts), int), np.zeros(len(texts), bool))
+        bits, scripts = self.bits(tokens), scripts_of(tokens)
         counts = np.zeros((len(texts), len(self.languages) + 2), np.int32)
-        _count(tokens.text_starts, tokens.word, self._bits(tokens), _scripts(tokens), counts)
+        _count(tokens.text_starts, tokens.word, bits, scripts, counts)
         words, non_latin, nearest = counts[:, -2], counts[:, -1], counts[:, :-2].argmax(axis=1)
-        share = counts[np.arange(len(texts)), nearest] / words.clip(1)
-        can_tell = (words >= FEWEST_WORDS) | (other_script := 2 * non_latin > words)
-        names, told = list(self.languages), np.where(can_tell & (share >= FOREIGN_SHARE), nearest, -1)
-        unread, asked = np.zeros(len(texts), bool), np.flatnonzero(can_tell & (share < PLAIN_SHARE))
-        for row, text in zip(asked, texts.take(asked).to_pylist(), strict=True):
-            found = library_language(text)
-            is_strange = share[row] < UNKNOWN_SHARE and (words[row] >= FEWEST_UNKNOWN_WORDS or other_script[row])
-            if found == "en" and is_strange and len(self.words) >= RICH_VOCABULARY:
-                unread[row] = True
-            elif found and found in self.languages:
-                told[row] = nearest[row] = names.index(found)
-            elif found and share[row] < FOREIGN_SHARE:
-                told[row], unread[row] = len(names), True
-                names.append(found)
-            else:
-                unread[row] = is_strange
-        return Identified(pa.array(names).take(pa.array(told, mask=told < 0)), nearest, unread)
+        is_plain = counts[np.arange(len(texts)), nearest] >= PLAIN_SHARE * words
+        is_told = is_plain & ((words >= FEWEST_WORDS) | (2 * non_latin > words))
+        codes = pa.array(self.languages).take(pa.array(nearest, mask=~is_told))
 
-    def readable_passages(self, texts: pa.Array, tokens: Tokens) -> pa.Array:
-        """What is left of each text: the runs of words of one language that the model reads, each on a line."""
-        is_word = np.flatnonzero(_scripts(tokens)[tokens.word])
-        bits = self._bits(tokens)[tokens.word[is_word]]
-        sentence = np.cumsum(tokens.flags & OPENS_SENTENCE, dtype=np.int64)[is_word]
-        joins_next = np.append((bits[:-1] & bits[1:] > 0) & (sentence[:-1] == sentence[1:]), False)[: len(bits)]
-        joins_last = np.roll(joins_next, 1)
-        is_sentence = (bits > 0) & (np.bincount(sentence)[sentence] == 1)
-        firsts = is_word[(joins_next | is_sentence) & ~joins_last]
-        lasts = is_word[(joins_last | is_sentence) & ~joins_next]
-        runs = np.split(
-            np.column_stack([tokens.start[firsts], tokens.end[lasts]]),
-            np.searchsorted(firsts, tokens.text_starts[1:-1]),
-        )
-        passages = [
-            "\n".join(text[start:end] for start, end in spans)
-            for text, spans in zip(texts.to_pylist(), runs, strict=True)
+        is_unclear = ~is_plain & ((words >= FEWEST_ASKED_ABOUT) | (non_latin > 0))
+        verdicts = [
+            self._verdict(_distinct_words(text, tokens, row, bits, scripts))
+            for row, text in zip(np.flatnonzero(is_unclear), texts.filter(is_unclear).to_pylist(), strict=True)
         ]
-        return pa.array(passages, pa.string())
+        unread = np.zeros(len(texts), bool)
+        unread[is_unclear] = [verdict.unread for verdict in verdicts]
+        nearest[is_unclear] = [verdict.nearest for verdict in verdicts]
+        codes = pc.replace_with_mask(codes, is_unclear, pa.array([verdict.code for verdict in verdicts], pa.string()))
+        return Identified(codes, nearest, unread)
 
-    def _bits(self, tokens: Tokens) -> Array:
+    def bits(self, tokens: Tokens) -> Array:
         """For each distinct word, the languages that it is typical of."""
         return np.asarray(np.append(self.typical_of, 0)[self._index.get_indexer(tokens.word_hash)])
+
+    def _verdict(self, words: list[_Word]) -> _Verdict:
+        """Decides on a text that has many words which the model does not know."""
+        typical = [sum(word.bits >> place & 1 for word in words) for place in range(len(self.languages))]
+        nearest = typical.index(max(typical))
+        share = max(typical) / max(len(words), 1)
+        is_other_script = 2 * sum(word.script == NON_LATIN for word in words) > len(words)
+        can_tell = len(words) >= FEWEST_WORDS or is_other_script
+        by_words = _Verdict(self.languages[nearest] if can_tell and share >= FOREIGN_SHARE else None, nearest, False)
+        if share >= PLAIN_SHARE or (len(words) < FEWEST_ASKED_ABOUT and not is_other_script):
+            return by_words
+
+        text = " ".join(word.written for word in words)
+        found = library_language(text)
+        if not can_tell and found not in WIDELY_WRITTEN:
+            found = None
+        is_strange = share < UNKNOWN_SHARE and (len(words) >= FEWEST_UNKNOWN_WORDS or is_other_script)
+        if found == "en" and is_strange and len(self.words) >= RICH_VOCABULARY:
+            return _Verdict(None, nearest, True)
+        if found and found in self.languages:
+            return _Verdict(found, self.languages.index(found), False)
+        if found and (share < FOREIGN_SHARE or found in WIDELY_WRITTEN):
+            return _Verdict(found, nearest, True)
+        # One odd word beside a common one is far more often a name or slang than another language.
+        is_worth_a_guess = share < FOREIGN_SHARE and len(words) - typical[0] >= FEWEST_ASKED_ABOUT
+        guess = library_language(text, may_guess=True) if is_worth_a_guess else None
+        if guess in WIDELY_WRITTEN and guess not in self.languages:
+            return _Verdict(None, nearest, True)
+        return by_words._replace(unread=is_strange)
 
     @cached_property
     def _index(self) -> pd.Index:
         return pd.Index(self.words)
 
 
-def library_language(text: str) -> str | None:
+def _distinct_words(text: str, tokens: Tokens, row: int, bits: Array, scripts: Array) -> list[_Word]:
+    """A repeated word says no more of the language than one, and an emote or an account's name says nothing."""
+    own = slice(tokens.text_starts[row], tokens.text_starts[row + 1])
+    numbers = tokens.word[own]
+    columns = numbers, tokens.start[own], tokens.end[own], bits[numbers], scripts[numbers]
+    words: dict[int, _Word] = {}
+    for number, start, end, languages, script in zip(*(column.tolist() for column in columns), strict=True):
+        is_name = script == LATIN and not languages and _EMOTE_OR_NAME.search(text[start:end])
+        if script != NO_WORD and not is_name:
+            words.setdefault(number, _Word(text[start:end], languages, script))
+    return list(words.values())
+
+
+def library_language(text: str, may_guess: bool = False) -> str | None:
     """None where the library is unsure, or names a language that has no two-letter code."""
     printable = text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
-    is_reliable, _, ((_, code, _, _), *_) = pycld2.detect(printable, isPlainText=True)
+    is_reliable, _, ((_, code, _, _), *_) = pycld2.detect(printable, isPlainText=True, bestEffort=may_guess)
     code = _ISO_CODES.get(code, code)
     return str(code) if is_reliable and len(code) == 2 and code != "un" else None
 
 
-def _scripts(tokens: Tokens) -> Array:
-    """For each distinct token: 0 for a placeholder, mark or emoji, 1 for a word in Latin letters, 2 for another."""
+def scripts_of(tokens: Tokens) -> Array:
+    """For each distinct token: `NO_WORD` for a placeholder, mark or emoji, and else `LATIN` or `NON_LATIN`."""
     highest = np.maximum.reduceat(tokens.letters, tokens.word_starts[:-1])
     is_foreign = (highest >= _FIRST_NON_LATIN) & (np.diff(tokens.word_starts) > 1)  # One letter may be an emoticon.
     is_word = (highest >= ord("a")) & (highest < SYMBOL)
-    return np.asarray(is_word * (1 + is_foreign), np.uint8)
+    return np.asarray(is_word * np.where(is_foreign, NON_LATIN, LATIN), np.uint8)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Removes HTML, BBCode and Markdown from a comment, with the quotations and code that they enclose.
+"""Removes HTML, BBCode and Markdown from a comment, and rewrites its quotations and code as quoted lines.
 
 Each removed character is replaced by an invisible one, so that offsets into the result hold for the original.
 """
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.features.compiled import Array, kernel, utf8_buffers
+from threadsift.features.text.word_classes import LISTED_WORDS
 
 _HIDDEN = "\0"
 _BLOCKS = "quote|blockquote|code|pre"
@@ -24,14 +25,25 @@ def _tag(names: str, slash: str) -> str:
 
 
 _MARK = re.compile(
-    r"(?=[<>\[`!&])(?:"  # Looking ahead spares most characters the alternatives.
+    r"(?=[<>\[`!&|])(?:"  # Looking ahead spares most characters the alternatives.
     rf"""(?P<opens>{_tag(_BLOCKS, "")})|(?P<closes>{_tag(_BLOCKS, "/")})|(?P<fence>```)"""
-    rf"|(?P<breaks>{_tag(_BREAKS, '/?')})|(?P<inline>{_tag(_INLINE, '/?')}|>!|!<)|(?P<entity>&(?:amp;)?#?\w{{2,8}};))",
+    rf"|(?P<breaks>{_tag(_BREAKS, '/?')})|(?P<inline>{_tag(_INLINE, '/?')}|>!|!<|\|\|)"
+    r"|(?P<entity>&(?:amp;)?#?\w{2,8};))",
     re.IGNORECASE,
 )
 # One pair of emphasis marks within a word. More than a pair, as in f*u*c*k, is a disguise that the tokeniser undoes.
-_EMPHASIS = re.compile(r"(?<![\w*~])(\w{0,32})(\*{1,3}|~~)(\w{1,32})\2(\w{0,32})(?![\w*~])")
-_MAY_HAVE_MARKUP = r"</?[a-zA-Z]|\[/[a-zA-Z]|```|!<|&#?[a-zA-Z0-9]+;|[a-zA-Z](\*+|~~)[a-zA-Z]"
+_EMPHASIS = re.compile(r"(?<![\w*~])(\w{0,32})(\*{1,3}|~~|__)(\w{1,32})\2(\w{0,32})(?![\w*~])")
+_LINK = re.compile(r"\[([^\[\]\n]{0,32})\]\([^()\[\n]{0,400}\)")
+# Discord's <:name:123>, and the :name: of Slack, Mastodon and GitHub. Readers see a picture, not the name.
+_EMOJI_NAME = re.compile(r"<a?:\w{1,32}:\d{1,24}>|(?<![\w:])(?::[a-zA-Z][\w+-]{0,31}:){1,32}(?![\w:])", re.ASCII)
+_FLAG_LETTERS = re.compile("[🇦-🇿]+")  # Regional indicators. Two of them are shown as a country's flag.
+_ANY_FLAG = "🏳"
+_SHORTEST_WORD_IN_FLAGS = 4
+_LINE_BREAK = re.compile(r"[\n\r\x85\u2028\u2029]")
+_MAY_HAVE_MARKUP = (
+    r"</?[a-zA-Z:]|\[/[a-zA-Z]|```|!<|\|\||&#?[a-zA-Z0-9]+;|[a-zA-Z](\*+|~~|__)[a-zA-Z]"
+    r"|[a-zA-Z]\[|\]\([^()]*\)[a-zA-Z\[]|:[a-zA-Z][\w+-]*:|[🇦-🇿]"
+)
 
 
 def without_markup(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -54,19 +66,47 @@ def _find_marks(content: Array, starts: Array, found: Array) -> None:
         for at in range(len(own)):
             byte = own[at]
             marks |= (byte == 38) | (byte == 42) | (byte == 60) | (byte == 91) | (byte == 96) | (byte == 126)  # &*<[`~
+            marks |= (byte == 58) | (byte == 95) | (byte == 124) | (byte == 0x87)  # :_| and a byte of each flag
         found[text] = marks
 
 
 def remove_markup(text: str) -> str:
-    """A comment that is nothing but a quotation or code keeps it, as its author's own words."""
-    whole = _MARK.sub(_replacement, text)
-    whole = _EMPHASIS.sub(_without_emphasis, whole) if "*" in whole or "~" in whole else whole
+    plain = _EMOJI_NAME.sub(_as_space, text) if ":" in text else text
+    plain = _LINK.sub(_without_link_in_word, plain) if "](" in plain else plain
+    plain = plain if plain.isascii() else _FLAG_LETTERS.sub(_flags_or_letters, plain)
+    blocks = _enclosed(plain)
+    plain = _MARK.sub(_replacement, plain)
+    plain = _EMPHASIS.sub(_without_emphasis, plain) if "*" in plain or "~~" in plain or "__" in plain else plain
     parts, done = [], 0
-    for start, end in _enclosed(text):
-        parts += [whole[done:start], "\n".ljust(end - start, _HIDDEN)]
+    for start, end in blocks:
+        parts += [plain[done:start], _as_quoted_line(plain[start:end])]
         done = end
-    own = "".join(parts) + whole[done:]
-    return own if re.search(r"\w", own) else whole
+    return "".join(parts) + plain[done:]
+
+
+def _as_space(found: re.Match[str]) -> str:
+    return " ".ljust(len(found[0]), _HIDDEN)
+
+
+def _without_link_in_word(link: re.Match[str]) -> str:
+    """Only a link that touches a word or another link is removed. Any other stays, and becomes a placeholder."""
+    before = link.string[max(link.start() - 1, 0) : link.start()]
+    after = link.string[link.end() : link.end() + 1]
+    is_in_word = before.isalpha() or after.isalpha() or before == ")" or after == "["
+    return (_HIDDEN + link[1]).ljust(len(link[0]), _HIDDEN) if is_in_word else link[0]
+
+
+def _flags_or_letters(run: re.Match[str]) -> str:
+    """A row of flags is one flag of no country. Letters that cannot pair up, or spell a listed word, are letters."""
+    letters = "".join(chr(ord(char) - ord("🇦") + ord("a")) for char in run[0])
+    is_word = len(letters) % 2 or (len(letters) >= _SHORTEST_WORD_IN_FLAGS and letters in LISTED_WORDS)
+    return letters if is_word else _ANY_FLAG.ljust(len(letters), _HIDDEN)
+
+
+def _as_quoted_line(block: str) -> str:
+    """The block's opening mark has at least three characters, which leaves room for the new one."""
+    inside = _LINE_BREAK.sub(".", block[3:-1]).replace("<", " ")
+    return f"\n> {inside}\n"
 
 
 def _replacement(mark: re.Match[str]) -> str:

@@ -8,5 +8,6 @@ from threadsift.features.text.markup import without_markup
 from threadsift.features.text.tokens import Tokens, tokenise
 
 
-def own_tokens(texts: pa.Array | pa.ChunkedArray, folding: Array) -> Tokens:
-    return split_joined(tokenise(without_markup(texts), folding))
+def own_tokens(texts: pa.Array | pa.ChunkedArray, folding: Array, quoted: Array | bool = False) -> Tokens:
+    """Where `quoted` is true, returns the tokens of a text's quotations and code instead."""
+    return split_joined(tokenise(without_markup(texts), folding, quoted))

@@ -1,7 +1,7 @@
 """The tokeniser: splits texts into words, marks and emoji, and undoes disguised spellings.
 
-Quoted lines are left out. Links, mentions, community names and numbers each become one placeholder.
-`tests/support/reference.py` states the same rules as regular expressions.
+Quoted lines are left out, or read on their own. Links, mentions, community names and numbers each become one
+placeholder. `tests/support/reference.py` states the same rules as regular expressions.
 """
 
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from threadsift.features.text.folding import INVISIBLE, SYMBOL
 
 LINK, MENTION, COMMUNITY, NUMBER = 1, 2, 3, 4  # A placeholder is spelled as this one character.
 OPENS_SENTENCE, IN_QUOTES = 1, 2  # Flags of a token.
+_OWN_LINES, _QUOTED_LINES = 1, 2
 LONGEST_WORD = 32
 LONGEST_QUOTATION = 120
 _PADDING = 16  # Line breaks around a text, so that looking a little ahead needs no bounds check.
@@ -51,18 +52,34 @@ class Tokens(NamedTuple):
     word_hash: Array
     word_starts: Array  # Where each word's spelling starts in `letters`, and one more entry.
     letters: Array
+    may_quote: Array  # For each text, False if it is certain that no quoted line was left out.
+
+    def only(self, kept: Array) -> "Tokens":
+        """Returns the same texts with only the `kept` tokens. A gap opens a new sentence."""
+        places = np.flatnonzero(kept)
+        follows_gap = np.diff(places, prepend=-1) > 1
+        return self._replace(
+            text_starts=np.searchsorted(places, self.text_starts),
+            word=self.word[places],
+            start=self.start[places],
+            end=self.end[places],
+            flags=self.flags[places] | np.uint8(OPENS_SENTENCE) * follows_gap,
+        )
 
 
-def tokenise(texts: pa.Array | pa.ChunkedArray, folding: Array) -> Tokens:
+def tokenise(texts: pa.Array | pa.ChunkedArray, folding: Array, quoted: Array | bool = False) -> Tokens:
+    """Where `quoted` is true, a text's quoted lines are read in place of its other lines."""
     content, starts = utf8_buffers(texts)
     # Sized for the worst case of one token a byte. Pages that are never written cost no memory.
     most, kinds = starts[-1] - starts[0] + 1, (np.int32, np.int32, np.int32, np.uint8, np.uint64, np.int64, np.int32)
-    found = Tokens(np.empty(len(starts), np.int64), *(np.empty(most, kind) for kind in kinds))
+    columns = [np.empty(len(starts), np.int64), *(np.empty(most, kind) for kind in kinds), np.zeros(len(texts), bool)]
+    found = Tokens._make(columns)
     found.text_starts[0] = found.word_starts[0] = 0
-    words = _tokenise(content, starts, np.diff(starts).max(initial=0) + _PADDING, folding, found)
+    longest = np.diff(starts).max(initial=0) + _PADDING
+    words = _tokenise(content, starts, longest, folding, np.full(len(texts), quoted), found)
     of_tokens = (column[: found.text_starts[-1]] for column in (found.word, found.start, found.end, found.flags))
     of_words = found.word_hash[:words], found.word_starts[: words + 1], found.letters[: found.word_starts[words]]
-    return Tokens._make([found.text_starts, *of_tokens, *of_words])
+    return Tokens._make([found.text_starts, *of_tokens, *of_words, found.may_quote])
 
 
 def word_hash(word: str) -> int:
@@ -112,14 +129,26 @@ def _starts_with(chars: Array, at: int, prefix: Array) -> bool:
 
 
 @kernel
-def _skip_quoted_line(chars: Array, at: int) -> int:
-    """From the start of a line, to its end if it is a Markdown quotation, as >:O and >.< and >9000 are not."""
+def _skip_line(chars: Array, at: int, lines: int) -> int:
+    """From the start of a line, to its end if it is none of the `lines` to read.
+
+    A quoted line starts with >, as in Markdown, but not with >:O or >.< or >9000.
+    """
     while chars[at] == _SPACE:
         at += 1
-    if chars[at] == ord(">") and not _has(chars[at + 1], _MAKES_NO_QUOTE) and chars[at + 2] != ord("<"):
+    is_quoted = chars[at] == ord(">") and not _has(chars[at + 1], _MAKES_NO_QUOTE) and chars[at + 2] != ord("<")
+    if not lines & (_QUOTED_LINES if is_quoted else _OWN_LINES):
         while chars[at] != _BREAK:
             at += 1
     return at
+
+
+@kernel
+def _has_quote_mark(chars: Array) -> bool:
+    found = False
+    for at in range(len(chars)):
+        found |= chars[at] == ord(">")
+    return found
 
 
 @kernel
@@ -247,11 +276,11 @@ def _token(chars: Array, at: int, spelling: Array) -> tuple[int, int]:
 
 
 @kernel
-def _scan(chars: Array, size: int, skips_quoted: bool, found: Array, hashes: Array, letters: Array) -> int:
+def _scan(chars: Array, size: int, lines: int, found: Array, hashes: Array, letters: Array) -> int:
     """Write a row of (start, end, flags, end of spelling) and a hash for each token. Returns how many."""
     count = used = 0
     opens, quote_end = OPENS_SENTENCE, -1
-    at = _skip_quoted_line(chars, 0) if skips_quoted else 0
+    at = _skip_line(chars, 0, lines)
     while at < size:
         char, spelling = chars[at], letters[used:]
         length, value = _plain_word(chars, at, spelling)
@@ -264,8 +293,8 @@ def _scan(chars: Array, size: int, skips_quoted: bool, found: Array, hashes: Arr
             found[count, 0], found[count, 1], found[count, 3] = at, end, used
             found[count, 2], hashes[count] = opens | (IN_QUOTES if at < quote_end else 0), value
             count, opens = count + 1, 0
-        elif char == _BREAK and end < size and skips_quoted:
-            end = _skip_quoted_line(chars, end)
+        elif char == _BREAK and end < size:
+            end = _skip_line(chars, end, lines)
         elif (char == _QUOTE or char == _APOSTROPHE) and at > quote_end:
             quote_end = _closing_quote(chars, at)
         if _has(char, _ENDS_SENTENCE):
@@ -325,16 +354,19 @@ def _enter_places(found: Array, places: Array, start: Array, end: Array, flags: 
 
 
 @allocating_kernel
-def _tokenise(content: Array, starts: Array, longest: int, folding: Array, into: Tokens) -> int:
+def _tokenise(content: Array, starts: Array, longest: int, folding: Array, quoted: Array, into: Tokens) -> int:
     """Returns the number of distinct words."""
     chars, places, spelled = np.empty(longest, np.int32), np.empty(longest, np.int32), np.empty(longest, np.int32)
     found, hashes = np.empty((longest, 4), np.int32), np.empty(longest, np.uint64)
     slots, words = _word_table(into.word_hash, 0, 0), 0
     for text in range(len(starts) - 1):
         size = _fold(content[starts[text] : starts[text + 1]], folding, chars, places)
-        first, count = into.text_starts[text], 0
-        for skips_quoted in (True, False):  # Quoted lines without a word of reply are the author's own words.
-            count = count or _scan(chars, size, skips_quoted, found, hashes, spelled)
+        first = into.text_starts[text]
+        count = _scan(chars, size, _QUOTED_LINES if quoted[text] else _OWN_LINES, found, hashes, spelled)
+        if count:
+            into.may_quote[text] = _has_quote_mark(chars[:size])
+        elif not quoted[text]:  # Quoted lines without a word of reply are the author's own words.
+            count = _scan(chars, size, _QUOTED_LINES, found, hashes, spelled)
         if 4 * (words + count) > len(slots):
             slots = _word_table(into.word_hash, words, words + count)
         words = _enter_words(hashes[:count], found[:, 3], spelled, slots, words, into, first)

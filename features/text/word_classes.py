@@ -43,6 +43,7 @@ WORD_CLASSES = {
         wonderful lovely kind legend genius incredible best good luck happy""",
     "mention": "\x02",  # Not a "you": X puts mentions before every reply, whomever it is about.
 }
+LISTED_WORDS = frozenset(" ".join(WORD_CLASSES.values()).split())
 NEGATION, REPORT = (list(WORD_CLASSES).index(name) + 1 for name in ("negation", "report"))
 
 # With the words above, these make up the phrases that are split where they were written without spaces.

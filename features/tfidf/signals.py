@@ -6,7 +6,7 @@ import pyarrow as pa
 from threadsift.features.compiled import Array, kernel
 from threadsift.features.text.tokens import OPENS_SENTENCE
 from threadsift.features.text.word_classes import THIRD_PERSON, YOU
-from threadsift.features.tfidf.pooling import HEADS, pooled
+from threadsift.features.tfidf.pooling import HEADS
 from threadsift.features.tfidf.vectors import Terms
 from threadsift.model_output import OUTPUTS, SPANS
 
@@ -44,11 +44,10 @@ def word_rudeness(terms: Terms, weights: Array, intercept: float) -> Array:
     return np.asarray(1 / (1 + np.exp(-(terms.grams @ weights / terms.gram_length + intercept).astype(np.float64))))
 
 
-def signals(terms: Terms, table: Array, rudeness: Array, needed: Array | None = None) -> Array:
-    """A column for each of `SIGNALS`. `table` is the `weight_table` of the heads."""
+def signals(terms: Terms, by_text: Array, by_sentence: Array, rudeness: Array) -> Array:
+    """A column for each of `SIGNALS`, given the heads' scores as `pooled` returns them."""
     texts, sentences = terms.tokens.text_starts, terms.sentence_starts
     found = np.zeros((len(texts) - 1, len(SIGNALS)))
-    by_text, by_sentence = pooled(terms, table, np.ones(len(found), bool) if needed is None else needed)
     found[:, :_WORST] = by_text
     has_words, first_sentences = texts[:-1] < texts[1:], np.searchsorted(sentences, texts[:-1])
     found[has_words, _WORST:_RUDEST_ABOUT] = np.maximum.reduceat(by_sentence, first_sentences[has_words])

@@ -1,5 +1,6 @@
 """Sublinear TF-IDF over hashed terms, for whole comments or for their sentences."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy.sparse import csr_array
 from threadsift.features.compiled import Array, kernel
 from threadsift.features.context.similarity import SCALE, Vectors
 from threadsift.features.text.lexicon import Lexicon, look_up
-from threadsift.features.text.own_words import own_tokens
 from threadsift.features.text.tokens import IN_QUOTES, OPENS_SENTENCE, Tokens
 from threadsift.features.text.word_classes import DEMEANING, NAME_CALLING, NEGATION, OTHERS, REPORT
 from threadsift.features.tfidf.ngrams import NO_TERM, TERMS, gram_terms, topics, word_terms
@@ -72,9 +72,9 @@ class Terms:
         return Vectors(rows.indptr, rows.indices, np.rint(rows.data * SCALE))
 
 
-def distinct_terms(texts: pa.Array, folding: Array, lexicon: Lexicon) -> pa.Array:
+def distinct_terms(texts: pa.Array, tokenise: Callable[[pa.Array], Tokens], lexicon: Lexicon) -> pa.Array:
     """Each text's terms, once each: what document frequencies count."""
-    terms = Terms(own_tokens(texts, folding), lexicon, np.ones(TERMS, np.float32))
+    terms = Terms(tokenise(texts), lexicon, np.ones(TERMS, np.float32))
     return pa.array(terms.tfidf(terms.tokens.text_starts).matrix().indices, pa.int32())
 
 

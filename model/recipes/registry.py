@@ -15,12 +15,13 @@ if TYPE_CHECKING:
 # For each, the detector's class and the function that fits one.
 RECIPES = {
     "fast": ("fast.detector.Fast", "fast.fitting.fit"),
+    "standard": ("careful.detector.Careful", "careful.fitting.fit_standard"),
     "careful": ("careful.detector.Careful", "careful.fitting.fit"),
     "yin2009": ("yin2009.Yin2009", "yin2009.fit"),
     "kennedy2017": ("kennedy2017.Kennedy2017", "kennedy2017.fit"),
     "adapted": ("adapted.detector.Adapted", "adapted.fitting.fit"),
 }
-_EXTRAS = {"careful.detector": "careful", "careful.fitting": "train"}
+_EXTRAS = {"careful.fitting": "train"}
 
 
 def new_detector(recipe: str, settings: dict[str, Any], arrays: dict[str, Array]) -> Detector:

@@ -14,7 +14,10 @@ from threadsift.model import load_model
 
 
 def main(data: Path, dump: str) -> None:
-    model, foreign = load_model(), pd.read_csv(data / "other_languages/sample.csv.gz", keep_default_na=False)[1::2]
+    model, foreign = (
+        load_model("fast"),
+        pd.read_csv(data / "other_languages/sample.csv.gz", keep_default_na=False)[1::2],
+    )
     foreign = foreign[foreign.text.str.split().str.len() >= 8]
     unread = model.predict(foreign.text).score.isna()
     print(f"Unread, of {len(foreign):,} foreign texts of eight or more words: {unread.mean():.1%}")

@@ -25,7 +25,7 @@ def thread(rows: int, is_chain: bool) -> Iterator[pa.Table]:
 
 
 if __name__ == "__main__":
-    model = load_model()
+    model = load_model("fast")
     model.score_texts(["Compiled before the clock starts."])
     print("| Thread | Comments | Seconds of CPU | Peak memory so far |\n|---|--:|--:|--:|")
     for name, rows in ("reply chain", 100_000), ("bushy", 250_000), ("bushy", 1_000_000):

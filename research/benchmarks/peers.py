@@ -1,4 +1,4 @@
-"""The peers' accuracy on the same held-out rows: python -m research.benchmarks.peers LABELLED_DIR
+"""The peers' accuracy on the same held-out rows: python -m research.benchmarks.peers DATA
 
 Needs `pip install torch transformers alt-profanity-check`. toxic-bert takes about half an hour on two cores.
 """
@@ -15,7 +15,9 @@ from sklearn.metrics import average_precision_score
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from research.benchmarks.held_out import category_sets
+from research.platforms import platform_rows, threat_rows
 from research.splits import SETS, reported_rows
+from threadsift.model.recipes.careful.network import HALF_PRECISION
 
 TOXIC_BERT = "unitary/toxic-bert"
 BATCH = 16
@@ -24,7 +26,7 @@ HEADS = {"insult": "insult", "threat": "threat", "identity_attack": "identity_ha
 
 
 @cache
-def toxic_bert() -> Callable[[list[str]], pd.DataFrame]:
+def toxic_bert(half_precision: bool = HALF_PRECISION) -> Callable[[list[str]], pd.DataFrame]:
     """Each of its heads, on the first 256 tokens."""
     tokenizer = AutoTokenizer.from_pretrained(TOXIC_BERT)
     network = AutoModelForSequenceClassification.from_pretrained(TOXIC_BERT).eval()
@@ -35,7 +37,8 @@ def toxic_bert() -> Callable[[list[str]], pd.DataFrame]:
         scores = np.empty((len(texts), network.config.num_labels))
         for batch in np.array_split(np.argsort([len(ids) for ids in encoded]), -(-len(texts) // BATCH)):
             padded = tokenizer.pad({"input_ids": [encoded[row] for row in batch]}, return_tensors="pt")
-            scores[batch] = network(**padded).logits.sigmoid().numpy()
+            with torch.autocast("cpu", torch.bfloat16, enabled=half_precision):
+                scores[batch] = network(**padded).logits.float().sigmoid().numpy()
         return pd.DataFrame(scores).rename(columns=network.config.id2label)
 
     return score
@@ -51,6 +54,16 @@ def categories(data: Path) -> None:
             print(f"{category}, {title}: toxic-bert {precision:.3f}", flush=True)
 
 
+def platforms(folder: Path) -> None:
+    rows, threats = platform_rows(folder, "report"), threat_rows(folder)
+    scored = toxic_bert()(list(rows.text))
+    for target, head in (HEADS | {"label": "insult"}).items():
+        print(f"Platforms, {target}: toxic-bert {average_precision_score(rows[target], scored[head]):.3f}", flush=True)
+    scores = toxic_bert()(list(threats.text))["threat"]
+    precision = average_precision_score(threats.threat, scores, sample_weight=threats.weight)
+    print(f"Platforms, further threats: toxic-bert {precision:.3f}", flush=True)
+
+
 def attacks(data: Path) -> None:
     """`insult` is toxic-bert's best head for attacks on a person."""
     from profanity_check import predict_prob
@@ -63,5 +76,6 @@ def attacks(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    categories(Path(sys.argv[1]))
-    attacks(Path(sys.argv[1]))
+    platforms(Path(sys.argv[1], "platforms"))
+    categories(Path(sys.argv[1], "labelled"))
+    attacks(Path(sys.argv[1], "labelled"))

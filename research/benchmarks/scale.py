@@ -1,4 +1,4 @@
-"""Times whole commands, small and large: python -m research.benchmarks.scale DUMP... [--day N] [--cap COMMAND]"""
+"""Times whole commands with `fast`: python -m research.benchmarks.scale DUMP... [--day N] [--cap COMMAND]"""
 
 import argparse
 import os
@@ -64,7 +64,7 @@ def compare(folder: Path, commands: dict[str, Callable[[Path], Command]]) -> Non
 
 
 def run_on(dump: Path) -> Callable[[Path], Command]:
-    return lambda warehouse: [*THREADSIFT, "run", dump, "--warehouse", warehouse]
+    return lambda warehouse: [*THREADSIFT, "run", dump, "--model", "fast", "--warehouse", warehouse]
 
 
 def small_runs(originals: pa.Table, folder: Path) -> None:
@@ -82,7 +82,7 @@ def small_runs(originals: pa.Table, folder: Path) -> None:
 def night(dump: Path, warehouse: Path, *prefix: str) -> Cost:
     """The days behind are stored but not scored, so `score` is held to the last. It also analyses."""
     day = datetime.fromtimestamp(DAY_START + DAYS_BACK * DAY, UTC).date()
-    jobs = ["ingest", dump], ["score", "--day", day]
+    jobs = ["ingest", dump], ["score", "--day", day, "--model", "fast"]
     return cost_of(*([*prefix, *THREADSIFT, *job, "--warehouse", warehouse] for job in jobs))
 
 

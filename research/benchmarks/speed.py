@@ -65,7 +65,7 @@ def one_round(
     sources = choose_sources(run.settings, [str(dump)], {})
     timed("json.loads loop", rows, partial(parse_and_keep_nothing, dump))
     timed("threadsift ingest", rows, lambda: raise_failures(ingest_sources(run, sources, Days())))
-    timed("threadsift score", rows, lambda: score_days(run, load_model(), Days(), backfill=False))
+    timed("threadsift score", rows, lambda: score_days(run, load_model("fast"), Days(), backfill=False))
 
     comments, cores = run.warehouse.table("comments"), spark.sparkContext.defaultParallelism
     day = read_files(spark, comments.layout, comments.files(), SCORED_ON)

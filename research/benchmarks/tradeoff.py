@@ -1,42 +1,58 @@
-"""Accuracy against speed, for `fast`, `careful` and gates between: python -m research.benchmarks.tradeoff DUMP
+"""Accuracy against speed, for the bundled models and other gates: python -m research.benchmarks.tradeoff DUMP [--gates]
 
-DUMP holds the student forums' comments. Speed is on one core, outside Spark, on comments drawn from it.
+DUMP holds the student forums' comments. Each model scores all of them in one Spark session, after a round that warms it
+up. `careful` is slow, so it is timed only with `--gates`.
 """
 
 import sys
+import tempfile
 import time
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from sklearn.metrics import average_precision_score
 
-from research.benchmarks.held_out import college_rows, college_texts
-from threadsift.model import Model, gate_for_share, load_model
+from research.benchmarks.held_out import college_rows
+from threadsift.model import Model, load_model
+from threadsift.pipeline.ingest import choose_sources, ingest_sources, raise_failures
+from threadsift.pipeline.score import score_days
+from threadsift.schemas import SCORES
+from threadsift.settings import Days, Settings
+from threadsift.tables.reading import only
+from threadsift.tables.runs import Run
+from threadsift.tables.warehouse import open_warehouse
 
-SHARES = [0.02, 0.1, 0.2, 1]  # Of the dump's comments, that get the second reading.
-FAST_SAMPLE, READ_TWICE = 200_000, 2000
+OTHER_GATES = [0.3, 0.2]
 
 
-def rate(model: Model, texts: pd.Series) -> float:
-    model.predict(texts[:100])
-    column, started = pa.array(texts), time.perf_counter()
-    model.predict(column)
-    return len(texts) / (time.perf_counter() - started)
+def seconds_to_score(run: Run, model: Model) -> float:
+    started = time.perf_counter()
+    score_days(run, model, Days(), backfill=True)
+    return time.perf_counter() - started
 
 
-def main(dump: str) -> None:
-    pa.set_cpu_count(1)
-    texts, rows = college_texts(dump).text.sample(FAST_SAMPLE, random_state=0), college_rows(dump, "college_dev.csv")
-    print("| Share read twice | Gate | Average precision | Comments a second |")
-    for share in 0, *SHARES:
-        gate = gate_for_share(load_model("careful"), texts, share) if share else None
-        model = load_model("careful", gate=gate) if share else load_model("fast")
-        precision = average_precision_score(
-            rows.label, model.predict(rows.text).score.fillna(0), sample_weight=rows.weight
-        )
-        speed = rate(model, texts[: int(READ_TWICE / share)] if share else texts)
-        print(f"| {share:.0%} | {gate} | {precision:.3f} | {speed:,.0f} |")
+def main(dump: str, with_gates: bool) -> None:
+    models = {name: load_model(name) for name in ("fast", "standard")}
+    if with_gates:
+        models |= {f"standard --gate {gate}": load_model("standard", gate=gate) for gate in OTHER_GATES}
+        models["careful"] = load_model("careful")
+    labelled = college_rows(dump, "college_dev.csv")
+    with tempfile.TemporaryDirectory() as folder:
+        run = Run("benchmark", Settings(warehouse=folder), open_warehouse(folder, create=True))
+        raise_failures(ingest_sources(run, choose_sources(run.settings, [dump], {}), Days()))
+        seconds_to_score(run, load_model("standard", gate=0.99))
+        print("| Model | Read twice | AP | Seconds | Comments a second | Time against `fast` |")
+        seconds = {}
+        for name, model in models.items():
+            seconds[name] = seconds_to_score(run, model)
+            scores = run.warehouse.table("scores")
+            rows = pa.concat_tables(scores.scan(only(SCORES, "comment_id", "score", "stage"), scores.days))
+            share = pc.mean(pc.equal(rows["stage"], "careful")).as_py()
+            found = labelled.merge(rows.to_pandas())
+            precision = average_precision_score(found.label, found.score.fillna(0), sample_weight=found.weight)
+            speed = f"{seconds[name]:.1f} | {len(rows) / seconds[name]:,.0f} | {seconds[name] / seconds['fast']:.1f}"
+            print(f"| {name} | {share:.1%} | {precision:.3f} | {speed} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], "--gates" in sys.argv)

@@ -28,7 +28,7 @@ def tested_texts() -> list[str]:
     paths = ROOT / "research/benchmarks/behaviour.toml", ROOT / "tests/model/behaviour.toml"
     suites = [tomllib.loads(path.read_text(encoding="utf-8")) for path in paths]
     texts = [text for suite in suites for kinds in suite.values() for texts in kinds.values() for text in texts]
-    return texts + list(pd.read_csv(ROOT / "tests/model/texts.csv").text)
+    return texts + [text for path in sorted(ROOT.glob("tests/model/*.csv")) for text in pd.read_csv(path).text]
 
 
 def _bare(text: str) -> str:

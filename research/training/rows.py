@@ -32,6 +32,7 @@ def real_rows(data: Path, sets: list[str]) -> pd.DataFrame:
     rows = pd.concat([_read(data, name) for name in sets], ignore_index=True)
     rows = rows[rows.text.fillna("").str.strip() != ""]
     random, picked = codes_of(rows, "random.csv.gz"), codes_of(rows, "picked.csv.gz")
+    more = codes_of(rows, "more.csv.gz")
     lot = np.array([zlib.crc32(text.encode()) % 100 for text in rows.text])
     is_english = ~rows.source.isin(OTHER_SETS)
     parts = {
@@ -42,7 +43,7 @@ def real_rows(data: Path, sets: list[str]) -> pd.DataFrame:
     rows = rows.assign(
         set=rows.source,
         own_label=rows.label.astype(float),
-        codes=random.fillna(picked),
+        codes=random.fillna(picked).fillna(more),
         part=np.select(list(parts.values()), list(parts), "train"),
         language=rows.source.map(OTHER_SETS).fillna("en"),
     )
@@ -94,7 +95,7 @@ def as_training(rows: pd.DataFrame) -> Training:
         comment_id=rows.comment_id.where(in_thread, ids),
         thread_id=rows.thread_id.where(in_thread, ids),
         weight=rows.get("weight", pd.Series(1.0, rows.index)).where(rows.part == "train", 1.0),
-        made_up=rows.set == "made_up",
+        made_up=rows.set.isin(["made_up", "rewritten"]),
         natural=rows.part == "natural",
         unseen=is_english & (rows.part != "train"),
     )

@@ -135,3 +135,14 @@ def test_the_example_settings_score_the_sample_threads(cli, query, warehouse):
     assert {
         row["author"] for row in query("SELECT author FROM comments JOIN scores USING (comment_id) WHERE flagged")
     } == {"torque_tyrant", "grumble_gravel", "blitz_baron", "kerb_crow", "diesel_dove", "rook_rumour"}
+
+
+def test_score_keeps_another_models_days_unless_a_model_is_named(run, cli, query, warehouse, tmp_path, model, fast):
+    run([reddit_comment("a", INSULT)], "--model", "fast")
+    (conf := tmp_path / "settings.toml").write_text("partitions = 2")
+    assert "keep scores from another model" in cli("score", "--conf", conf, "--warehouse", warehouse).err
+    assert "another model" not in cli("status", "--conf", conf, "--warehouse", warehouse).out
+    assert query("SELECT model_id FROM scores") == [{"model_id": fast.model_id}]
+    conf.write_text('model = "standard"')
+    cli("score", "--conf", conf, "--warehouse", warehouse)
+    assert query("SELECT model_id FROM scores") == [{"model_id": model.model_id}]

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 from support.reference import TEXT
 from support.samples import INSULT, comment, labelled_texts
 
@@ -69,9 +70,48 @@ def test_foreign_words_hide_no_english_insult(model, before, insult):
     assert model.predict([f"{before} {insult}"]).flagged[0]
 
 
-def test_careful_leaves_other_languages_to_fast(careful, model):
+@pytest.mark.parametrize("language", ["es", "de", "pt", "tr"])
+@pytest.mark.parametrize("joint", [" ", " and "])
+def test_an_insult_in_a_second_language_is_flagged_and_is_the_evidence(bundled, language, joint):
+    english = "The library closes early on Fridays, so bring back all of the books before then" + joint
+    (row,) = bundled.score_table(to_table([comment("a", english + ATTACKS[language])])).to_pylist()
+    assert row["flagged"]
+    assert min(span["start"] for span in row["evidence"]) >= len(english)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Nous sommes vraiment désolés pour son retard de la semaine dernière",
+        "Excusez mon retard",
+        "Det er slut nu, og vi ses i morgen",
+        "Der Pullover ist mir zu dick",
+        "die Kinder",
+    ],
+)
+def test_words_that_merely_look_english_raise_no_flag(bundled, text):
+    assert not bundled.predict([text]).flagged[0]
+
+
+@pytest.mark.parametrize("text", ["espèce de connard", "je suis là", "grazie mille ragazzi"])
+def test_a_short_foreign_text_is_not_called_harmless(model, text):
+    assert np.isnan(model.score_texts([text])[0])
+
+
+@pytest.mark.parametrize("text", ["KEKW " * 9, "catJAM pepeD monkaS OMEGALUL1 widePeepo forsenE", "gg Kreygasm " * 5])
+def test_emotes_are_no_foreign_language(model, text):
+    assert model.score_texts([text])[0] < model.threshold
+
+
+@given(st.lists(st.sampled_from([*ATTACKS.values(), *HARMLESS.values(), FRENCH, "", "\n> die", "中文"]), max_size=9))
+def test_mixed_texts_score_alike_alone_and_together(fast, parts):
+    texts = [" ".join(parts[start : start + 3]) for start in range(len(parts))]
+    np.testing.assert_array_equal(fast.score_texts(texts), [fast.score_texts([text])[0] for text in texts])
+
+
+def test_careful_leaves_other_languages_to_fast(careful, fast):
     rows = to_table([comment(code, text, thread=code) for code, text in {**ATTACKS, "fr": FRENCH}.items()])
-    first, second = model.score_table(rows), careful.score_table(rows)
+    first, second = fast.score_table(rows), careful.score_table(rows)
     assert second["stage"].to_pylist() == ["careful", *["fast"] * 4, "unread"]
     assert second["score"][1:].to_pylist() == first["score"][1:].to_pylist()
 
@@ -110,13 +150,13 @@ def test_train_takes_its_languages_from_its_labels(cli, tmp_path):
     ]
 
 
-def test_a_language_can_be_added_to_a_model_and_the_others_stay_as_they_were(cli_without_spark, model, tmp_path):
+def test_a_language_can_be_added_to_a_model_and_the_others_stay_as_they_were(cli_without_spark, fast, tmp_path):
     french = french_labels()
     french.to_csv(tmp_path / "fr.csv")
     cli_without_spark("train", tmp_path / "fr.csv", "--from", "fast", "--out", tmp_path / "more")
     more, others = load_model(tmp_path / "more"), [*HARMLESS.values(), *ATTACKS.values()]
     found = more.predict(french.text)
     assert (list(found.flagged), set(found.language), found.insult.count()) == (list(french.label), {"fr"}, 0)
-    pd.testing.assert_frame_equal(more.predict(others), model.predict(others))
+    pd.testing.assert_frame_equal(more.predict(others), fast.predict(others))
     compared = cli_without_spark("evaluate", tmp_path / "fr.csv", "--from", "fast", "--folds", 2, "--format", "json")
     assert list(json.loads(compared.out)) == ["adapted, 2 folds by thread"]

@@ -13,12 +13,14 @@ from support.samples import comment
 
 from threadsift.connectors.batches import to_table
 from threadsift.model import load_model
+from threadsift.model.store import BUNDLED
 from threadsift.model_output import OUTPUTS
 
 PINNED = Path(__file__).with_name("pinned_scores.json")
 TEXTS = [
     *pd.read_csv(Path(__file__).with_name("texts.csv")).text,
     "> you fool\n\n@ann u r a l o s e r, 1d10t, f*ck off www.example.org",
+    "ok\n> I hope you die, you moron",
     "Eres un idiota y lo sabes desde hace años.",
     "Danke für das schöne Rezept, das ist großartig.",
     "Je ne comprends pas pourquoi cette question revient chaque semaine. Shut up, moron.",
@@ -32,7 +34,7 @@ def scores_of(model):
 
 
 # Processors round the encoder's arithmetic differently, which 8-bit activations magnify.
-@pytest.mark.parametrize(("name", "tolerance"), [("fast", 2e-5), ("careful", 0.02)])
+@pytest.mark.parametrize(("name", "tolerance"), [("fast", 2e-5), ("standard", 0.02), ("careful", 0.02)])
 def test_a_bundled_model_gives_the_scores_that_are_pinned_to_its_id(name, tolerance):
     model, pinned = load_model(name), json.loads(PINNED.read_text())
     assert model.model_id in pinned
@@ -46,7 +48,7 @@ def test_another_version_of_the_scoring_code_gives_another_id(model, monkeypatch
 
 
 if __name__ == "__main__":
-    models = map(load_model, ["fast", "careful"])
+    models = map(load_model, BUNDLED)
     lines = [
         f'"{model.model_id}": {pd.DataFrame(scores_of(model)).to_json(orient="values", double_precision=5)}'
         for model in models

@@ -31,13 +31,11 @@ LabelledFiles = Annotated[
 LabelledWarehouse = Annotated[str | None, Option(metavar="DIR", help="Use this warehouse's labels instead of files.")]
 Conf = Annotated[Path | None, Option(metavar="FILE", help="A TOML settings file.")]
 Warehouse = Annotated[str | None, Option(metavar="DIR", help="The folder of the tables. Default: ./warehouse.")]
-ModelName = Annotated[str | None, Option(metavar="NAME|DIR", help="A bundled model or a model folder. Default: fast.")]
+ModelName = Annotated[str | None, Option(metavar="NAME|DIR", help="fast, standard (the default), careful or a folder.")]
 Threshold = Annotated[float | None, Option(help="Flag scores from this one up. Default: the model's own.")]
-Gate = Annotated[
-    float | None, Option(min=0, max=1, help="For careful: read only what fast scores at least this. Default: all.")
-]
+Gate = Annotated[float | None, Option(min=0, max=1, help="How suspect a comment must be for the encoder to read it.")]
 GateShare = Annotated[
-    float | None, Option(min=0, max=1, help="Instead of --gate: the share of comments that careful reads, such as 0.1.")
+    float | None, Option(min=0, max=1, help="Instead of --gate: the share of comments to read twice, such as 0.1.")
 ]
 MaxRejectShare = Annotated[
     float | None,

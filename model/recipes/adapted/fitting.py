@@ -41,7 +41,7 @@ def fit(training: Training, base: Model | None = None) -> Model:
     base = base or load_model()
     training = replace(training, base_reader=base.reader)
     reader, is_new, lexicon = _reader(training, base), _adds_language(training, base), new_lexicon()
-    frequencies = training.frequencies(partial(distinct_terms, folding=training.folding, lexicon=lexicon), TERMS)
+    frequencies = training.frequencies(partial(distinct_terms, tokenise=reader.tokens, lexicon=lexicon), TERMS)
     settings = {"base_recipe": base.recipe, "base_settings": base.detector.settings}
     arrays = {
         **prefixed(base.detector.arrays, BASE),

@@ -1,4 +1,4 @@
-"""Scores with the `careful` recipe: `fast`, and a second reading by a small transformer for texts that pass a gate."""
+"""Scores with `standard` and `careful`: `fast`, and a small transformer for the texts that pass a gate."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,8 @@ from threadsift.features.text.plain_text import plain_texts
 from threadsift.features.text.tokens import Tokens
 from threadsift.model.detector import Batch, TextScores, embedded, log_odds
 from threadsift.model.recipes.careful.encoder import Encoder, TunedEncoder
+from threadsift.model.recipes.careful.excerpts import Excerpt, most_suspect
+from threadsift.model.recipes.careful.suspicion import suspicion
 from threadsift.model.recipes.context_adjustment import adjusted
 from threadsift.model.recipes.fast.detector import Fast
 
@@ -37,14 +39,16 @@ class Careful:
         return self.fast.window
 
     def score_text(self, batch: Batch) -> TextScores:
-        first = self.fast.score_text(batch)
+        first, by_sentence = self.fast.score_with_sentences(batch)
         # The gate is a fixed probability, never a rank, so that no text's fate depends on the others in its batch.
-        is_suspect = np.nanmax(first.probabilities, axis=1) >= self.settings["gate"]
-        is_read = (
-            is_suspect & batch.needed & (batch.language == ENCODER_LANGUAGE) & np.array(batch.rows["text"].is_valid())
-        )
-        encoded = self.encoder.log_odds(plain_texts(batch.rows["text"], batch.tokens, is_read))
-        first.probabilities[is_read] = expit(blended(self.arrays["blend"], encoded, first.probabilities[is_read]))
+        is_suspect = suspicion(first.probabilities, self.settings["gate_boosts"]) >= self.settings["gate"]
+        has_text = np.array(batch.rows["text"].is_valid())
+        is_read = is_suspect & batch.needed & (batch.language == ENCODER_LANGUAGE) & has_text
+        encoded = self.encoder.log_odds(excerpts(batch, by_sentence, is_read, self.settings["excerpt"]))
+        second = expit(blended(self.arrays["blend"], encoded, first.probabilities[is_read]))
+        # The encoder cannot clear a text of which it could not read a passage.
+        floor = first.probabilities[is_read] * _has_foreign_passage(batch)[is_read, None]
+        first.probabilities[is_read] = np.maximum(second, floor)
         stage = pa.array(["fast", "careful"]).take(is_read.astype(np.int8))
         return TextScores(first.probabilities, first.vectors, stage, is_read[:, None].astype(float))
 
@@ -67,6 +71,19 @@ class Careful:
     @cached_property
     def fast(self) -> Fast:
         return Fast(self.settings, embedded(self.arrays, FAST))
+
+
+def excerpts(batch: Batch, by_sentence: Array, chosen: Array, excerpt: dict[str, Any] | None) -> list[str]:
+    """Returns what the encoder reads of the `chosen` rows. `excerpt` has an `Excerpt`'s fields. None reads all."""
+    kept = batch.token_language == ENCODER_LANGUAGE
+    if excerpt:
+        kept &= most_suspect(batch.tokens, by_sentence, chosen, Excerpt(**excerpt))
+    return plain_texts(batch.rows["text"], batch.tokens.only(kept), chosen)
+
+
+def _has_foreign_passage(batch: Batch) -> Array:
+    foreign_tokens = np.flatnonzero(batch.token_language != ENCODER_LANGUAGE)
+    return np.diff(np.searchsorted(foreign_tokens, batch.tokens.text_starts)) > 0
 
 
 def blended(blend: Array, encoded: Array, fast: Array) -> Array:

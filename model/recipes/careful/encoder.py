@@ -14,6 +14,7 @@ from threadsift.features.compiled import Array
 CHUNK, OVERLAP = 96, 12  # In word pieces.
 BATCH_PIECES = 512  # Larger batches fall out of the processor's cache.
 TEXTS_AT_ONCE = 10_000
+Chunks = list[list[int]]  # The word pieces of each chunk of one text.
 
 
 class TunedEncoder(NamedTuple):

@@ -1,4 +1,7 @@
-"""Fits the `careful` recipe: `fast` and an encoder, blended and calibrated on threads that neither has seen."""
+"""Fits `careful` and `standard`: `fast` and an encoder, blended and calibrated on threads that neither has seen."""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -6,10 +9,9 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from threadsift.features.compiled import Array
-from threadsift.features.text.plain_text import plain_texts
 from threadsift.model.calibration import calibration_line, operating_point
 from threadsift.model.detector import log_odds, prefixed
-from threadsift.model.recipes.careful.detector import ENCODER_LANGUAGE, FAST, Careful, blended
+from threadsift.model.recipes.careful.detector import ENCODER_LANGUAGE, FAST, Careful, blended, excerpts
 from threadsift.model.recipes.careful.encoder import Encoder, TunedEncoder
 from threadsift.model.recipes.careful.tuning import BASE, tune
 from threadsift.model.recipes.context_adjustment_fit import FOLDS, fit_context
@@ -19,6 +21,23 @@ from threadsift.model.recipes.fast.second_stage import soft_logistic
 from threadsift.model.scoring import Model
 from threadsift.model.training import Training
 from threadsift.model_output import OUTPUTS
+
+# How much the encoder reads. These were chosen on the comments that the bundled models are calibrated on.
+GATE_BOOSTS = {"score": 1, "insult": 1, "threat": 8, "identity_attack": 2, "sexual_harassment": 4, "distress": 8}
+READING: dict[str, dict[str, Any]] = {
+    "standard": {"gate": 0.12, "excerpt": {"most_tokens": 40, "always_from": 4.0}},
+    "careful": {"gate": 0.0, "excerpt": {"most_tokens": 70, "always_from": 4.0}},
+}
+
+
+def fit_standard(training: Training) -> Model:
+    return as_standard(fit(training))
+
+
+def as_standard(careful: Model) -> Model:
+    """Returns a model with the same arrays, whose encoder reads less."""
+    detector = Careful(careful.detector.settings | READING["standard"], careful.detector.arrays)
+    return replace(careful, recipe="standard", detector=detector)
 
 
 def fit(training: Training) -> Model:
@@ -35,14 +54,18 @@ def fit(training: Training) -> Model:
 def blend(training: Training, fast: Fitted, tuned: TunedEncoder) -> Model:
     """Only the rows that are `training.unseen` count."""
     rows, encoded = training.unseen & (training.language == ENCODER_LANGUAGE), np.zeros_like(fast.held_out)
-    encoded[rows] = Encoder(tuned, pa.cpu_count()).log_odds(plain_texts(training.texts, training.tokens, rows))
+    first = Fast(fast.model.detector.settings, fast.model.detector.arrays)
+    batch, _ = fast.model.reader.read(training.rows, needed=rows)
+    scores, by_sentence = first.score_with_sentences(batch)
+    read = excerpts(batch, by_sentence, rows, READING["careful"]["excerpt"])
+    encoded[rows] = Encoder(tuned, pa.cpu_count()).log_odds(read)
     lines = np.array([_line(training, encoded, fast.held_out, rows, output) for output in range(len(OUTPUTS))])
     held_out = np.where(rows[:, None], expit(blended(lines, encoded, fast.held_out)), fast.held_out)
-    first = Fast(fast.model.detector.settings, fast.model.detector.arrays)
-    context, in_context = fit_context(training, first.terms(training.tokens).word_vectors(), held_out)
+    context, in_context = fit_context(training, scores.vectors, held_out)
     arrays = prefixed(first.arrays, FAST) | tuned._asdict() | context | {"blend": lines}
     thresholds, notes = operating_point(training, in_context)
-    detector = Careful({"window": training.window, "gate": 0.0}, arrays)
+    settings = {"window": training.window, "gate_boosts": [GATE_BOOSTS[name] for name in OUTPUTS]}
+    detector = Careful(settings | READING["careful"], arrays)
     return Model("careful", detector, fast.model.reader, thresholds, notes | {"encoder": training.encoder or BASE})
 
 

@@ -1,1 +1,1 @@
-"""The default recipe: linear models on TF-IDF."""
+"""The quickest recipe: linear models on TF-IDF."""

@@ -13,7 +13,7 @@ from threadsift.features.context.columns import Context
 from threadsift.features.context.threads import Window
 from threadsift.features.text.lexicon import Lexicon
 from threadsift.features.text.tokens import Tokens
-from threadsift.features.tfidf.pooling import weight_table
+from threadsift.features.tfidf.pooling import pooled, weight_table
 from threadsift.features.tfidf.signals import evidence, signals, word_rudeness
 from threadsift.features.tfidf.vectors import Terms
 from threadsift.model.detector import Batch, TextScores
@@ -37,10 +37,16 @@ class Fast:
         return Window(self.settings["window"])
 
     def score_text(self, batch: Batch) -> TextScores:
+        return self.score_with_sentences(batch)[0]
+
+    def score_with_sentences(self, batch: Batch) -> tuple[TextScores, Array]:
+        """Also returns what each sentence's words add to the log odds of each head."""
         terms = self.terms(batch.tokens)
-        odds = second_stage(self.arrays, self.signals(terms, batch.needed))
+        by_text, by_sentence = pooled(terms, self._table, batch.needed)
+        odds = second_stage(self.arrays, signals(terms, by_text, by_sentence, self._rudeness(terms)))
         probabilities = calibrated(odds, self.arrays["calibration"][batch.language])
-        return TextScores(probabilities, terms.word_vectors(), pa.repeat("fast", len(odds)), np.empty((len(odds), 0)))
+        stage = pa.repeat("fast", len(odds))
+        return TextScores(probabilities, terms.word_vectors(), stage, np.empty((len(odds), 0))), by_sentence
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
         return adjusted(text_scores[context.span], self.arrays, context.features)
@@ -52,8 +58,8 @@ class Fast:
     def terms(self, tokens: Tokens) -> Terms:
         return Terms(tokens, Lexicon.of(self.arrays), self._idf)
 
-    def signals(self, terms: Terms, needed: Array | None = None) -> Array:
-        return signals(terms, self._table, self._rudeness(terms), needed)
+    def signals(self, terms: Terms, needed: Array) -> Array:
+        return signals(terms, *pooled(terms, self._table, needed), self._rudeness(terms))
 
     def _rudeness(self, terms: Terms) -> Array:
         return word_rudeness(terms, self._spelling_weights, float(self.arrays["spelling_intercept"][0]))

@@ -1,6 +1,6 @@
 """Fits the `fast` recipe. Each stage learns from scores that the stage before gave to threads it had not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from threadsift.model.recipes.fast.detector import Fast, calibrated, second_stag
 from threadsift.model.recipes.fast.first_stage import FirstStage
 from threadsift.model.recipes.fast.second_stage import fit_second_stage
 from threadsift.model.scoring import Model
+from threadsift.model.store import load_model
 from threadsift.model.training import Training
 from threadsift.model_output import OUTPUTS
 
@@ -40,9 +41,11 @@ def fit(training: Training) -> Model:
 def fit_with_held_out(training: Training) -> Fitted:
     training.require_sample()
     lexicon, texts, settings = new_lexicon(), int(training.has_text.sum()), {"window": training.window}
-    frequencies = training.frequencies(partial(distinct_terms, folding=training.folding, lexicon=lexicon), TERMS)
+    disowning = training.disowning or load_model("fast").reader.disowning
+    reader = replace(training.reader, keeps_languages_apart=True, disowning=disowning)
+    frequencies = training.frequencies(partial(distinct_terms, tokenise=reader.tokens, lexicon=lexicon), TERMS)
     arrays = lexicon._asdict() | {"idf": inverse_frequencies(frequencies, texts).astype(np.float16)}
-    terms = Fast(settings, arrays).terms(training.tokens)
+    terms = Fast(settings, arrays).terms(reader.tokens(training.texts))
     first_stage = FirstStage(training, terms, np.flatnonzero(frequencies >= (2 if texts >= MANY_TEXTS else 1)))
 
     # The unseen rows are scored by the finished stages, and the others by stages fitted without their fold.
@@ -66,4 +69,4 @@ def fit_with_held_out(training: Training) -> Fitted:
     held_out = calibrated(raw, arrays["calibration"][training.language])
     context, in_context = fit_context(training, terms.word_vectors(), held_out)
     detector = Fast(settings, arrays | context)
-    return Fitted(Model("fast", detector, training.reader, *operating_point(training, in_context)), held_out)
+    return Fitted(Model("fast", detector, reader, *operating_point(training, in_context)), held_out)

@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -13,6 +11,11 @@ from threadsift.features.text.own_words import own_tokens
 from threadsift.features.text.plain_text import plain_texts
 from threadsift.model import gate_for_share, load_model
 from threadsift.model.recipes.careful.encoder import CHUNK, chunked
+from threadsift.model.recipes.careful.excerpts import Excerpt, most_suspect
+from threadsift.model.recipes.careful.suspicion import suspicion
+from threadsift.model_output import OUTPUTS
+
+POLITE = "The second section could use a few more sources, but the tables are clear. "
 
 
 def test_the_encoder_reads_the_authors_own_words_undisguised():
@@ -36,8 +39,7 @@ def test_chunks_hold_every_piece_of_a_text(careful, words):
 
 
 def test_a_long_comment_is_read_to_its_end(careful):
-    polite = "The second section could use a few more sources, but the tables are clear. " * 60
-    without, with_insult = careful.score_texts([polite, polite + INSULT])
+    without, with_insult = careful.score_texts([POLITE * 60, POLITE * 60 + INSULT])
     assert without < careful.threshold <= with_insult
 
 
@@ -62,13 +64,13 @@ def test_earlier_days_are_read_only_as_far_as_tonights_scores_need(careful, monk
     assert read == ["Point 5", "Point 6", "Point 7", "Point 8", "Sounds fine"]
 
 
-def test_below_the_gate_the_fast_score_stands(careful, model):
+def test_below_the_gate_the_fast_score_stands(careful, fast):
     texts, cascade = [INSULT, "Thanks, that helped.", None], load_model("careful", gate=0.2)
     scored = cascade.score_table(to_table([comment(str(n), text, thread=str(n)) for n, text in enumerate(texts)]))
     assert scored["stage"].to_pylist() == ["careful", "fast", None]
-    assert scored["score"].to_pylist() == [careful.score_texts(texts)[0], model.score_texts(texts)[1], None]
+    assert scored["score"].to_pylist() == [careful.score_texts(texts)[0], fast.score_texts(texts)[1], None]
     assert cascade.model_id != careful.model_id
-    with pytest.raises(UsageError, match="gate is for a careful model"):
+    with pytest.raises(UsageError, match="gate is for a standard or careful model"):
         load_model("fast", gate=0.2)
 
 
@@ -85,7 +87,7 @@ def test_a_share_becomes_a_gate_that_later_nights_keep(cli, query, warehouse, tm
     texts = [INSULT, "Thanks.", "Use rye.", "See you."]
     first = write_dump(tmp_path / "first", [reddit_comment(f"a{n}", text) for n, text in enumerate(texts)])
     raid = write_dump(tmp_path / "raid", [reddit_comment(f"b{n}", INSULT, at=30 * DAY) for n in range(9)])
-    (conf := tmp_path / "settings.toml").write_text('model = "careful"\ngate_share = 0.25')
+    (conf := tmp_path / "settings.toml").write_text("gate_share = 0.25")
     assert "Fixed the gate at" in cli("run", first, "--conf", conf, "--warehouse", warehouse).err
     cli("run", raid, "--conf", conf, "--warehouse", warehouse)
     found = query("SELECT count(DISTINCT model_id) AS models, count_if(stage = 'careful') AS read FROM scores")
@@ -94,12 +96,43 @@ def test_a_share_becomes_a_gate_that_later_nights_keep(cli, query, warehouse, tm
     cli("score", "--conf", conf, "--warehouse", warehouse, "--gate", 1)
     assert query("SELECT DISTINCT stage FROM scores") == [{"stage": "fast"}]
     assert "not both" in cli("score", "--warehouse", warehouse, "--gate", 1, "--gate-share", 1, code=2).err
-    assert "for a careful model" in cli("score", "--warehouse", warehouse, "--gate-share", 0.1, code=2).err
+    refused = cli("score", "--warehouse", warehouse, "--model", "fast", "--gate-share", 0.1, code=2)
+    assert "this one is fast" in refused.err
 
 
-def test_without_the_extra_it_says_what_to_install(monkeypatch):
-    for module in "threadsift.model.recipes.careful.detector", "threadsift.model.recipes.careful.encoder":
-        monkeypatch.delitem(sys.modules, module, raising=False)
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(UsageError, match=r"pip install '\.\[careful\]'"):
-        load_model("careful")
+def encoder_inputs(model, texts, monkeypatch):
+    read, encode = [], model.detector.encoder.log_odds
+    monkeypatch.setattr(model.detector.encoder, "log_odds", lambda texts: read.extend(texts) or encode(texts))
+    model.predict(texts)
+    return read
+
+
+def test_the_default_reads_only_the_suspect_part_of_a_suspect_comment(model, monkeypatch):
+    (read,) = encoder_inputs(model, ["Thanks, that helped.", POLITE * 20 + INSULT + " " + POLITE * 20], monkeypatch)
+    assert (model.recipe, "You are a worthless idiot" in read, len(read) < 3 * len(POLITE)) == ("standard", True, True)
+
+
+def test_rude_but_harmless_sentences_cannot_crowd_an_attack_out(model):
+    decoys = "I am such a stupid fucking worthless idiot and a pathetic moron. " * 20
+    assert model.predict([decoys + "You are a moron."]).flagged[0]
+
+
+def test_standard_and_careful_share_one_encoder(model, careful):
+    np.testing.assert_equal(model.arrays, careful.arrays)
+
+
+def test_a_possible_threat_passes_the_gate_at_a_lower_probability_than_an_insult(model):
+    boosts, gate = model.detector.settings["gate_boosts"], model.detector.settings["gate"]
+    passes = dict(zip(OUTPUTS, suspicion(np.eye(len(OUTPUTS)) * gate / 4, boosts) >= gate, strict=True))
+    assert [passes[name] for name in ("score", "insult", "threat", "distress")] == [False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("excerpt", "expected"),
+    [(Excerpt(1), "c c c"), (Excerpt(5), "a a c c c"), (Excerpt(99), "a a b c c c"), (Excerpt(1, 2.0), "a a c c c")],
+)
+def test_an_excerpt_holds_the_most_suspect_sentences_in_their_order(excerpt, expected):
+    texts = pa.array(["x. y.", "a a. b. c c c."])
+    tokens, by_sentence = own_tokens(texts, folding_table()), np.array([[9.0, 0], [9, 0], [0, 2], [1, 0], [3, 0]])
+    kept = tokens.only(most_suspect(tokens, by_sentence, np.array([False, True]), excerpt))
+    assert [text.replace(". ", "") for text in plain_texts(texts, kept, np.ones(2, bool))] == ["", expected]

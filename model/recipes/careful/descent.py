@@ -1,0 +1,89 @@
+"""The training loop of an encoder, which can stop at any time and resume from a checkpoint."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
+from transformers import get_linear_schedule_with_warmup
+
+from threadsift.log import log
+from threadsift.model.recipes.careful.network import DEVICE
+
+HEAD_LEARNING_RATE = 1e-3
+WARM_UP_SHARE = 0.04
+ENOUGH_STEPS = 1000
+MOST_EPOCHS = 3
+FEWEST_STEPS = 60
+SECONDS_BETWEEN_CHECKPOINTS = 300
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    learning_rate: float
+    batch_size: int
+    epochs: int = 1  # A small set gets more, for enough steps.
+    seed: int = 0  # Of the rows that are drawn, and of their order.
+    checkpoint: Path | None = None  # Training resumes from this file if it exists.
+
+
+def drawn_batches(weights: NDArray[np.float64], schedule: Schedule) -> list[Rows]:
+    """Returns the batches of all epochs. A weight below 1 is the row's chance of being drawn in an epoch."""
+    rng = np.random.default_rng(schedule.seed)
+    chances = weights / min(weights.max(), 1)
+    batches: list[Rows] = []
+    epochs = 0
+    while epochs < schedule.epochs or len(batches) < (ENOUGH_STEPS if epochs < MOST_EPOCHS else FEWEST_STEPS):
+        rows = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances))
+        batches += np.array_split(rows, -(-len(rows) // schedule.batch_size))
+        epochs += 1
+    return batches
+
+
+def descend(
+    layers: list[torch.Tensor],
+    heads: list[torch.Tensor],
+    batches: list[Rows],
+    loss: Callable[[Rows], torch.Tensor],
+    schedule: Schedule,
+) -> None:
+    """Trains the `layers` at the schedule's rate, and the `heads` at a higher one."""
+    groups = [{"params": layers}, {"params": heads, "lr": HEAD_LEARNING_RATE}]
+    optimiser = torch.optim.AdamW(groups, schedule.learning_rate, fused=True)
+    rates = get_linear_schedule_with_warmup(optimiser, int(WARM_UP_SHARE * len(batches)), len(batches))
+    parameters = [*layers, *heads]
+    if schedule.checkpoint and schedule.checkpoint.exists():
+        _resume(schedule.checkpoint, parameters, optimiser, rates)
+    saved_at = time.monotonic()
+    for step in range(rates.last_epoch, len(batches)):
+        if step % max(1, len(batches) // 20) == 0:
+            log.info("Training the encoder on the %s, step %d of %d", DEVICE, step + 1, len(batches))
+        loss(batches[step]).backward()
+        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+        optimiser.step()
+        rates.step()
+        optimiser.zero_grad()
+        is_due = time.monotonic() > saved_at + SECONDS_BETWEEN_CHECKPOINTS or step == len(batches) - 1
+        if schedule.checkpoint and is_due:
+            _save(schedule.checkpoint, parameters, optimiser, rates)
+            saved_at = time.monotonic()
+
+
+def _save(path: Path, parameters: list[torch.Tensor], optimiser: Optimizer, rates: LambdaLR) -> None:
+    unfinished = path.with_suffix(".new")
+    torch.save({"parameters": parameters, "optimiser": optimiser.state_dict(), "rates": rates.state_dict()}, unfinished)
+    unfinished.replace(path)
+
+
+def _resume(path: Path, parameters: list[torch.Tensor], optimiser: Optimizer, rates: LambdaLR) -> None:
+    saved = torch.load(path, DEVICE, weights_only=True)
+    for parameter, values in zip(parameters, saved["parameters"], strict=True):
+        parameter.data.copy_(values.data)
+    optimiser.load_state_dict(saved["optimiser"])
+    rates.load_state_dict(saved["rates"])

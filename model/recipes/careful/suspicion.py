@@ -1,0 +1,17 @@
+"""The one number that a gate is compared with."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from threadsift.features.compiled import Array
+from threadsift.model.detector import log_odds
+
+
+def suspicion(probabilities: Array, boosts: Sequence[float]) -> Array:
+    """Returns each text's highest probability, once the odds of each output are multiplied by its boost.
+
+    A boost lets a kind of comment that is rare, or costly to miss, through the gate at a lower probability.
+    """
+    return np.asarray(expit(np.fmax.reduce(log_odds(probabilities) + np.log(boosts), axis=1)))
