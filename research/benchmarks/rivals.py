@@ -66,7 +66,7 @@ def toxic_bert() -> Rival:
         sys.path.append(folder)
         from research.benchmarks.peers import toxic_bert
 
-        return toxic_bert()(list(texts))["insult"].to_numpy()
+        return toxic_bert(half_precision=False)(list(texts))["insult"].to_numpy()
 
     return _in_pandas(score)
 
