@@ -42,16 +42,17 @@ class Client:
         # tweepy's own waiting has no limit, and takes a monthly cap for a rate limit.
         api = tweepy.Client(self._token, return_type=requests.Response, wait_on_rate_limit=False)
         api.user_agent = f"threadsift/{__version__} {api.user_agent}"
-        self._is_local, self._unsigned = web.is_loopback(api_url), requests.Session()
-        api.session.trust_env = self._unsigned.trust_env = not self._is_local
+        self._is_local, self._transfers = web.is_loopback(api_url), requests.Session()
+        api.session.trust_env = self._transfers.trust_env = not self._is_local
         for scheme in "https://", "http://":
             api.session.mount(scheme, _Adapter(api_url, timeout))
         self._api, self._archive, self._timeout = api, archive, timeout
+        self._endpoints = f"{api_url}/2/"
         self._caller = web.Caller(pause=1 if archive else 0)
 
     def close(self) -> None:
         self._api.session.close()
-        self._unsigned.close()
+        self._transfers.close()
 
     def page(self, query: str, window: Window, size: int) -> dict[str, Any]:
         return self.call(
@@ -82,25 +83,34 @@ class Client:
         return self._caller.call("X", send)
 
     def transfer(self, url: str, upload: IO[bytes] | None = None) -> bytes:
-        """Download from an address that X has signed, or upload to it. It is not sent the bearer token.
+        """Download from an address that X has named, or upload to it.
 
+        Only an endpoint of X's own API is sent the bearer token. Any other address is signed, at a storage service.
         An error holds neither the address nor the reply, which may quote it.
         """
         if not (url.startswith("https://") or (self._is_local and url.startswith("http://") and web.is_loopback(url))):
             raise ThreadsiftError("X named an address that does not start with https://.")
+        is_endpoint = url.startswith(self._endpoints)
+        auth = self._api_token if is_endpoint else None
         if upload:
             upload.seek(0)
+            headers = {"Content-Type": "application/octet-stream" if is_endpoint else "text/plain"}
             # A redirect could turn the PUT into a GET, whose success would pass for an upload.
-            reply = self._unsigned.put(
-                url, upload, headers={"Content-Type": "text/plain"}, allow_redirects=False, timeout=self._timeout
+            reply = self._transfers.put(
+                url, upload, headers=headers, auth=auth, allow_redirects=False, timeout=self._timeout
             )
         else:
-            reply = self._unsigned.get(url, timeout=self._timeout)
+            # requests drops the token at a redirect to another host.
+            reply = self._transfers.get(url, auth=auth, timeout=self._timeout)
         if reply.status_code == 429 or reply.status_code >= 500:
             raise web.Transient(f"HTTP {reply.status_code}")
         if reply.status_code >= 300:
             raise ThreadsiftError(f"X refused the {'upload' if upload else 'download'} (HTTP {reply.status_code}).")
         return reply.content
+
+    def _api_token(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
 
     def _refusal(self, response: requests.Response) -> Exception:
         body, status = web.json_object(response) or {}, response.status_code

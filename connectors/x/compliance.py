@@ -1,13 +1,15 @@
 """X's batch compliance: uploads the ids of stored posts, and learns which may no longer be kept.
 
 X runs one job for posts at a time in each app. A job that outlasts a run is collected by the next, which knows it by
-its id. The signed upload and download addresses are credentials, so they are never stored or shown.
+its id. Ids that do not fit in one upload are checked by several jobs, in order. The upload and download addresses can
+hold credentials, so they are never stored or shown.
 """
 
+import heapq
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any
@@ -21,8 +23,10 @@ from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 
 CURSOR = "compliance"
-POLL_SECONDS = 15
-OVERDUE_HOURS = 20  # So that a check which is still open on the next night fails that night.
+CHECKED_UP_TO = "compliance checked up to"  # The cursor that holds the last id of the latest job, until all are done.
+FIRST_PAUSE_SECONDS = 15  # Each pause is twice the last, since X charges for every look at a job.
+OVERDUE_HOURS = 40  # X may take 36.
+IDS_IN_JOB = 4_500_000  # X takes 100 MB, and an id with its line break has up to 20 bytes.
 UNFINISHED = ("created", "in_progress")
 _REASON = re.compile(r"[a-z_]{1,30}")
 
@@ -32,6 +36,7 @@ class Check(msgspec.Struct, frozen=True):
 
     since: float
     job_id: str | None = None  # None until the ids are uploaded.
+    last_id: str | None = None  # The last id that it covers, if more remain.
 
 
 class Job(msgspec.Struct):
@@ -64,15 +69,16 @@ class Compliance:
     pages: Pages
     counts: Counter[str]
     deadline: float
+    pause: float = FIRST_PAUSE_SECONDS
 
-    def deleted(self, ids: Iterable[str]) -> Iterator[set[str]]:
+    def deleted(self, ids: Callable[[], Iterable[str]]) -> Iterator[set[str]]:
         """The ids that each finished job reports. A job counts as done once the caller asks for the next."""
         try:
             yield from self._earlier_results()
-            with tempfile.TemporaryFile() as upload:
-                upload.writelines(f"{one}\n".encode() for one in ids)
-                if upload.tell():
-                    yield from self._results(self._start(upload))
+            while job_id := self._start_next(ids()):
+                yield from self._results(job_id)
+                if not self.pages.cursors.get(CHECKED_UP_TO):
+                    break
         except _StillRunning:
             self._leave_for_next_run()
 
@@ -90,13 +96,26 @@ class Compliance:
                 log.info("The compliance job of an earlier run is of no use, so a new one starts. %s", error)
                 self.pages.note({CURSOR: None})
 
-    def _start(self, upload: IO[bytes]) -> str:
+    def _start_next(self, ids: Iterable[str]) -> str | None:
+        """Starts a job for the next of the ids that are still unchecked. Returns its id, or None if there are none."""
+        checked = self.pages.cursors.get(CHECKED_UP_TO) or ""
+        unchecked = heapq.nsmallest(IDS_IN_JOB + 1, (one for one in ids if one > checked))
+        if not unchecked:
+            if checked:
+                self.pages.note({CHECKED_UP_TO: None})
+            return None
+        with tempfile.TemporaryFile() as upload:
+            upload.writelines(f"{one}\n".encode() for one in unchecked[:IDS_IN_JOB])
+            return self._start(upload, unchecked[IDS_IN_JOB - 1] if len(unchecked) > IDS_IN_JOB else None)
+
+    def _start(self, upload: IO[bytes], last_id: str | None) -> str:
         while not (job := self._create()):
             if not self._check:
                 self.pages.note({CURSOR: Check(web.now())})
             self._pause()
         web.Caller(0).call("X's upload address", lambda: self.client.transfer(job.upload_url, upload))
-        self.pages.note({CURSOR: Check(web.now(), job.id)})
+        self.pages.note({CURSOR: Check(web.now(), job.id, last_id)})
+        self.pause = FIRST_PAUSE_SECONDS
         log.info("Waiting for X's compliance job %s", job.id)
         return job.id
 
@@ -118,7 +137,7 @@ class Compliance:
             raise ThreadsiftError(f"X's compliance job {job_id} ended as {web.one_line(job.status, None)}.")
         events = web.Caller(0).call("X's download address", lambda: self._download(job))
         yield {str(event.id) for event in events if event.is_deletion}
-        self.pages.note({CURSOR: None})
+        self.pages.note({CURSOR: None, CHECKED_UP_TO: self._check and self._check.last_id})
         self.counts["compliance jobs"] += 1
         self.counts.update(f"reported as {event.reason}" for event in events if _REASON.fullmatch(event.reason))
 
@@ -129,9 +148,11 @@ class Compliance:
             raise web.Transient("its reply is not a list of results") from None
 
     def _pause(self) -> None:
-        if web.now() + POLL_SECONDS > self.deadline:
+        seconds_left = self.deadline - web.now()
+        if seconds_left <= 0:
             raise _StillRunning
-        web.sleep(POLL_SECONDS)
+        web.sleep(min(self.pause, seconds_left))
+        self.pause *= 2
 
     def _leave_for_next_run(self) -> None:
         check = self._check or Check(web.now())

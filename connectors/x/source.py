@@ -113,7 +113,7 @@ class X(Source):
         first_ids = known_edits(pages)
         with self._client() as client:
             compliance = Compliance(client, pages, request.counts, web.now() + 60 * self.compliance_minutes)
-            for ids in compliance.deleted(_versions(stored(SOURCE), first_ids)):
+            for ids in compliance.deleted(lambda: _versions(stored(SOURCE), first_ids)):
                 yield SOURCE, {first_ids.get(version, version) for version in ids}
 
     def _client(self) -> closing[Client]:

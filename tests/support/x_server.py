@@ -67,6 +67,7 @@ class XServer(Loopback):
         self.cost = 0  # In thousandths of a dollar, expansions included.
         self.new_names = False
         self.events = {}  # The action and reason that a compliance job reports, by post.
+        self.signs_addresses = False  # As X once did, in place of its own endpoints for uploads and downloads.
         self.jobs, self.job_seconds, self.job_outcome = [], 0, "complete"
 
     def settings(self, **more):
@@ -102,6 +103,8 @@ class XServer(Loopback):
             return self._transfer(asked)
         if asked.headers.get("Authorization") != f"Bearer {TOKEN}":
             return Answer({"title": "Unauthorized", "type": "about:blank", "status": 401}, 401)
+        if asked.path.endswith(("/upload", "/download")):
+            return self._transfer(asked)
         return self._compliance(asked) if asked.path.startswith("/2/compliance/jobs") else self._search(asked)
 
     def start_job(self):
@@ -125,17 +128,20 @@ class XServer(Loopback):
         return Answer({"data": self._described(job)})
 
     def _described(self, job):
-        url = f"{self.url}/storage/{job.id}?X-Goog-Expires=900&X-Goog-Signature={SIGNATURE}"
-        return {"id": job.id, "status": job.status(self.clock.time()), "upload_url": url, "download_url": url}
+        signed = f"{self.url}/storage/{job.id}?X-Goog-Expires=900&X-Goog-Signature={SIGNATURE}"
+        own = {way: f"{self.url}/2/compliance/jobs/{job.id}/{way}?token={SIGNATURE}" for way in ("upload", "download")}
+        urls = {f"{way}_url": signed if self.signs_addresses else url for way, url in own.items()}
+        return {"id": job.id, "status": job.status(self.clock.time())} | urls
 
     def _transfer(self, asked):
-        """Like Google's Cloud Storage, it wants the signed headers and no others, and quotes the signature."""
-        job, now = self.jobs[int(asked.path.rpartition("/")[2]) - 1], self.clock.time()
+        """Like Google's Cloud Storage, a signed address wants the signed headers alone, and quotes the signature."""
+        job, now = self.jobs[int(re.findall(r"\d+", asked.path)[-1]) - 1], self.clock.time()
         refusal = Answer(f"<Error><Signature>{SIGNATURE}</Signature></Error>".encode(), 403)
-        if "Authorization" in asked.headers or asked.params["X-Goog-Signature"] != SIGNATURE:
+        if SIGNATURE not in asked.params.values() or (self.signs_addresses and "Authorization" in asked.headers):
             return refusal
         if asked.method == "PUT":
-            if asked.headers.get("Content-Type") != "text/plain" or job.status(now) != "created":
+            kind = "text/plain" if self.signs_addresses else "application/octet-stream"
+            if asked.headers.get("Content-Type") != kind or job.status(now) != "created":
                 return refusal
             job.ids = asked.body.decode().splitlines()
             known = {own: ("delete", "deleted") for own in job.ids if own not in self.posts} | self.events

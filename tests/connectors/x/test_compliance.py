@@ -4,7 +4,7 @@ import traceback
 import pytest
 from support.loopback import HANG_UP, Answer, fetch, kept_text
 from support.samples import DAY
-from support.x_server import FORBIDDEN, SIGNATURE, TOKEN, x_at_noon
+from support.x_server import FORBIDDEN, SIGNATURE, TOKEN, XServer, x_at_noon
 
 from threadsift.connectors.batches import to_table
 from threadsift.connectors.records import Request
@@ -72,13 +72,48 @@ def test_a_slow_job_is_waited_for_and_a_slower_one_is_collected_by_the_next_run(
         assert (check(), len(x.jobs)) == ([{gone}], night)
 
 
-def test_a_job_that_never_ends_fails_the_next_night_and_is_cancelled(x, gone, check):
+def test_a_long_wait_takes_few_requests(x, gone, check):
+    x.job_seconds = 2 * HOUR
+    check()
+    assert sum(asked.path == "/2/compliance/jobs/1" for asked in x.asked) == 8
+
+
+def test_a_job_of_a_day_and_a_half_is_collected(x, gone, check):
+    x.job_seconds = 36 * HOUR
+    for expected in [], [], [{gone}]:
+        assert check() == expected
+        x.clock.now += DAY
+
+
+def test_a_job_that_never_ends_fails_the_third_night_and_is_cancelled(x, gone, check):
     x.job_seconds = 100 * DAY
     assert check() == []
-    x.clock.now, x.job_seconds = x.clock.now + DAY, 0
-    with pytest.raises(ThreadsiftError, match="job 1 has not finished in 25 hours"):
+    x.clock.now, x.job_seconds = x.clock.now + 2 * DAY, 0
+    with pytest.raises(ThreadsiftError, match="job 1 has not finished in 49 hours"):
         check()
     assert check() == [{gone}]
+
+
+@pytest.mark.parametrize(("job_seconds", "nights"), [(0, 1), (2 * HOUR, 3)])
+def test_more_ids_than_one_upload_holds_are_all_checked_in_turn(x, check, monkeypatch, job_seconds, nights):
+    monkeypatch.setattr("threadsift.connectors.x.compliance.IDS_IN_JOB", 2)
+    ids = sorted(x.post("bread", ago=60 + n) for n in range(5))
+    x.job_seconds = job_seconds
+    for _ in range(nights + (job_seconds > 0)):
+        check()
+        x.clock.now += DAY
+    assert [job.ids for job in x.jobs[:4]] == [ids[:2], ids[2:4], ids[4:], ids[:2]][: len(x.jobs)]
+    assert len(x.jobs) == 3 + (job_seconds > 0)
+
+
+def test_the_token_is_not_sent_to_another_host(x, gone, check):
+    with XServer() as other:
+        other.faults += [Answer(b"")] * 2
+        job = {"id": "1", "status": "complete", "upload_url": f"{other.url}/2/compliance/jobs/1/upload"}
+        job["download_url"] = f"{x.url}/2/compliance/jobs/1/download"
+        x.faults += [Answer({"data": job}), Answer({"data": job}), Answer(b"", 302, {"Location": f"{other.url}/2/a"})]
+        check()
+    assert ([asked.method for asked in other.asked], TOKEN in str(other.asked)) == (["PUT", "GET"], False)
 
 
 def test_results_that_a_killed_run_had_not_applied_are_given_again(gone, start_check, check):
@@ -102,11 +137,11 @@ def test_a_job_that_never_got_its_ids_is_waited_out(x, gone, check):
     assert [job.ids for job in x.jobs] == [None, [gone]]
 
 
-def test_another_programs_job_is_left_alone_and_reported_once_it_has_blocked_for_a_day(x, gone, check):
+def test_another_programs_job_is_left_alone_and_reported_once_it_has_blocked_for_two_days(x, gone, check):
     other = x.start_job()
     other.ids, other.seconds = ["1"], 100 * DAY
     assert check() == []
-    x.clock.now += DAY
+    x.clock.now += 2 * DAY
     with pytest.raises(ThreadsiftError, match="Another compliance job of this app has not finished"):
         check()
     assert other.status(x.clock.now) == "in_progress"
@@ -151,6 +186,7 @@ def test_the_token_stays_with_the_api_and_signatures_reach_no_log_or_file(
     monkeypatch.setattr(logging.getLogger("threadsift"), "propagate", True)
     caplog.set_level(logging.DEBUG)
     caplog.set_level(logging.DEBUG, "tweepy.client")
+    x.signs_addresses = True
     assert check() == [{gone}]
     x.job_seconds = DAY
     check()
