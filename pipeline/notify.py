@@ -3,6 +3,7 @@
 import hmac
 import logging
 import os
+import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, get_args
@@ -56,12 +57,13 @@ def choose_alerts(settings: Settings) -> AlertSettings | None:
         alerts = AlertSettings.model_validate(settings.alerts)
     except ValidationError as error:
         raise UsageError(describe_invalid(error, "alerts")) from None
-    for number, url in enumerate(_addresses(alerts), 1):
-        if not _service(url):
-            raise UsageError(
-                f"Wrong settings. alerts.urls: address {number} is not an Apprise URL, such as jsons://HOST/PATH, "
-                "or it names a variable that is not set."
-            )
+    for number, written in enumerate(alerts.urls, 1):
+        wrong = f"Wrong settings. alerts.urls: address {number}"
+        for variable in re.findall(r"\$\{(\w+)\}", written.get_secret_value()):
+            if not os.environ.get(variable):
+                raise UsageError(f"{wrong} names the variable {variable}, which is not set.")
+        if not _service(_addresses(alerts)[number - 1]):
+            raise UsageError(f"{wrong} is not an Apprise URL, such as jsons://HOST/PATH.")
     return alerts
 
 
@@ -133,4 +135,9 @@ def _service(url: str) -> Any:
     except ImportError as error:
         raise missing_extra("alerts") from error
     logging.getLogger("apprise").propagate = False  # Its messages quote addresses.
-    return apprise.Apprise(url)
+    service = apprise.Apprise(url)
+    for server in service:
+        # Left to itself, Apprise sends a message whole, and a service that finds it too long refuses it.
+        if server.overflow_mode == apprise.OverflowMode.UPSTREAM:
+            server.overflow_mode = apprise.OverflowMode.SPLIT
+    return service

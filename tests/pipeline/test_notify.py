@@ -59,6 +59,14 @@ def test_a_failed_delivery_is_retried_at_that_address_alone_however_late(warehou
         assert len(hook.received) == 1
 
 
+def test_a_digest_that_is_too_long_for_its_service_goes_in_parts(warehouse, hook, night, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 200)
+    store(warehouse, raid())
+    night(show_text=True)
+    assert max(len(part["message"]) for part in hook.received) <= 200
+    assert "To review" in "".join(part["message"] for part in hook.received[1:])
+
+
 def test_a_backfill_is_no_flood(warehouse, hook, night):
     def threats(days):
         return [said(f"t{day}-{n}", THREAT, 0.9, "threat", at=day * DAY) for day in days for n in range(30)]
@@ -92,6 +100,7 @@ def test_text_that_was_asked_for_pings_nobody_and_links_nowhere(warehouse, hook,
     ("section", "complaint"),
     [
         ({"urls": ["hunter2"]}, "address 1 is not an Apprise URL"),
+        ({"urls": ["json://127.0.0.1/hunter2/${NEVER_SET}"]}, "address 1 names the variable NEVER_SET"),
         ({"url": "hunter2"}, "alerts.url: no such setting"),
         ({"urls": ["json://127.0.0.1/hunter2"], "on": ["threats"]}, "alerts.on.0"),
     ],
