@@ -1,5 +1,6 @@
 """The notices, such as `[removed]`, that stand in for a text that was taken down."""
 
+import re
 from typing import Literal
 
 Status = Literal["visible", "deleted", "removed"]
@@ -10,13 +11,17 @@ PLACEHOLDERS: dict[str | None, Status] = {
     "[ Removed by Reddit ]": "removed",
     "[ Removed by moderator ]": "removed",
 }
-_LONG_PLACEHOLDER = "[ Removed by Reddit "
+# Anyone can start a comment like a notice, so only a whole one counts.
+_LONG_PLACEHOLDER = re.compile(
+    r"\[ Removed by Reddit (?:in response to a copyright notice"
+    r"|on account of violating the (?:content policy|\[content policy\]\(/help/contentpolicy\)))\.? \]"
+)
 
 
 def status_of(text: str) -> Status:
     if text[:1] != "[":
         return "visible"
-    return "removed" if text.startswith(_LONG_PLACEHOLDER) else PLACEHOLDERS.get(text, "visible")
+    return "removed" if _LONG_PLACEHOLDER.fullmatch(text) else PLACEHOLDERS.get(text, "visible")
 
 
 def title_and_body(title: str | None, body: str | None) -> tuple[Status, str | None]:
