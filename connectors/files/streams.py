@@ -9,6 +9,7 @@ import zlib
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import PurePosixPath
 from typing import IO, Any, NamedTuple
@@ -190,7 +191,16 @@ def _matches(filesystem: fs.FileSystem, pattern: str) -> list[fs.FileInfo]:
         return list(filesystem.get_file_info(glob.glob(pattern, recursive=True)))
     folder = next(parent for parent in PurePosixPath(pattern).parents if not glob.has_magic(str(parent)))
     below = filesystem.get_file_info(fs.FileSelector(str(folder), allow_not_found=True, recursive=True))
-    return [info for info in below if PurePosixPath(info.path).match(pattern)]
+    return [info for info in below if _fits(info.path.split("/"), pattern.split("/"))]
+
+
+def _fits(names: list[str], pattern: list[str]) -> bool:
+    """Whether a path's parts fit a pattern's. `**` stands for any number of them, which `PurePath.match` ignores."""
+    if not pattern:
+        return not names
+    if pattern[0] == "**":
+        return any(_fits(names[skipped:], pattern[1:]) for skipped in range(len(names) + 1))
+    return bool(names) and fnmatchcase(names[0], pattern[0]) and _fits(names[1:], pattern[1:])
 
 
 def _below(filesystem: fs.FileSystem, folder: fs.FileInfo, wanted: Callable[[str], bool]) -> Iterator[fs.FileInfo]:

@@ -5,6 +5,7 @@ import lzma
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import fs
 from support.samples import json_lines, random_dump, read_file, write_dump
 
 from threadsift.connectors.files import streams
@@ -108,3 +109,13 @@ def test_each_line_goes_to_exactly_one_reader_under_its_own_number(tmp_path, mon
         for number, line in enumerate(chunk.content.split(b"\n"), chunk.first_line):
             found[number - 1] += line
     assert found == text.encode().split(b"\n")
+
+
+@pytest.mark.parametrize("pattern", ["**/*.zst", "*/*.zst", "a/**/b/*", "**/b/**/*.zst", "*.zst"])
+def test_a_remote_pattern_matches_the_files_that_a_local_one_does(tmp_path, pattern):
+    for name in "0.zst", "a/1.zst", "a/b/2.zst", "a/c/b/3.zst", "a/4.txt":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    remote = fs.SubTreeFileSystem(str(tmp_path.parent), fs.LocalFileSystem())
+    found = {info.base_name for info in streams._matches(remote, f"{tmp_path.name}/{pattern}")}
+    assert found == {path.name for path in tmp_path.glob(pattern)} != set()
