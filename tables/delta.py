@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from deltalake.transaction import AddAction
 
 APPLICATION = "threadsift lineage"
-_UNREADABLE_FEATURES = {"deletionVectors", "columnMapping"}
+_UNSUPPORTED_FEATURES = {"deletionVectors", "columnMapping", "rowTracking"}
 
 
 class Table:
@@ -45,8 +45,13 @@ class Table:
             self.delta = DeltaTable(layout.place)
         except TableNotFoundError as error:
             raise Damaged(layout, "has lost its _delta_log") from error
-        if features := _UNREADABLE_FEATURES.intersection(self.delta.protocol().reader_features or []):
-            raise ThreadsiftError(f"{layout.place} uses {min(features)}, which threadsift cannot read. Drop it.")
+        protocol = self.delta.protocol()
+        features = {*(protocol.reader_features or []), *(protocol.writer_features or [])}
+        # ALTER TABLE turns this on by the protocol's version alone, and lists no feature.
+        if self.delta.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
+            features.add("columnMapping")
+        if unsupported := features & _UNSUPPORTED_FEATURES:
+            raise ThreadsiftError(f"{layout.place} uses {min(unsupported)}, which threadsift cannot read. Drop it.")
 
     @staticmethod
     def create(layout: Layout) -> None:
