@@ -31,7 +31,8 @@ def flattened(frame: DataFrame) -> DataFrame:
 
     def leaves(value: Column, name: str, kind: T.DataType) -> Iterator[Column]:
         if not isinstance(kind, T.StructType):
-            yield value.alias(name)
+            lacks_arrow_type = isinstance(kind, T.YearMonthIntervalType | T.CalendarIntervalType)
+            yield (value.cast("string") if lacks_arrow_type else value).alias(name)
             return
         for field in kind:
             yield from leaves(value[field.name], f"{name}.{field.name}", field.dataType)

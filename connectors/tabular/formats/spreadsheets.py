@@ -46,27 +46,29 @@ def workbook_tables(file: InputFile, score: HeaderScore) -> Iterator[Table]:
         place = f"{file.place}, sheet {name}"
         if not sheet.start:  # It is empty.
             continue
-        first = [list(map(str, cells)) for cells in islice(_cells(sheet), sheet.start[0] + HEADER_WITHIN_LINES)]
+        first = [list(map(str, cells)) for cells in islice(_cells(file, sheet), sheet.start[0] + HEADER_WITHIN_LINES)]
         try:
             at = find_header(place, first, score)
         except NoHeader as error:
             without_header.append(error)
             continue
         found = True
-        yield Table(place, "Excel", partial(_rows, sheet, first[at], at + 1))
+        yield Table(place, "Excel", partial(_rows, file, sheet, first[at], at + 1))
     if not found:
         raise without_header[0] if without_header else ThreadsiftError(f"{file.place} is empty.")
     for passed in without_header:
         log.warning("Passing over %s, which has no column to read", passed.place)
 
 
-def _rows(sheet: CalamineSheet, header: list[str], lines_above: int) -> Iterator[Row | Reject]:
-    below = enumerate(islice(_cells(sheet), lines_above, None), lines_above + 1)
+def _rows(file: InputFile, sheet: CalamineSheet, header: list[str], lines_above: int) -> Iterator[Row | Reject]:
+    below = enumerate(islice(_cells(file, sheet), lines_above, None), lines_above + 1)
     return filter(None, (named_row(line, header, cells) for line, cells in below))
 
 
-def _cells(sheet: CalamineSheet) -> Iterator[list[Any]]:
-    return ([_number(cell) if type(cell) is float else cell for cell in cells] for cells in sheet.iter_rows())
+def _cells(file: InputFile, sheet: CalamineSheet) -> Iterator[list[Any]]:
+    with _explained(file):
+        for cells in sheet.iter_rows():
+            yield [_number(cell) if type(cell) is float else cell for cell in cells]
 
 
 def _number(cell: float) -> str:
@@ -111,7 +113,11 @@ def _too_large(file: InputFile, how: str) -> ThreadsiftError:
 def _explained(file: InputFile) -> Iterator[None]:
     try:
         yield
-    except (CalamineError, BadZipFile, ZlibError, EOFError, RuntimeError) as error:
+    except BaseException as error:
+        # A panic in Rust, as at an impossible date, is no Exception, and its class cannot be imported.
+        is_panic = type(error).__name__ == "PanicException"
+        if not is_panic and not isinstance(error, CalamineError | BadZipFile | ZlibError | EOFError | RuntimeError):
+            raise
         raise ThreadsiftError(
             f"{file.place} is damaged, has a password or is no Excel workbook ({error}). Save it again as .xlsx or CSV."
         ) from error

@@ -50,6 +50,11 @@ def read(spark, tmp_path):
     return run
 
 
+def test_a_column_of_a_type_that_arrow_lacks_is_no_obstacle(publish, read):
+    publish([row(1, 1)])
+    assert list(read(query="SELECT *, INTERVAL 1 YEAR AS age, make_interval(1, 2, 3) AS wait FROM talk")) == ["1"]
+
+
 def test_nights_read_new_late_and_edited_rows_and_end_in_the_table_of_one_reading(cli, publish, query, tmp_path):
     (conf := tmp_path / "night.toml").write_text(
         '[sources.forum]\nkind = "catalog"\ntable = "talk"\ncolumns = { author = "poster.nick", created_at = "at" }'

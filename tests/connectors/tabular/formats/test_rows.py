@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from openpyxl import Workbook
 from support.tables import micros, read_all, workbook, zipped
 
 from threadsift.connectors.tabular.formats import spreadsheets
@@ -63,6 +64,16 @@ def test_a_workbook_gives_each_sheet_that_is_a_table_and_keeps_numbers_as_typed(
         4,
         "sheet Sheet1: id was rounded to a float; export the column as text (column id)",
     )
+
+
+def test_a_date_cell_that_is_no_date_gives_an_error_and_no_panic(read):
+    book, saved = Workbook(), io.BytesIO()
+    book.active.append(["text", "date"])
+    book.active.append(["a", -1e15])
+    book.active["B2"].number_format = "yyyy-mm-dd"
+    book.save(saved)
+    with pytest.raises(ThreadsiftError, match="is damaged"):
+        read(saved.getvalue())
 
 
 def test_a_small_workbook_with_a_far_cell_is_refused(read):
