@@ -6,7 +6,7 @@ within `window_days` of it. Such attacks are then chained into incidents, which 
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
@@ -107,14 +107,23 @@ def between_two_people(attacks: list[Attack], settled: list[Attack], rules: Inci
     """Pursuits and feuds, from the attacks in both directions. The arguments are as for `on_one_person`."""
     span = rules.window_days * DAY
 
-    def is_pattern(authors: Counter[Hashable], threads: Counter[Hashable], days: Counter[Hashable]) -> bool:
-        return _is_mutual(authors, rules) or any(_pursues(author, threads, days, rules) for author in authors)
+    both = sorted({attack.author_key for attack in (*attacks, *settled)})
+    traits: list[Callable[[Attack], Hashable]] = [_author]
+    traits += [_own(author, trait) for author in both for trait in (_thread, _day)]
 
-    ordered = sorted({*settled, *_in_windows(attacks, span, _OF_PAIRS, is_pattern)})
+    def pursuers_by(spread: Sequence[Counter[Hashable]]) -> list[str]:
+        """`spread` has the threads and then the days of each author in turn."""
+        own = zip(both, spread[::2], spread[1::2], strict=True)
+        return [author for author, threads, days in own if _pursues(threads, days, rules)]
+
+    def is_pattern(authors: Counter[Hashable], *spread: Counter[Hashable]) -> bool:
+        return _is_mutual(authors, rules) or bool(pursuers_by(spread))
+
+    ordered = sorted({*settled, *_in_windows(attacks, span, traits, is_pattern)})
     starts = [n for n, attack in enumerate(ordered) if not n or attack.created_at - ordered[n - 1].created_at > span]
     for chain in _cut(ordered, starts):
-        authors, threads, days = (Counter(map(trait, chain)) for trait in _OF_PAIRS)
-        pursuers = [author for author, _ in authors.most_common() if _pursues(author, threads, days, rules)]
+        authors, *spread = (Counter(map(trait, chain)) for trait in traits)
+        pursuers = [author for author, _ in authors.most_common() if author in pursuers_by(spread)]
         is_one_sided = pursuers and authors[pursuers[0]] >= rules.one_sided_ratio * (len(chain) - authors[pursuers[0]])
         if _is_mutual(authors, rules) and not is_one_sided:
             sides = ([attack.score for attack in side] for side in _grouped(chain, _author))
@@ -152,22 +161,22 @@ def _thread(attack: Attack) -> str:
     return attack.thread_id
 
 
-_OF_PAIRS: list[Callable[[Attack], Hashable]] = [
-    _author,
-    lambda attack: (attack.author_key, attack.thread_id),
-    lambda attack: (attack.author_key, attack.created_at // DAY),
-]
+def _day(attack: Attack) -> int:
+    return attack.created_at // DAY
+
+
+def _own(author: str, trait: Callable[[Attack], Hashable]) -> Callable[[Attack], Hashable]:
+    """Returns the trait for one author's attacks, and None for anybody else's."""
+    return lambda attack: trait(attack) if attack.author_key == author else None
 
 
 def _is_mutual(authors: Counter[Hashable], rules: IncidentRules) -> bool:
     return len(authors) == 2 and min(authors.values()) >= rules.feud_attacks
 
 
-def _pursues(author: Hashable, threads: Counter[Any], days: Counter[Any], rules: IncidentRules) -> bool:
-    return all(
-        sum(whose == author for whose, _ in seen) >= least
-        for seen, least in ((threads, rules.pursuit_threads), (days, rules.pursuit_days))
-    )
+def _pursues(threads: Counter[Hashable], days: Counter[Hashable], rules: IncidentRules) -> bool:
+    thread_count, day_count = (len(seen) - (None in seen) for seen in (threads, days))
+    return thread_count >= rules.pursuit_threads and day_count >= rules.pursuit_days
 
 
 def _in_windows(

@@ -27,7 +27,7 @@ _BEFORE_NAME_IN_LINK = r"/~|/(?:users|members?|profiles?|people|authors?|channel
 _IN_LINK = re.compile(rf"(?i)(?:{_BEFORE_NAME_IN_LINK})(?=({NAME}))")
 _MAY_NAME = f"{MAY_NAME}|{_BEFORE_NAME_IN_LINK}"
 # A bare word is taken for a name only if it could not be an ordinary word or number.
-_HANDLE = re.compile(rf"(?<![\w-])(?=[\w\\-]*[^\W\d_])(?=[\w\\-]*[\d_]){NAME}")
+_LETTER, _DIGIT_OR_UNDERSCORE = re.compile(r"[^\W\d_]"), re.compile(r"[\d_]")
 
 
 def comment_keys(rows: pa.Table, key: bytes) -> pa.Array:
@@ -122,4 +122,5 @@ def _possible_names(text: str, with_handles: bool) -> Iterator[tuple[int, int]]:
             continue
         yield from ((start, word.end()) for word in islice(_WORD.finditer(text, start), MOST_WORDS))
     if with_handles:
-        yield from (handle.span() for handle in _HANDLE.finditer(text))
+        words = _WORD.finditer(text)
+        yield from (word.span() for word in words if _LETTER.search(word[0]) and _DIGIT_OR_UNDERSCORE.search(word[0]))

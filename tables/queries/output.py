@@ -60,7 +60,7 @@ def write_table(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
     needed = sum((column.min_width or 0) + 3 for column in table.columns)
     drawn = io.StringIO()
     Console(file=drawn, width=max(shutil.get_terminal_size((120, 0)).columns, needed)).print(table)
-    sink.write(re.sub(r" +\n", "\n", drawn.getvalue()).encode())
+    sink.write(re.sub(r"(?<! ) +\n", "\n", drawn.getvalue()).encode())
     if len(rows) > MOST_ROWS_SHOWN:
         log.warning("Showing the first %d rows. --format csv, json or parquet gives all.", MOST_ROWS_SHOWN)
 
