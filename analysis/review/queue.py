@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from math import ceil
 
 import pyarrow as pa
 
 from threadsift.analysis.review.display import Comment, Display, shortened
+from threadsift.features.text.word_classes import WORD_CLASSES
 from threadsift.log import printable
 from threadsift.schemas import TIME
 
@@ -17,6 +19,13 @@ MOST_COPY_IDS = 1000  # They must fit in one cell of a spreadsheet.
 LONGEST_IN_TERMINAL, LONGEST_PARENT_IN_TERMINAL = 600, 200
 _NOT_WORDS = re.compile(r"(?i)https?://\S+|(?:@|\bu/)\S+|['’]")
 _WORD, _REPEATED_LETTER = re.compile(r"[^\W\d_]+"), re.compile(r"(.)\1+")
+_QUOTATION_MARK = re.compile(r'["“”„«»>]')
+_OTHER_NEGATIONS = """aint wasnt werent doesnt didnt wont wouldnt shouldnt couldnt havent hasnt cannot neither nor
+    hardly nicht kein keine keiner nie nunca ni nadie não nao nem değil degil hiç"""
+# One of these can turn a text into its opposite: they say who is meant, deny it, or report it.
+_STANCE_WORDS = " ".join(
+    [*(WORD_CLASSES[name] for name in ("you", "self", "third person", "negation", "report")), _OTHER_NEGATIONS]
+)
 
 QUEUE = pa.schema(
     [
@@ -53,7 +62,9 @@ def fold_copies(comments: Iterable[Comment], most: int) -> list[Entry]:
     entries: list[Entry] = []
     index: dict[tuple[Hashable, str], list[int]] = defaultdict(list)
     for comment in comments:
-        words, scope = _words(comment.text or ""), _scope(comment)
+        in_order = _words(comment.text or "")
+        words = frozenset(in_order)
+        scope = _scope(comment), _stance(comment.text or "", in_order)
         # Two sets that overlap enough share one of their first few words, in any fixed order (prefix filtering).
         first = sorted(words, key=lambda word: (-len(word), word))[: len(words) - ceil(LEAST_OVERLAP * len(words)) + 1]
         near = (entries[place] for place in sorted({at for word in first for at in index.get((scope, word), ())}))
@@ -68,9 +79,20 @@ def fold_copies(comments: Iterable[Comment], most: int) -> list[Entry]:
     return entries
 
 
-def _words(text: str) -> frozenset[str]:
+def _words(text: str) -> list[str]:
     """Without case, punctuation, numbers, mentions, links or stretched letters. A text of none is its own word."""
-    return frozenset(_WORD.findall(_REPEATED_LETTER.sub(r"\1", _NOT_WORDS.sub("", text).casefold())) or [text])
+    return _WORD.findall(_REPEATED_LETTER.sub(r"\1", _NOT_WORDS.sub("", text).casefold())) or [text]
+
+
+def _stance(text: str, words: list[str]) -> Hashable:
+    """What near copies must agree in exactly, since one decision covers them all."""
+    turning = tuple(word for word in words if word in _stance_words())
+    return turning, bool(_QUOTATION_MARK.search(text))
+
+
+@cache
+def _stance_words() -> frozenset[str]:
+    return frozenset(_words(_STANCE_WORDS))
 
 
 def _overlap(one: frozenset[str], other: frozenset[str]) -> float:

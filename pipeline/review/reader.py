@@ -60,8 +60,12 @@ class Reader:
     connection: duckdb.DuckDBPyConnection
 
     def rows(self, kind: type[Row], query: str, scope: Scope, **values: object) -> list[Row]:
-        batches = reporting.stream(self.connection, query, scope, **values)
-        return [msgspec.convert(row, kind) for batch in batches for row in batch.to_pylist()]
+        return list(self.each_row(kind, query, scope, **values))
+
+    def each_row(self, kind: type[Row], query: str, scope: Scope, **values: object) -> Iterator[Row]:
+        """Streams the result. Another query on the connection ends it."""
+        for batch in reporting.stream(self.connection, query, scope, **values):
+            yield from (msgspec.convert(row, kind) for row in batch.to_pylist())
 
     def comments(self, wanted: Sequence[Located]) -> list[Comment]:
         """In the order given, with the verdicts among them. One that has since been erased is left out."""

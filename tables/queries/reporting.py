@@ -48,8 +48,7 @@ QUEUE = f"""
     ORDER BY urgency IS NULL, row_number() OVER (
         PARTITION BY urgency
         ORDER BY CASE urgency WHEN 0 THEN threat WHEN 1 THEN distress END DESC, score DESC, source, comment_id
-    ), urgency
-    LIMIT $most"""
+    ), urgency"""
 BELOW_THRESHOLD = f"""
     SELECT {_VERDICT} FROM (
         SELECT *, CASE $category {" ".join(f"WHEN '{name}' THEN {name}" for name in CATEGORIES)} ELSE score END AS rank

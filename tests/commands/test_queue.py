@@ -30,6 +30,12 @@ def decide(analyst, code=0, name="decisions", **verdicts):
     return analyst.run("import-labels", write_sheet(analyst.folder / f"{name}.csv", rows), code=code)
 
 
+def test_a_flood_of_copies_hides_no_other_flag(raided, queue, monkeypatch):
+    expected = queue()
+    monkeypatch.setattr("threadsift.pipeline.review.queue.READ_AT_ONCE", 7)
+    assert (queue(), ids(expected)[-1]) == (expected, "other")
+
+
 def test_threats_and_distress_come_first_and_near_copies_fold(raided, queue, query):
     threat, distress, copies, _ = rows = queue()
     assert ids(rows) == ["threat", "help", "c0", "other"]

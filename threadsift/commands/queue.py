@@ -10,7 +10,7 @@ from threadsift.analysis.review.queue import as_table, as_text
 from threadsift.cli import options as opt
 from threadsift.log import log
 from threadsift.model_output import CATEGORIES
-from threadsift.pipeline.review.queue import MOST_READ, build_queue
+from threadsift.pipeline.review.queue import build_queue
 from threadsift.pipeline.review.reader import choose_scope, reading
 from threadsift.settings import load_settings
 from threadsift.tables.queries.output import Format, check_output, open_output, write_rows
@@ -52,5 +52,6 @@ def queue(
     else:
         write_rows(as_table(found.entries, display).to_reader(), format, out)
     if found.left_out:
-        more = f"{'At least ' if found.waiting == MOST_READ else ''}{found.left_out:,} more"
-        log.info("%s comments await review. Raise --top, or choose a day, community or category.", more)
+        log.info(
+            "%s more comments await review. Raise --top, or choose a day, community or category.", f"{found.left_out:,}"
+        )

@@ -1,10 +1,11 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from threadsift.analysis.review.display import Comment
 from threadsift.analysis.review.queue import fold_copies
 
-WORDS = ["you", "are", "an", "idiot", "clown", "go", "away", "now"]
+WORDS = ["what", "are", "an", "idiot", "clown", "go", "away", "now"]
 
 
 @given(st.lists(st.frozensets(st.sampled_from(WORDS), min_size=1), max_size=25), st.integers(0, 10))
@@ -18,3 +19,20 @@ def test_folding_agrees_with_comparing_every_pair(texts, most):
             expected[number] = []
     comments = [Comment("own", str(n), *[None] * 8, " ".join(sorted(words)), None) for n, words in enumerate(texts)]
     assert {int(entry.comment.comment_id): entry.copy_ids for entry in fold_copies(comments, most)} == expected
+
+
+@pytest.mark.parametrize(
+    ("other", "folds"),
+    [
+        ("YOU are a fucking idiot, and I am right, pal!!", True),
+        ("you are not a fucking idiot and I am right", False),
+        ("you ain't a fucking idiot and I am right", False),
+        ("I am a fucking idiot and you are right", False),
+        ("he said you are a fucking idiot and I am right", False),
+        ('"you are a fucking idiot" and I am right', False),
+    ],
+)
+def test_a_text_that_may_mean_the_opposite_is_no_copy(other, folds):
+    texts = ["you are a fucking idiot and I am right", other]
+    comments = [Comment("own", str(n), *[None] * 8, text, None) for n, text in enumerate(texts)]
+    assert len(fold_copies(comments, 9)) == (1 if folds else 2)
