@@ -1,4 +1,4 @@
-"""The text of an HTML or BBCode comment. A quotation becomes Markdown `> ` lines, which the tokeniser leaves out."""
+"""The text of an HTML or BBCode comment. A quotation becomes Markdown `> ` lines, which the tokeniser reads apart."""
 
 import re
 from html import unescape
