@@ -40,13 +40,15 @@ def has_category(scores: pa.Table, name: str) -> pa.Array:
 def _counts(scores: pa.Table) -> pa.Table:
     """A row of ones and zeros for each score. A category counts as NULL where the model has no such output."""
     language = unread_language(scores)
+    is_read = pc.is_null(language)
     ones = {
         "comments": pa.repeat(True, len(scores)),
-        "scored": pc.is_valid(scores["score"]),
-        "flagged": scores["flagged"].fill_null(False),
-        "unread": pc.is_valid(language),
-        **{name: pc.if_else(pc.is_valid(scores[name]), has_category(scores, name), None) for name in CATEGORIES},
+        "scored": pc.and_(is_read, pc.is_valid(scores["score"])),
+        "flagged": pc.and_(is_read, scores["flagged"].fill_null(False)),
+        "unread": pc.invert(is_read),
     }
+    for name in CATEGORIES:
+        ones[name] = pc.if_else(pc.is_valid(scores[name]), pc.and_(is_read, has_category(scores, name)), None)
     counts = {name: ones[name].cast(pa.int64()) for name in _COUNTS}
     return with_columns(
         scores.select(["source", "day", "community"]),

@@ -2,8 +2,8 @@
 
 The Airflow variables `threadsift_command` and `threadsift_conf` name the program and its settings file.
 
-A scheduled run catches up on all that is new, late comments included. A backfill, or a manual run with a logical date,
-reads that UTC day alone:
+A scheduled or triggered run catches up on all that is new, late comments included. A run of a backfill reads its own
+UTC day alone:
 
     airflow backfill create --dag-id threadsift --from-date 2024-03-01 --to-date 2024-04-01 --max-active-runs 1
 """
@@ -28,7 +28,8 @@ with DAG(
         env={
             "PROGRAM": "{{ var.value.get('threadsift_command', '/opt/threadsift/.venv/bin/threadsift') }}",
             "CONF": "{{ var.value.get('threadsift_conf', '/etc/threadsift.toml') }}",
-            "DAY": "{{ ds if ds is defined and dag_run.run_type != 'scheduled' else '' }}",
+            # The Trigger form fills in the present as the logical date, so a manual run must not go by it.
+            "DAY": "{{ ds if dag_run.run_type == 'backfill' else '' }}",
         },
         append_env=True,
         retries=2,  # A second try repeats only what the first did not commit.

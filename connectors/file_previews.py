@@ -1,6 +1,5 @@
 """How a file would be read, judged by its first rows: for `inspect`, and to stop a bad mapping before Spark starts."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -12,7 +11,7 @@ from threadsift.connectors.tabular.cells import is_rounded
 from threadsift.connectors.tabular.columns import LABEL_SYNONYMS
 from threadsift.connectors.tabular.comments import SAMPLE_ROWS, OwnTable, TableOptions
 from threadsift.connectors.tabular.identity import SeenRows
-from threadsift.connectors.tabular.times import FIRST_REAL_TIME
+from threadsift.connectors.tabular.times import UNDATED
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 
@@ -81,6 +80,8 @@ def table_preview(table: OwnTable) -> Preview:
     for name in "thread_id", "parent_id":
         if any(is_rounded(reading.cells.get(name)) for reading in readings):
             notes.append(f"Some of {columns[name][0]} were rounded to floats, and are left out. Export it as text.")
+    if "created_at" in table.fields and any(row.observed_at == UNDATED for row in comments):
+        notes.append("Some rows have no time, and take that of the row before them.")
     return Preview(
         table.place,
         f"{table.shape.name} ({table.format})",
@@ -92,18 +93,17 @@ def table_preview(table: OwnTable) -> Preview:
     )
 
 
-def check_previews(previews: Iterable[Preview]) -> None:
-    """Logs each distinct mapping once. Raises if a table has no usable row, or if two tables' ids clash."""
-    logged, ids = set(), IdCheck()
+def log_previews(previews: Iterable[Preview]) -> None:
+    """Logs each distinct mapping once."""
+    places: dict[str, str] = {}
     for preview in previews:
-        if (summary := _summary(preview)) not in logged:
-            logged.add(summary)
-            log.info("Reading %s as %s", preview.place, summary)
-        check_rows(preview)
-        ids.add(preview)
+        places.setdefault(_summary(preview), preview.place)
+    for summary, place in places.items():
+        log.info("Reading %s as %s", place, summary)
 
 
 def check_rows(preview: Preview) -> None:
+    """Raises if a table has no usable row."""
     if preview.columns and preview.rejects and not preview.comments:
         first = preview.rejects[0]
         raise ThreadsiftError(
@@ -118,38 +118,3 @@ def _summary(preview: Preview) -> str:
     mapped = ", ".join(f"{name}={' + '.join(columns)}" for name, columns in preview.columns.items())
     costs = [f"No {name}: {cost}." for name, cost in preview.missing.items() if name not in ("community", "url")]
     return "\n  ".join([f"{preview.format}: {mapped}", *costs, *preview.notes])
-
-
-class IdCheck:
-    """Finds files of one source that each count their rows from 1."""
-
-    def __init__(self) -> None:
-        self._seen = SeenRows()
-        self._first: dict[tuple[str, str], tuple[str, int]] = {}  # The file and a hash of the text, by id.
-
-    def add(self, preview: Preview) -> None:
-        if "comment_id" not in preview.columns:
-            return
-        unsure: list[tuple[Comment, str]] = []
-        same_texts = Counter[bool]()
-        for comment in preview.comments:
-            place, text = self._first.setdefault(
-                (comment.source, comment.comment_id), (preview.place, hash(comment.text))
-            )
-            if self._seen.clashes(comment):
-                raise _clash(comment, place, preview.place)
-            # Without authors and times, another text is an edit, unless most shared ids have one.
-            if place != preview.place and not (
-                comment.author or comment.observed_at or comment.created_at >= FIRST_REAL_TIME
-            ):
-                same_texts[text == hash(comment.text)] += 1
-                unsure += [(comment, place)] if text != hash(comment.text) else []
-        if same_texts[False] > max(1, same_texts[True]):
-            raise _clash(*unsure[0], preview.place)
-
-
-def _clash(comment: Comment, place: str, other: str) -> ThreadsiftError:
-    return ThreadsiftError(
-        f"Id {comment.comment_id} names different comments in {place} and {other}, which would both be source "
-        f"{comment.source}. Give each file its own source, or pass --column comment_id= to make ids from the content."
-    )

@@ -4,31 +4,44 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import PurePosixPath
 from typing import Any
 
 from pydantic import Field
 
 from threadsift import storage
-from threadsift.connectors.file_previews import check_previews, previews_of
+from threadsift.connectors.file_previews import Preview, check_rows, log_previews, previews_of
 from threadsift.connectors.file_readers import Dump, readers_of
 from threadsift.connectors.files.streams import WHOLE_FILE, FileSplit, InputFile, find_files
 from threadsift.connectors.records import Comment, Input, Reject, Request, Source, Unit
+from threadsift.connectors.table_units import TableUnit
 from threadsift.connectors.tabular.comments import OwnTable, TableOptions
 from threadsift.connectors.tabular.identity import SeenRows
 from threadsift.connectors.tabular.source_names import default_source
-from threadsift.settings import fingerprint
+from threadsift.errors import ThreadsiftError
+from threadsift.fingerprints import fingerprint
+from threadsift.schemas import SERVICE_SOURCES
 
 PREVIEWED_FILES = 50  # The newest that are not yet stored. Any others are checked as they are read.
 SHARE_BYTES, MOST_SHARES = 16 * 2**20, 6  # With more readers, decompressing is most of what each does.
 STRIPE_BLOCKS = 128  # Long enough that a small day seldom falls to two readers.
+MOST_FAULTS_NAMED = 20
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls")
 
 
 @dataclass(frozen=True)
-class FileUnit:
+class Fault:
+    """Why an input cannot be stored, and the sources that are not whole without it."""
+
+    message: str
+    sources: frozenset[str]
+
+
+@dataclass(frozen=True)
+class FileUnit(TableUnit):
     file: InputFile
-    options: TableOptions
-    default_source: str
     split: FileSplit = WHOLE_FILE
+    previewed_sources: frozenset[str] = frozenset()  # Those of its first rows.
 
     @property
     def origin(self) -> str:
@@ -36,8 +49,13 @@ class FileUnit:
 
     @property
     def input(self) -> Input:
-        options = self.options.model_dump_json(exclude_defaults=True), self.options.source or self.default_source
-        return Input(self.origin, fingerprint(self.file.size, self.file.modified), fingerprint(*options))
+        version = fingerprint(self.file.size, self.file.modified)
+        return Input(self.origin, version, self.options.digest, None, self.source, bool(self.options.source))
+
+    @property
+    def sources(self) -> frozenset[str]:
+        """Those that are not whole without this file."""
+        return self.previewed_sources | {self.source}
 
     def read(self) -> Iterator[Comment | Reject]:
         seen, readers = SeenRows(), readers_of(self.file, self.options, self.default_source, self.split)
@@ -84,23 +102,71 @@ class Files(Source, TableOptions):
     paths: list[str] = Field(min_length=1)
     quiet_days: float = Field(45, gt=0)  # Dumps come monthly.
 
-    def units(self, request: Request) -> list[FileUnit]:
-        options, units = self.table_options(), {}
+    def plan(self, request: Request) -> list[Unit]:
+        """Logs how the files will be read. One whose first rows show that it cannot be holds back its source."""
+        units, faults = self._units(request)
+        unread = [unit for unit in units.values() if not request.is_stored(unit.input)]
+        shown = []
+        for unit in sorted(unread, key=lambda unit: unit.file.modified or 0)[-PREVIEWED_FILES:]:
+            try:
+                previews = _checked_previews(unit)
+            except ThreadsiftError as error:
+                faults.append(_unreadable(unit.origin, unit.source, error))
+                continue
+            sources = frozenset(comment.source for preview in previews for comment in preview.comments)
+            units[unit.origin] = replace(unit, previewed_sources=sources)
+            shown += previews
+        log_previews(shown)
+        whole = without_faulty_sources(list(units.values()), faults)
+        if faults and not whole:
+            raise ThreadsiftError(describe_faults(faults))
+        if faults:
+            request.failures.append(describe_faults(faults))
+        return whole
+
+    def _units(self, request: Request) -> tuple[dict[str, FileUnit], list[Fault]]:
+        options, units, faults = self.table_options(), {}, []
         for path in self.paths:
             place = storage.absolute(path, request.folder)
-            for file in find_files(place, self.encoding):
-                units[file.place] = FileUnit(file, options, request.name or default_source(place, file))
-        return list(units.values())
-
-    def plan(self, request: Request) -> list[Unit]:
-        """Logs how the files will be read, and raises if their first rows show that they cannot be."""
-        units = self.units(request)
-        unread = [unit for unit in units if not request.is_stored(unit.input)]
-        newest = sorted(unread, key=lambda unit: unit.file.modified or 0)[-PREVIEWED_FILES:]
-        check_previews(
-            preview for unit in newest for preview in previews_of(unit.file, unit.options, unit.default_source)
-        )
-        return list(units)
+            try:
+                for file in find_files(place, self.encoding):
+                    units[file.place] = FileUnit(options, request.name or default_source(place, file.place), file)
+            except ThreadsiftError as error:
+                faults.append(_unreadable(place, self.source or request.name or default_source(place, place), error))
+        return units, faults
 
     def estimate(self, request: Request) -> str:
-        return f"{len(self.plan(request)):,} file(s)"
+        units = self.plan(request)
+        if request.failures:
+            raise ThreadsiftError(" ".join(request.failures))
+        return f"{len(units):,} file(s)"
+
+
+def _checked_previews(unit: FileUnit) -> list[Preview]:
+    previews = list(previews_of(unit.file, unit.options, unit.default_source))
+    for preview in previews:
+        check_rows(preview)
+    return previews
+
+
+def _unreadable(place: str, source: str, error: ThreadsiftError) -> Fault:
+    """Unless the file is named like a table, it may be a service's dump."""
+    is_table = any(suffix.lower() in _TABLE_SUFFIXES for suffix in PurePosixPath(place).suffixes)
+    return Fault(str(error), frozenset([source] if is_table else [source, *SERVICE_SOURCES]))
+
+
+def sources_of(unit: Unit) -> frozenset[str]:
+    """Returns the sources that fail with a unit. Units other than files all fail together."""
+    return unit.sources if isinstance(unit, FileUnit) else frozenset([""])
+
+
+def without_faulty_sources(units: Sequence[Unit], faults: Sequence[Fault]) -> list[Unit]:
+    faulty = {source for fault in faults for source in fault.sources}
+    return [unit for unit in units if faulty.isdisjoint(sources_of(unit))]
+
+
+def describe_faults(faults: Sequence[Fault]) -> str:
+    messages = list(dict.fromkeys(fault.message for fault in faults))
+    if more := len(messages[MOST_FAULTS_NAMED:]):
+        return "\n".join([*messages[:MOST_FAULTS_NAMED], f"{more:,} more input(s) failed."])
+    return "\n".join(messages)

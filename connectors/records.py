@@ -39,6 +39,7 @@ class Comment(msgspec.Struct, gc=False):
     text: str | None
     url: str | None
     observed_at: int | None = None  # When this version was fetched or last edited. The newest wins.
+    author_observed_at: int | None = None  # Set in a user's table where the account is deleted, and not just blank.
 
     def __post_init__(self) -> None:
         if self.status == "deleted":
@@ -69,6 +70,8 @@ class Input:
     version: str | None = None  # Changes whenever the records might. None if that can't be told.
     options: str = ""  # Changes with how it is read. Reading it with other options replaces what it gave.
     days: Days | None = None  # Those that it is read for, if the source chose them itself.
+    source: str | None = None  # Of a user's table: the source of the rows that name none themselves.
+    is_source_chosen: bool = False  # Whether the user named that source.
 
 
 class Unit(Protocol):
@@ -104,6 +107,8 @@ class Request:
     empty: list[Input] = field(default_factory=list)  # Those that it found to hold nothing, and so gave no unit.
     # For `Source.stored` to read:
     newest: dict[str, date] = field(default_factory=dict)  # The day of the newest row, by the name of its input.
+    # For the source to pass from `plan` to `stored`:
+    day_counts: dict[str, dict[date, int]] = field(default_factory=dict)  # The rows that each table has on each day.
 
 
 class Source(BaseModel):

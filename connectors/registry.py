@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from threadsift.connectors.records import SOURCE_NAME, Source
-from threadsift.errors import UsageError, missing_extra
+from threadsift.errors import MissingExtra, UsageError
 from threadsift.settings import describe_invalid
 
 # A kind's class is imported on use, since its client library may be an extra of the same name.
@@ -32,7 +32,7 @@ def _source(name: str, section: dict[str, Any]) -> Source:
     try:
         source: Source = getattr(import_module(module), class_name)(**section)
     except ImportError as error:
-        raise missing_extra(kind) from error
+        raise MissingExtra(kind) from error
     except ValidationError as error:
         raise UsageError(describe_invalid(error, "sources", name)) from error
     return source

@@ -30,6 +30,7 @@ class SourceState(Struct):
     cursors: dict[str, Any] = {}  # Of each search or discussion.
     through: int = 0  # The number of the last page whose cursors are folded in.
     reached: dict[str, date] = {}  # The newest day that each table has delivered.
+    day_counts: dict[str, dict[date, int]] = {}  # The rows that each table had on each day, on the last night.
     # What the source is judged by.
     rows_by_day: dict[date, int] = {}  # On the newest days of its data.
     deliveries: list[Delivery] = []  # The latest, oldest first.

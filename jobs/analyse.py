@@ -3,6 +3,7 @@
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
+from threadsift.pipeline.sections import check_sections
 from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
 
@@ -18,6 +19,7 @@ def analyse(
 ) -> None:
     """Find pile-ons, pursuits and feuds, and count flags by day and community, where scores or rules have changed."""
     settings, days = load_settings(conf, warehouse=warehouse, partitions=partitions), opt.days(day, first, last)
+    check_sections(settings)
     with writing("analyse", settings) as run:
         analyse_days(run, settings.incidents, days)
     print(analyse_summary(run))

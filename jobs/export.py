@@ -7,9 +7,9 @@ from typer import Argument, Option
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.pipeline.export import DESTINATIONS, choose_destination, export_scores, export_summary
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import load_settings
 from threadsift.tables.runs import recorded
-from threadsift.tables.warehouse import open_warehouse
 
 
 def export(

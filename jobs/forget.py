@@ -4,24 +4,25 @@ from typing import Annotated
 
 from typer import Option
 
+from threadsift.analysis.privacy.erasure import COMMENT, PERSON
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import UsageError
 from threadsift.features.context.targets import bare_name
-from threadsift.pipeline.maintenance.erase import erase, preview, what_to_forget
-from threadsift.pipeline.maintenance.repair import Losses
-from threadsift.pipeline.writing import writing
+from threadsift.pipeline.maintenance import forget as steps
+from threadsift.pipeline.maintenance.erasure_requests import new_request
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import load_settings
 from threadsift.tables.runs import Run
-from threadsift.tables.warehouse import open_warehouse
 
 
 def forget(
     author: Annotated[str | None, Option(metavar="NAME", help="The person to erase. Case doesn't matter.")] = None,
     comment: Annotated[str | None, Option(metavar="ID", help="The comment_id to erase, such as t1_abc.")] = None,
     source: Annotated[
-        str | None, Option(metavar="NAME", help="Only on this source. Default: all, or the one that holds the id.")
+        str | None, Option(metavar="NAME", help="Only on this source. Default: the one that holds the name or id.")
     ] = None,
+    all_sources: Annotated[bool, Option("--all-sources", help="Erase everyone of that name, on any source.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Count what would be erased, and change nothing.")] = False,
     conf: opt.Conf = None,
     warehouse: opt.Warehouse = None,
@@ -31,17 +32,19 @@ def forget(
     name = bare_name((author or "").strip())
     if bool(name) == bool(comment):
         raise UsageError("Give either --author NAME or --comment ID.")
+    if all_sources and (source or comment):
+        raise UsageError("--all-sources goes with --author, in place of --source.")
     settings = load_settings(conf, warehouse=warehouse)
+    stored = open_warehouse(settings.warehouse)
+    request = new_request(stored, COMMENT if comment else PERSON, comment or name, source, all_sources)
     if dry_run:
-        run = Run("forget", settings, open_warehouse(settings.warehouse))
-        erased, blanked = preview(run, what_to_forget(run, name, comment, source))
+        erased, blanked = steps.preview_erasure(Run("forget", settings, stored), request)
         print(f"Would erase {erased.total():,} comment(s), and blank the name in {blanked.total():,} more.")
         for found in sorted(erased | blanked):
             print(f"  {found}: {erased[found]:,} erased, {blanked[found]:,} blanked")
         return
-    with writing("forget", settings, losses=Losses.ERASING) as run:
-        erase(run, what_to_forget(run, name, comment, source))
-    print(f"Erased {run.counts.erased:,} stored comment(s). Later ingests will leave out any more.")
+    counts = steps.forget(settings, stored, request)
+    print(f"Erased {counts.erased:,} stored comment(s). Later ingests will leave out any more.")
 
 
 if __name__ == "__main__":

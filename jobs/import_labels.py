@@ -11,9 +11,9 @@ from threadsift.connectors.tabular.labelled import VOTE_SHARE
 from threadsift.connectors.tabular.votes import read_votes
 from threadsift.pipeline.label_report import as_text, label_report
 from threadsift.pipeline.review.votes import store_votes
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
-from threadsift.tables.warehouse import open_warehouse
 
 
 def import_labels(

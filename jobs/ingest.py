@@ -7,18 +7,18 @@ from typer import Option
 from threadsift import storage
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
-from threadsift.pipeline.ingest import (
+from threadsift.pipeline.ingest.records import InputRecords
+from threadsift.pipeline.ingest.sources import (
     choose_sources,
     ingest_sources,
     ingest_summary,
     make_request,
     raise_failures,
 )
-from threadsift.pipeline.maintenance.repair import Losses
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
 from threadsift.tables.lineage import Lineage
-from threadsift.tables.warehouse import open_warehouse
 
 
 def ingest(
@@ -45,9 +45,10 @@ def ingest(
         exists = storage.exists(f"{settings.warehouse}/warehouse.json")
         lineage = open_warehouse(settings.warehouse).table("comments").lineage if exists else Lineage()
         for name, chosen in sources.items():
-            print(f"{name or 'files'}: {chosen.estimate(make_request(settings, name, days, lineage))}")
+            request = make_request(settings, InputRecords(lineage, settings, name, days), days)
+            print(f"{name or 'files'}: {chosen.estimate(request)}")
         return
-    with writing("ingest", settings, create=True, losses=Losses.REREAD) as run:
+    with writing("ingest", settings, create=True) as run:
         raise_failures(ingest_sources(run, sources, days))
     print(ingest_summary(run))
 

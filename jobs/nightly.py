@@ -1,5 +1,6 @@
 """The one line in a crontab: fetch what is new, score what changed, refresh what depends on it, export and alert."""
 
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
@@ -13,17 +14,17 @@ from threadsift.log import log
 from threadsift.model import Model
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
 from threadsift.pipeline.export import Destination, choose_destination, export_changes, export_summary
-from threadsift.pipeline.ingest import choose_sources, ingest_summary, raise_failures
-from threadsift.pipeline.maintenance.repair import Losses
+from threadsift.pipeline.ingest.sources import choose_sources, ingest_summary, raise_failures
 from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.night import drop_text, fetch_source
-from threadsift.pipeline.notify import choose_alerts, send_digest
+from threadsift.pipeline.notify import choose_alerts, send_digest, send_failure
 from threadsift.pipeline.score import score_days, score_summary
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.pipeline.writing import writing
 from threadsift.settings import Days, load_settings
 from threadsift.spark import describe_failure
 from threadsift.tables.health import drift_warnings
-from threadsift.tables.runs import Run
+from threadsift.tables.runs import Run, record_failure
 
 
 def nightly(
@@ -36,12 +37,23 @@ def nightly(
     verbose: opt.Verbose = False,
 ) -> None:
     """Bring the warehouse up to date, catching up on any missed nights. Exits 1 if any source or step failed."""
-    settings, days = load_settings(conf, warehouse=warehouse, model=model), opt.days(day, first, last)
-    sources = choose_sources(settings, None, {})
-    classifier = configured_model(settings)
-    destination = choose_destination(settings) if settings.export else None
-    alerts = choose_alerts(settings)
-    with writing("nightly", settings, create=True, losses=Losses.REREAD) as run:
+    days = opt.days(day, first, last)
+    with ExitStack() as stack:
+        try:
+            settings = load_settings(conf, warehouse=warehouse, model=model)
+            sources = choose_sources(settings, None, {})
+            classifier = configured_model(settings)
+            destination = choose_destination(settings) if settings.export else None
+            alerts = choose_alerts(settings)
+        except Exception as error:
+            _report_refusal(conf, warehouse, error)
+            raise
+        try:
+            run = stack.enter_context(writing("nightly", settings, create=True))
+        except Exception:
+            if alerts:
+                send_failure(alerts)
+            raise
         failures: dict[str, str] = {}
         for name, source in sources.items():
             failures |= fetch_source(run, name, source, days)
@@ -56,6 +68,16 @@ def nightly(
         if alerts:
             steps |= send_digest(run, alerts, failures | steps)
         raise_failures(failures | ({"": "\n".join(steps.values())} if steps else {}))
+
+
+def _report_refusal(conf: Path, warehouse: str | None, error: Exception) -> None:
+    """Nobody watches a night, so wrong settings must reach the alerts and `status`, as far as these are right."""
+    with suppress(ThreadsiftError):
+        if alerts := choose_alerts(load_settings(conf, only=["alerts"])):
+            send_failure(alerts)
+    with suppress(ThreadsiftError, OSError):
+        settings = load_settings(conf, only=["warehouse"], warehouse=warehouse)
+        record_failure(Run("nightly", settings, open_warehouse(settings.warehouse)), error)
 
 
 def _score_and_analyse(run: Run, classifier: Model) -> None:

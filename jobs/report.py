@@ -10,9 +10,9 @@ from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.pipeline.review.reader import choose_scope, reading
 from threadsift.pipeline.review.report import build_report
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import load_settings
 from threadsift.tables.queries.output import check_output, open_output
-from threadsift.tables.warehouse import open_warehouse
 
 
 def report(

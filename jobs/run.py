@@ -3,8 +3,7 @@
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
-from threadsift.pipeline.ingest import choose_sources, ingest_sources, ingest_summary, raise_failures
-from threadsift.pipeline.maintenance.repair import Losses
+from threadsift.pipeline.ingest.sources import choose_sources, ingest_sources, ingest_summary, raise_failures
 from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days, score_summary
 from threadsift.pipeline.writing import writing
@@ -46,7 +45,7 @@ def run(
     )
     sources = choose_sources(settings, files, opt.table_options(source, column, encoding, date_order).model_dump())
     classifier, days = configured_model(settings), opt.days(day, first, last)
-    with writing("run", settings, create=True, losses=Losses.REREAD) as record:
+    with writing("run", settings, create=True) as record:
         failures = ingest_sources(record, sources, days)
         if len(failures) < len(sources) or record.counts.days_changed:
             # New comments are context for the days after them, so scoring is not held to `days`.

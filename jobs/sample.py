@@ -13,7 +13,7 @@ from threadsift.analysis.labelling.batch import WINDOW, Item, as_page, as_sheet,
 from threadsift.analysis.labelling.sampling import KEY, STRATA, Population, stratified, survey, without
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
-from threadsift.errors import ThreadsiftError, UsageError
+from threadsift.errors import ThreadsiftError
 from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
 from threadsift.tables.queries.labelling import flagging_threshold, read_threads, read_whole, replace_whole, scan_scores
@@ -40,8 +40,6 @@ def sample(
     verbose: opt.Verbose = False,
 ) -> None:
     """Draw comments to label, as a CSV and as a labelling page. Starts no JVM."""
-    if community and community.lower().startswith("u_"):  # `batches` would hold a name, out of the reach of `forget`.
-        raise UsageError(f"{community} is one person's profile. Give --community a community.")
     days, rng = opt.days(day, first, last), np.random.default_rng(seed)
     with writing("sample", load_settings(conf, warehouse=warehouse)) as run:
         tables = {name: run.warehouse.table(name) for name in ("batches", "samples")}

@@ -5,6 +5,7 @@ from threadsift.cli.launch import launch
 from threadsift.pipeline.analyse import analyse_summary, keep_analysis_in_step
 from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days, score_summary
+from threadsift.pipeline.sections import check_sections
 from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
 
@@ -35,6 +36,7 @@ def score(
         gate_share=gate_share,
         partitions=partitions,
     )
+    check_sections(settings)
     classifier, days = configured_model(settings), opt.days(day, first, last)
     with writing("score", settings) as run:
         score_days(run, classifier, days, backfill=settings.names_a_scorer)

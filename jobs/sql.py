@@ -9,10 +9,10 @@ from typer import Argument, Option
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import ThreadsiftError, UsageError
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import load_settings
 from threadsift.tables.queries.output import Format, check_output, write_rows
 from threadsift.tables.queries.sql import connect
-from threadsift.tables.warehouse import open_warehouse
 
 
 def sql(

@@ -16,9 +16,10 @@ from threadsift.log import printable
 from threadsift.pipeline.maintenance.status import Status, warehouse_status
 from threadsift.pipeline.models import configured_model, gated
 from threadsift.pipeline.score import scorer_of, unread_summary
+from threadsift.pipeline.sections import check_sections
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import Days, load_settings
 from threadsift.tables.queries.output import write_table
-from threadsift.tables.warehouse import open_warehouse
 
 DAYS_SHOWN = 14
 COLUMNS = ["source", "day", "state", "comments", "scored", "flagged", "unread", "mean_score", "model_id"]
@@ -39,6 +40,7 @@ def status(
 ) -> None:
     """Show each source and day. Exits 1 on a failed or overdue run, a day that is behind, or damage. Starts no JVM."""
     settings, days = load_settings(conf, warehouse=warehouse, model=model), opt.days(day, first, last)
+    check_sections(settings)
     stored, scorer = open_warehouse(settings.warehouse), None
     if (conf or model) and settings.names_a_scorer:  # Otherwise nothing says which model is the right one.
         scorer = scorer_of(gated(configured_model(settings), stored, settings.gate_share))

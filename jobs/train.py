@@ -65,6 +65,8 @@ def train(
     fit = partial(adapted_fit.fit, base=start) if start else fitter(recipe)
     if out.is_dir() and any(out.iterdir()) and not (out / "arrays.npz").exists():
         raise UsageError(f"{out} holds something other than a model. Give --out a new folder.")
+    if conf and not files:
+        warehouse = warehouse or settings.warehouse
     options = opt.table_options(None, column, encoding, date_order)
     rows = labelled_rows(files, warehouse, options, vote_share, looks_ahead=not start or start.window.both_sides)
     words = tuple(profanity.read_text(encoding="utf-8-sig").split()) if profanity else None

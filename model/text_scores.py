@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from threadsift.features.compiled import Array
 from threadsift.model.detector import Batch, Detector, TextScores
-from threadsift.model_output import UNREAD
+from threadsift.model_output import PARTLY_READ, UNREAD
 
 FOREIGN_KEPT_FROM = 0.5  # A foreign text is scored if its readable passages reach this in any output.
 
@@ -20,4 +20,5 @@ def score_alone(detector: Detector, batch: Batch, is_foreign: Array) -> TextScor
     texts = batch.rows["text"]
     is_blank = pc.or_(pc.utf8_is_space(texts), pc.equal(texts, "")).fill_null(True).to_numpy()
     scores.probabilities[is_blank | is_unread] = np.nan
-    return replace(scores, stage=pc.if_else(is_blank, None, pc.if_else(is_unread, UNREAD, scores.stage)))
+    stage = pc.if_else(is_unread, UNREAD, pc.if_else(is_foreign, PARTLY_READ, scores.stage))
+    return replace(scores, stage=pc.if_else(is_blank, None, stage))

@@ -90,7 +90,7 @@ def _write_incidents(
         for its_layout, file in (files[number] for number in numbers):
             for rows in scan_files(its_layout, [file], days=days):
                 is_settled = its_layout.name == layout.name
-                yield settled_attacks(rows, open_from) if is_settled else by_people(rows, bot_keys, rules)
+                yield settled_attacks(rows, open_from) if is_settled else by_people(rows, bot_keys, rules, open_from)
 
     def read_in_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for rows in read(number for batch in batches for number in batch["id"].to_pylist()):

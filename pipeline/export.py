@@ -1,5 +1,6 @@
 """Writes scores to a file or a BigQuery table."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -9,8 +10,9 @@ from pydantic import StrictBool, TypeAdapter, ValidationError
 from threadsift import storage
 from threadsift.connectors.bigquery.settings import Project, Service, TableName
 from threadsift.connectors.reddit.profiles import without_profile_names
-from threadsift.errors import UsageError, missing_extra
-from threadsift.settings import Days, Settings, describe_invalid, fingerprint
+from threadsift.errors import MissingExtra, UsageError
+from threadsift.fingerprints import fingerprint
+from threadsift.settings import Days, Settings, describe_invalid
 from threadsift.tables.layout import SourceDay
 from threadsift.tables.lineage import Lineage, MadeFrom, Slice, load_lineage, outdated, save_lineage
 from threadsift.tables.queries.export import ScoreRows, read_scores
@@ -37,6 +39,17 @@ class Destination:
     with_text: bool = False
     service: Service | None = None  # None for a file.
 
+    @property
+    def id(self) -> str:
+        return fingerprint(self.place, self.with_text)
+
+
+def export_section(settings: Settings, given: Mapping[str, object]) -> ExportSettings:
+    try:
+        return ExportSettings.model_validate({**settings.export, **given})
+    except ValidationError as error:
+        raise UsageError(describe_invalid(error, "export")) from error
+
 
 def choose_destination(
     settings: Settings, place: str | None = None, with_text: bool | None = None, project: str | None = None
@@ -44,10 +57,7 @@ def choose_destination(
     """The `[export]` section, checked. The other arguments come from the command line, where None means not given."""
     flags = {"destination": place, "with_text": with_text, "project": project}
     given = {name: value for name, value in flags.items() if value is not None}
-    try:
-        section = ExportSettings.model_validate(settings.export | given)
-    except ValidationError as error:
-        raise UsageError(describe_invalid(error, "export")) from error
+    section = export_section(settings, given)
     named = section.destination or ""
     if named.startswith(BIGQUERY):
         try:
@@ -74,7 +84,7 @@ def export_scores(run: Run, destination: Destination, days: Days) -> None:
 
 def export_changes(run: Run, destination: Destination) -> bool:
     """A table gets the days that changed since it was last written. A file is written whole, if any did."""
-    place, sent = run.warehouse.export_lineage(fingerprint(destination)), Lineage()
+    place, sent = run.warehouse.export_lineage(destination.id), Lineage()
     with suppress(FileNotFoundError, ValueError):  # Without the record, everything is sent again.
         sent = load_lineage(place)
     present = exported_from(run.warehouse, destination.with_text)
@@ -104,7 +114,7 @@ def _to_bigquery(service: Service, table: str, rows: ScoreRows, days: Days) -> N
     try:
         from threadsift.connectors.bigquery.export import replace_days
     except ImportError as error:
-        raise missing_extra("bigquery") from error
+        raise MissingExtra("bigquery") from error
     if (replaced := days.only or rows.days) or (days.first and days.last):
         replace_days(service, table, rows.reader, replaced, days)
 

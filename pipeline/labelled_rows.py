@@ -12,10 +12,10 @@ from threadsift.connectors.tabular.labelled import read_labelled
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.features.context.threads import Window
 from threadsift.log import log
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.schemas import LABELLED, conform
 from threadsift.storage import absolute
 from threadsift.tables.queries.labelling import read_loop, read_threads
-from threadsift.tables.warehouse import open_warehouse
 
 
 def labelled_rows(

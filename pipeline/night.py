@@ -5,12 +5,12 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threadsift.connectors.deliveries import why_starved
+from threadsift.connectors.deliveries import UNDATED, why_starved
 from threadsift.connectors.records import Source
 from threadsift.connectors.state import load_state, save_state
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
-from threadsift.pipeline.ingest import ingest_sources
+from threadsift.pipeline.ingest.sources import ingest_sources
 from threadsift.schemas import with_columns
 from threadsift.settings import Days
 from threadsift.tables.reading import is_on_days
@@ -39,11 +39,13 @@ def fetch_source(run: Run, name: str, source: Source, days: Days) -> dict[str, s
 def drop_text(run: Run, before: date) -> None:
     """Close the scored days before `before`. They keep their scores, and take no more rows."""
     comments = run.warehouse.table("comments")
+    if undated := comments.rows_by_day(day for day in comments.days if day[1] == UNDATED).total():
+        log.warning("%s comment(s) have no time, so keep_text_days cannot tell their age.", f"{undated:,}")
     changes = outdated_scores(comments, run.warehouse.table("scores"))
     due = {
         day: found
         for day, found in comments.days.items()
-        if day[1] < before and not found.closed and day not in changes
+        if UNDATED < day[1] < before and not found.closed and day not in changes
     }
     if not due:
         return

@@ -11,16 +11,17 @@ from typing import Any, get_args
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
-from threadsift.analysis.review.digest import Alert, Kind, digest, listed
-from threadsift.errors import UsageError, missing_extra
+from threadsift.analysis.review.digest import Alert, Topic, digest, listed
+from threadsift.errors import MissingExtra, UsageError
+from threadsift.fingerprints import fingerprint
 from threadsift.log import log
-from threadsift.pipeline.review.alerts import describe, find_alerts
+from threadsift.pipeline.review import backfills
+from threadsift.pipeline.review.alerts import describe, failure_line, find_alerts
 from threadsift.pipeline.review.reader import reading
 from threadsift.schemas import ALERTS
-from threadsift.settings import Settings, describe_invalid, fingerprint
+from threadsift.settings import Settings, describe_invalid
 from threadsift.tables.queries.labelling import read_whole, replace_whole
 from threadsift.tables.runs import Run
-from threadsift.tables.warehouse import Warehouse
 
 DAYS_REMEMBERED = 90  # An incident that flares up again within this time is not new.
 
@@ -31,7 +32,7 @@ class AlertSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     urls: list[SecretStr] = Field(min_length=1)
-    on: frozenset[Kind] = frozenset(get_args(Kind))
+    on: frozenset[Topic] = frozenset(get_args(Topic))
     days: int = Field(default=7, ge=1, le=DAYS_REMEMBERED)
     show_text: bool = False
     show_names: bool = False
@@ -49,14 +50,18 @@ class _Record:
     sent_at: datetime | None
 
 
+def alert_section(settings: Settings) -> AlertSettings:
+    try:
+        return AlertSettings.model_validate(settings.alerts)
+    except ValidationError as error:
+        raise UsageError(describe_invalid(error, "alerts")) from None
+
+
 def choose_alerts(settings: Settings) -> AlertSettings | None:
     """Checks the section and each address before the night starts. None if there is no such section."""
     if not settings.alerts:
         return None
-    try:
-        alerts = AlertSettings.model_validate(settings.alerts)
-    except ValidationError as error:
-        raise UsageError(describe_invalid(error, "alerts")) from None
+    alerts = alert_section(settings)
     for number, written in enumerate(alerts.urls, 1):
         wrong = f"Wrong settings. alerts.urls: address {number}"
         for variable in re.findall(r"\$\{(\w+)\}", written.get_secret_value()):
@@ -72,20 +77,22 @@ def send_digest(run: Run, alerts: AlertSettings, failures: dict[str, str]) -> di
     table, now, secret = run.warehouse.table("alerts"), datetime.now(UTC), run.warehouse.key()
     urls = {hmac.digest(secret, url.encode(), "sha256").hex()[:16]: url for url in _addresses(alerts)}
     stored = [_Record(**row) for row in read_whole(table).astype(object).replace({pd.NaT: None}).to_dict("records")]
-    first_days = _first_days(run.warehouse, alerts.days, [record for record in stored if record.address_key in urls])
+    present, known = backfills.present_counts(run.warehouse), backfills.known_counts(run.warehouse)
+    first_days = backfills.first_days_of_news(present, known, alerts.days)
+    for record in stored:
+        is_owed = not record.sent_at and record.address_key in urls and record.kind not in ("failure", "backfill")
+        if is_owed and record.source in first_days:
+            first_days[record.source] = min(first_days[record.source], record.day)
+    backfilled = backfills.backfill_alerts(present, known, first_days, set(alerts.on))
     records = {
         (record.address_key, record.key): record
         for record in stored
-        # A source that has recovered is forgotten, so that its next failure is news.
-        if record.sent_at
-        and (record.source in failures if record.kind == "failure" else _is_recent(record, first_days))
+        if record.sent_at and _is_current(record, failures, backfilled, first_days)
     }
     undelivered = []
     with reading(run.warehouse) as reader:
         found = [Alert("failure", name, name, now.date()) for name in failures] + find_alerts(reader, first_days)
-        keys = {
-            alert: fingerprint(alert.kind, alert.source, alert.subject) for alert in found if alert.kind in alerts.on
-        }
+        keys = {alert: _key(alert) for alert in (*(one for one in found if one.kind in alerts.on), *backfilled)}
         for number, (address, url) in enumerate(urls.items(), 1):
             if not (new := [alert for alert, key in keys.items() if (address, key) not in records]):
                 continue
@@ -101,25 +108,34 @@ def send_digest(run: Run, alerts: AlertSettings, failures: dict[str, str]) -> di
     if set(records.values()) != set(stored):
         replace_whole(table, pd.DataFrame(records.values(), columns=ALERTS.names))
     if not undelivered:
+        backfills.save_counts(run.warehouse, present)
         return {}
     return {
         "alerts": f"The digest did not reach address {', '.join(undelivered)} of alerts.urls. The next run retries."
     }
 
 
-def _first_days(warehouse: Warehouse, days: int, stored: list[_Record]) -> dict[str, date]:
-    """For each source, where its news starts: its newest `days`, so a backfill is none, and what is undelivered."""
-    tomorrow = datetime.now(UTC).date() + timedelta(1)  # One row with a wrong year must not silence the rest.
-    first = {
-        source: day - timedelta(days - 1) for source, day in sorted(warehouse.table("scores").days) if day <= tomorrow
-    }
-    for record in stored:
-        if not record.sent_at and record.kind != "failure" and record.source in first:
-            first[record.source] = min(first[record.source], record.day)
-    return first
+def send_failure(alerts: AlertSettings) -> None:
+    """Tells every address of a night that could not do its work. It needs no warehouse, so each try sends it."""
+    if "failure" in alerts.on:
+        alert = Alert("failure", "", "The night", datetime.now(UTC).date())
+        title, body = digest([alert], {alert: failure_line(alert)})
+        for url in _addresses(alerts):
+            _service(url).notify(body, title, "warning", body_format="text")
 
 
-def _is_recent(record: _Record, first_days: dict[str, date]) -> bool:
+def _key(alert: Alert) -> str:
+    return fingerprint(alert.kind, alert.source, alert.subject)
+
+
+def _is_current(
+    record: _Record, failures: dict[str, str], backfilled: list[Alert], first_days: dict[str, date]
+) -> bool:
+    """Whether a delivery must be remembered. A source that has recovered is not, so that its next failure is news."""
+    if record.kind == "failure":
+        return record.source in failures
+    if record.kind == "backfill":
+        return record.key in map(_key, backfilled)
     kept_for = timedelta(DAYS_REMEMBERED if record.kind == "incident" else 0)
     return record.day >= first_days.get(record.source, date.max) - kept_for
 
@@ -133,7 +149,7 @@ def _service(url: str) -> Any:
     try:
         import apprise
     except ImportError as error:
-        raise missing_extra("alerts") from error
+        raise MissingExtra("alerts") from error
     logging.getLogger("apprise").propagate = False  # Its messages quote addresses.
     service = apprise.Apprise(url)
     for server in service:

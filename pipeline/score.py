@@ -111,4 +111,4 @@ def score_summary(run: Run) -> str:
 
 def unread_summary(unread: Counter[str]) -> str:
     languages = ", ".join(f"{language} {count:,}" for language, count in unread.most_common())
-    return f"{unread.total():,} are in a language that the model does not read, and have no score: {languages}."
+    return f"{unread.total():,} are in a language that the model does not read, and count in no rate: {languages}."

@@ -5,20 +5,32 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from threadsift import storage
-from threadsift.pipeline.maintenance.erase import finish_erasure
-from threadsift.pipeline.maintenance.migrate import check_key, migrate
-from threadsift.pipeline.maintenance.repair import Losses, examine, repair
+from threadsift.pipeline.maintenance.erase import finish_erasures
+from threadsift.pipeline.maintenance.repair import refuse_losses, repair
+from threadsift.pipeline.upgrades import open_warehouse
+from threadsift.pipeline.upgrades.migrate import migrate
 from threadsift.settings import Settings
 from threadsift.spark import check_classic
+from threadsift.tables.damage import Damage, find_damage
 from threadsift.tables.locking import locked
 from threadsift.tables.runs import Run, recorded
 from threadsift.tables.upkeep import clear_dead_runs, tidy
-from threadsift.tables.warehouse import check_place, open_warehouse
+from threadsift.tables.warehouse import check_place
 
 
 @contextmanager
-def writing(job: str, settings: Settings, create: bool = False, losses: Losses = Losses.REFUSE) -> Iterator[Run]:
+def writing(job: str, settings: Settings, create: bool = False) -> Iterator[Run]:
     """A recorded run that has the warehouse to itself, whole and in the current format."""
+    with locked_run(job, settings, create) as run:
+        damage = find_damage(run.warehouse)
+        refuse_losses(run.warehouse, damage)
+        make_whole(run, damage)
+        yield run
+
+
+@contextmanager
+def locked_run(job: str, settings: Settings, create: bool = False) -> Iterator[Run]:
+    """A recorded run that has the warehouse to itself, in whatever state it is."""
     check_place(settings.warehouse)
     if create:  # These jobs read sources, each of which would otherwise be fetched and then fail on its own.
         check_classic(settings)
@@ -33,25 +45,23 @@ def writing(job: str, settings: Settings, create: bool = False, losses: Losses =
                 # A scratch folder without a record in `runs` is how a killed run is known.
                 run.scratch = warehouse.staging(run.run_id)
                 storage.write_bytes(f"{run.scratch}/started", b"")
-                _prepare(run, losses)
+                warehouse.key()  # Raises if it is missing or wrong.
                 try:
                     yield run
                 finally:
-                    with run.timed("tidy"):
-                        tidy(warehouse, settings.keep_replaced_hours)
+                    if not warehouse.needs_migration:
+                        with run.timed("tidy"):
+                            tidy(run.warehouse, settings.keep_replaced_hours)
         finally:
             clear_dead_runs(warehouse)
 
 
-def _prepare(run: Run, losses: Losses) -> None:
-    warehouse = run.warehouse
-    damage = examine(run, losses)
-    check_key(warehouse, damage)
-    if warehouse.needs_migration:
+def make_whole(run: Run, damage: list[Damage]) -> None:
+    """Migrates the warehouse, repairs the `damage`, and finishes what earlier runs left undone."""
+    if run.warehouse.needs_migration:
         with run.timed("migrate"):
-            migrate(run, damage)
-        damage = examine(run, losses)
+            damage = migrate(run, damage)
     repair(run, damage)
-    if clear_dead_runs(warehouse, run.run_id):
-        tidy(warehouse, run.settings.keep_replaced_hours)
-    finish_erasure(run)
+    if clear_dead_runs(run.warehouse, run.run_id):
+        tidy(run.warehouse, run.settings.keep_replaced_hours)
+    finish_erasures(run)

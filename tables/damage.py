@@ -1,6 +1,7 @@
 """Finds what has been lost from a warehouse: data files, logs and lineage records."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,6 +9,8 @@ import pyarrow.parquet as pq
 from threadsift import storage
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import Damaged, DataFile, Layout
+from threadsift.tables.rewriting import map_files
+from threadsift.tables.runs import Run
 from threadsift.tables.warehouse import TABLES, Warehouse
 
 COUNTED_BY_DAY = ("scores", "comments")
@@ -31,14 +34,30 @@ def find_damage(warehouse: Warehouse) -> list[Damage]:
     return [found for name in suspects if (found := _damage_of(warehouse, name))]
 
 
+def find_all_damage(run: Run) -> list[Damage]:
+    """Also reads every file, which finds damage that left its size unchanged."""
+    found = {damage.table: damage for damage in find_damage(run.warehouse)}
+    for name in TABLES:
+        if name in found and found[name].lost_log:
+            continue
+        table = run.warehouse.table(name)
+        files = table.files()
+        readable = map_files(run, files, partial(is_readable, table.layout))
+        if lost := [file for file, is_whole in zip(files, readable, strict=True) if not is_whole]:
+            found[name] = _lost_files(table, lost)
+    return list(found.values())
+
+
 def _damage_of(warehouse: Warehouse, name: str) -> Damage | None:
+    if storage.exists(warehouse.layout(name).recovery_marker):
+        return Damage(name, "has lost its _delta_log", lost_log=True)
     try:
         table = warehouse.table(name)
     except Damaged as error:
         return Damage(name, error.what, lost_log=True)
     sizes = {path: info.size for path, info in storage.list_below(table.layout.place, recursive=True)}
     if lost := [file for file in table.files() if sizes.get(file.path) != file.size]:
-        return lost_files(table, lost)
+        return _lost_files(table, lost)
     if not table.layout.by_day:
         return None
     try:
@@ -50,7 +69,7 @@ def _damage_of(warehouse: Warehouse, name: str) -> Damage | None:
     )
 
 
-def lost_files(table: Table, lost: list[DataFile]) -> Damage:
+def _lost_files(table: Table, lost: list[DataFile]) -> Damage:
     rows = sum(file.rows for file in lost)
     what = f"has {len(lost):,} missing or damaged file(s) with {rows:,} rows, such as {lost[0].path}"
     return Damage(table.layout.name, what, lost)

@@ -20,7 +20,6 @@ import pyarrow.parquet as pq
 
 from threadsift import storage
 from threadsift.errors import ThreadsiftError
-from threadsift.tables import format_1
 from threadsift.tables.layout import Damaged, DataFile, Layout, SourceDay, files_on
 from threadsift.tables.lineage import Lineage, Slice, load_lineage, save_lineage
 from threadsift.tables.reading import scan_files
@@ -62,11 +61,6 @@ class Table:
     @staticmethod
     def exists(layout: Layout) -> bool:
         return any(name.endswith(".json") for name, _ in storage.list_below(f"{layout.place}/_delta_log"))
-
-    @property
-    def is_format_1(self) -> bool:
-        has_property = "delta.dataSkippingStatsColumns" in self.delta.metadata().configuration
-        return not has_property and self.delta.transaction_version(APPLICATION) is None
 
     def files(self, days: Iterable[SourceDay] | None = None) -> list[DataFile]:
         """All of them, or those that may hold one of `days`. Such a file can hold other days too."""
@@ -125,12 +119,12 @@ class Table:
     def lineage(self) -> Lineage:
         """Of a table that is kept by day. `swap` commits changes to it."""
         try:
-            if self.is_format_1:
-                number = self.delta.transaction_version(format_1.APPLICATION)
-                return format_1.read_notes(self.layout, number, self._files)
-            return Lineage() if self.lineage_place == self._lineage_at(None) else load_lineage(self.lineage_place)
+            return self._read_lineage()
         except (FileNotFoundError, ValueError) as error:
             raise Damaged(self.layout, "has lost the record of what its days were made from") from error
+
+    def _read_lineage(self) -> Lineage:
+        return Lineage() if self.lineage_place == self._lineage_at(None) else load_lineage(self.lineage_place)
 
     @property
     def days(self) -> dict[SourceDay, Slice]:
@@ -177,7 +171,9 @@ class Table:
         present = pa.schema(self.delta.schema().to_arrow()).names
         if new := [column for column in self.layout.schema if column.name not in present]:
             self.delta.alter.add_columns(Schema.from_arrow(pa.schema(new)).fields)
-        self.delta.alter.set_table_properties(_definition(self.layout)["configuration"])
+        properties = _definition(self.layout)["configuration"]
+        if not properties.items() <= self.delta.metadata().configuration.items():
+            self.delta.alter.set_table_properties(properties)
 
     def discard(self, files: Iterable[DataFile]) -> None:
         """Delete files that were written and will not be committed."""
@@ -231,13 +227,6 @@ class Table:
             stats |= {"minValues": {"day": str(file.first_day)}, "maxValues": {"day": str(file.last_day)}}
             stats |= {"nullCount": {"day": 0}}
         return AddAction(file.path, file.size, file.partition, _now(), True, json.dumps(stats))
-
-
-class AbsentTable(Table):
-    """Stands in for a table that a warehouse of an earlier format does not have yet."""
-
-    def __init__(self, layout: Layout) -> None:
-        self.layout, self._files = layout, []
 
 
 def _definition(layout: Layout) -> dict[str, Any]:

@@ -30,6 +30,11 @@ class Layout:
         return f"{self.root}/{self.name}"
 
     @property
+    def recovery_marker(self) -> str:
+        """While this file exists, the table's log is new and does not list its rows yet."""
+        return f"{self.place}/_recovering"
+
+    @property
     def by_day(self) -> bool:
         """Whether the table is kept, and its lineage recorded, by source and day."""
         return self.partition_by == "source"
@@ -62,6 +67,10 @@ class DataFile:
     first_day: date = date.min
     last_day: date = date.max
     counts: DayCounts = field(default_factory=dict)  # Known only of a file that this run wrote.
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
 
 def files_on(files: Iterable[DataFile], days: Iterable[SourceDay]) -> list[DataFile]:

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from threadsift import storage
-from threadsift.settings import fingerprint
+from threadsift.fingerprints import fingerprint
 from threadsift.tables.layout import SourceDay
 
 Change = Literal["inputs", "settings", "gone"]
@@ -41,17 +41,25 @@ class Slice(Struct, omit_defaults=True):
     unread: dict[str, int] = {}  # By language.
 
 
-class Reading(Struct, omit_defaults=True):
-    """One version of one input of `comments`, as it was read with one set of options."""
+class StoredInput(Struct, omit_defaults=True):
+    """A file, table or service that has given rows to `comments`, as it was last read."""
 
-    source_name: str  # Its heading in the settings file.
-    name: str
+    section: str  # Its heading in the settings file. Empty for the command line.
+    name: str  # Without the names of forgotten people.
+    name_id: str  # A fingerprint of its whole name.
     version: str | None
-    options: str | None  # None where `version` covers them, as in format 1.
-    asked: list[tuple[date, date]] = []  # The ranges of days that need no second reading.
-    gave: dict[str, tuple[date, date]] = {}  # The first and last day of its rows, by source.
-    overwrites: bool = False  # Stored rows may be wrong, so the next reading of this input replaces them.
-    lost_rows: bool = False  # Some of its rows were lost, and it has not been read since.
+    options: str | None  # None if its stored rows may be wrong, so that any reading corrects them.
+    reading_id: str  # Marks this version's rows in `input_rows`.
+    source: str | None = None  # Of its rows that name no source themselves.
+    is_source_chosen: bool = False  # Whether the user named it.
+    finished_days: list[tuple[date, date]] = []  # The ranges that this version need not be read for again.
+    row_days: dict[str, tuple[date, date]] = {}  # The first and last day of its rows, by source.
+    has_lost_rows: bool = False  # `repair` gave some up, and it has not been read since.
+
+    def may_have_rows_on(self, day: SourceDay) -> bool:
+        source, its_date = day
+        first, last = self.row_days.get(source, (date.max, date.min))
+        return first <= its_date <= last
 
 
 class Lineage(Struct, omit_defaults=True):
@@ -60,9 +68,10 @@ class Lineage(Struct, omit_defaults=True):
     rows: int = 0  # In the whole table. If the log says otherwise, another program has added or deleted some.
     purge: bool = False  # The files that the last commit replaced hold text that must not stay.
     # Of `comments`:
-    readings: dict[str, Reading] = {}  # Oldest first.
-    format_1_inputs: dict[str, str] = {}
-    erased: int = 0  # How many rows of `forgotten` have been applied to every table.
+    inputs: dict[str, StoredInput] = {}  # By `input_id`.
+    former_sources: dict[str, list[str]] = {}  # The other names that each source's comments have been stored under.
+    incomplete_sources: set[str] = set()  # Those that `remove` or `repair` has taken rows from.
+    inherited: dict[str, str] = {}  # What `pipeline.upgrades` keeps of an earlier format.
 
     def slices(self) -> dict[SourceDay, Slice]:
         return {(source, day): found for source, days in self.days.items() for day, found in days.items()}
@@ -78,8 +87,11 @@ class Lineage(Struct, omit_defaults=True):
             days.pop(day[1], None)
 
     def settings_key(self, settings: dict[str, Any]) -> str:
-        """Adds them to the record."""
-        key = fingerprint(msgspec.json.encode(settings, order="sorted"))
+        """Returns the key of these settings, and adds them to the record if they are new."""
+        for key, known in self.settings.items():
+            if known == settings:
+                return key
+        key = fingerprint(msgspec.json.encode(settings, order="sorted").decode())
         self.settings[key] = settings
         return key
 

@@ -18,6 +18,7 @@ from threadsift.tables.buckets import RowGroup, row_groups
 from threadsift.tables.layout import Damaged, DataFile, Layout, SourceDay, days_by_source, files_on
 
 BATCH_ROWS = 20_000
+FILE_NAME = pa.field("file_name", pa.string())  # A column that can be read from any table.
 _EPOCH = date(1970, 1, 1)
 
 
@@ -69,6 +70,8 @@ def _stored_columns(opened: pq.ParquetFile, file: DataFile, names: list[str]) ->
 def _with_partition(rows: pa.Table, file: DataFile, names: list[str]) -> pa.Table:
     for name in file.partition.keys() & names:
         rows = rows.append_column(name, pa.repeat(file.partition[name], len(rows)))
+    if FILE_NAME.name in names:
+        rows = rows.append_column(FILE_NAME, pa.repeat(file.name, len(rows)))
     return rows
 
 
@@ -112,6 +115,8 @@ def read_files(
     def read(value: str | None, its_files: list[DataFile]) -> DataFrame:
         # Without a scheme, Spark would look on Hadoop's default file system.
         rows = reader.parquet(*(f"file://{layout.place}/{file.path}" for file in its_files))
+        if FILE_NAME.name in schema.names:
+            rows = rows.withColumn(FILE_NAME.name, F.col("_metadata.file_name"))
         if value and days is not None and any(file.first_day != file.last_day for file in its_files):
             rows = rows.where(f"unix_date(day) IN ({','.join(str((day - _EPOCH).days) for day in wanted[value])})")
         return (rows.withColumn(column, F.lit(value)) if column and value else rows).select(*schema.names)

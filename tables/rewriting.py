@@ -1,5 +1,6 @@
 """Works on stored files one at a time and without a shuffle: on the driver if they are small, else on executors."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -21,7 +22,12 @@ DRIVER_ROWS = 1_000_000  # The driver gets through these in less time than Spark
 class Rewritten:
     added: list[DataFile] = field(default_factory=list)
     removed: list[DataFile] = field(default_factory=list)
-    days: set[SourceDay] = field(default_factory=set)  # Those whose rows changed.
+    dropped: Counter[SourceDay] = field(default_factory=Counter)  # How many rows each changed day has lost.
+
+    @property
+    def days(self) -> set[SourceDay]:
+        """Those whose rows changed."""
+        return set(self.dropped)
 
     def applied_to(self, files: Iterable[DataFile]) -> list[DataFile]:
         gone = {file.path for file in self.removed}
@@ -51,7 +57,8 @@ def rewrite(run: Run, table: Table, files: list[DataFile], edit: Callable[[pa.Ta
         for rows in scan_files(layout, [file]):
             if not (after := edit(rows)).equals(rows):
                 done.removed = [file]
-                done.days |= _differing_days(rows, after) if layout.by_day else set()
+                if layout.by_day:
+                    done.dropped.update(_dropped_by_day(rows, after))
         done.added = write_files(map(edit, scan_files(layout, done.removed)), layout, large=large)
         return done
 
@@ -92,9 +99,11 @@ def recount(run: Run, table: Table, files: list[DataFile], schema: pa.Schema, co
     return total_counts(map_files(run, files, counted))
 
 
-def _differing_days(before: pa.Table, after: pa.Table) -> set[SourceDay]:
-    kept = by_day(after)
-    return {day for day, rows in by_day(before).items() if day not in kept or not rows.equals(kept[day])}
+def _dropped_by_day(before: pa.Table, after: pa.Table) -> dict[SourceDay, int]:
+    """Has an entry for each day that differs, even if it has lost no row."""
+    kept, nothing = by_day(after), before.slice(0, 0)
+    pairs = {day: (rows, kept.get(day, nothing)) for day, rows in by_day(before).items()}
+    return {day: len(old) - len(new) for day, (old, new) in pairs.items() if not old.equals(new)}
 
 
 def _joined(parts: Iterable[Rewritten]) -> Rewritten:
@@ -102,5 +111,5 @@ def _joined(parts: Iterable[Rewritten]) -> Rewritten:
     for part in parts:
         whole.added += part.added
         whole.removed += part.removed
-        whole.days |= part.days
+        whole.dropped.update(part.dropped)
     return whole

@@ -108,12 +108,16 @@ def recorded(job: str, settings: Settings, warehouse: Warehouse) -> Iterator[Run
         try:
             yield run
         except BaseException as error:
-            try:
-                _record(run, "failed", describe_failure(error))
-            except Exception as second:  # A full disk fails both. The first failure is the one to report.
-                log.warning("The failure could not be recorded in `runs`: %s", second)
+            record_failure(run, error)
             raise
         _record(run, "done", None)
+
+
+def record_failure(run: Run, error: BaseException) -> None:
+    try:
+        _record(run, "failed", describe_failure(error))
+    except Exception as second:  # A full disk fails both. The first failure is the one to report.
+        log.warning("The failure could not be recorded in `runs`: %s", second)
 
 
 def started_at(run_id: str) -> datetime:

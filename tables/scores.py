@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threadsift.schemas import SCORES, unread_language
+from threadsift.schemas import SCORES, is_foreign, unread_language
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import ROWS, DataFile, SourceDay, files_on, total_counts
 from threadsift.tables.lineage import Change, MadeFrom, Slice, new_revision, outdated
@@ -50,9 +50,10 @@ def _inputs(comments: Slice, settings: dict[str, Any]) -> tuple[str, ...]:
 
 def count_scores(rows: pa.Table) -> Counter[str]:
     unread = unread_language(rows).drop_null().value_counts().to_pylist()
-    sums = {name: pc.sum(rows[name]).as_py() or 0 for name in ("score", "flagged")}
+    read = rows.select(["score", "flagged"]).filter(pc.invert(is_foreign(rows)))
+    sums = {name: pc.sum(read[name]).as_py() or 0 for name in ("score", "flagged")}
     languages = {_UNREAD + found["values"]: found["counts"] for found in unread}
-    return Counter({"scored": len(rows) - rows["score"].null_count, **sums, **languages})
+    return Counter({"scored": len(read) - read["score"].null_count, **sums, **languages})
 
 
 def scores_slice(counts: Counter[str], made_from: MadeFrom | None) -> Slice:

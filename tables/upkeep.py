@@ -1,10 +1,12 @@
 """Clears out what no reader needs, dead runs' leftovers and replaced files, and puts small files together."""
 
 from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from threadsift import storage
 from threadsift.log import log
+from threadsift.tables.damage import is_readable
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import LARGE_DAY, Damaged, large_days
 from threadsift.tables.reading import scan_files
@@ -42,19 +44,28 @@ def clear_dead_runs(warehouse: Warehouse, own_id: str | None = None) -> bool:
 
 
 def tidy(warehouse: Warehouse, keep_replaced_hours: int) -> None:
-    """Replaced files stay for a while, since a reader in mid-query may still need them."""
+    """Replaced files stay for a while, since a reader in mid-query may still need them.
+
+    A table that has lost its log or lineage is left as it is, for `repair`.
+    """
     for name in TABLES:
-        # Listed before the table is opened, so that a file committed in between is seen to be in use.
-        found = storage.list_below(warehouse.layout(name).place, recursive=True)
-        table = warehouse.table(name)
-        purge = table.layout.by_day and table.lineage.purge
-        # Jobs that only read take no lock, and add to `runs` at any moment.
-        abandoned_before = _abandoned_before(warehouse) - timedelta(minutes=10 * (name == "runs"))
-        _compact(table, purge)
-        modified = {path: info.mtime for path, info in found if path.endswith(".parquet") and "_delta_log/" not in path}
-        _sweep_files(table, modified, 0 if purge else keep_replaced_hours, abandoned_before)
-        # A reader takes in the lineage as it opens the table, so that stays a minute for each hour that a file does.
-        _sweep_lineage(table, min(abandoned_before, datetime.now(UTC) - timedelta(minutes=keep_replaced_hours)))
+        if not storage.exists(warehouse.layout(name).recovery_marker):
+            with suppress(Damaged):
+                _tidy_table(warehouse, name, keep_replaced_hours)
+
+
+def _tidy_table(warehouse: Warehouse, name: str, keep_hours: int) -> None:
+    # Listed before the table is opened, so that a file committed in between is seen to be in use.
+    found = storage.list_below(warehouse.layout(name).place, recursive=True)
+    table = warehouse.table(name)
+    purge = table.layout.by_day and table.lineage.purge
+    # Jobs that only read take no lock, and add to `runs` at any moment.
+    abandoned_before = _abandoned_before(warehouse) - timedelta(minutes=10 * (name == "runs"))
+    _compact(table, purge)
+    modified = {path: info.mtime for path, info in found if path.endswith(".parquet") and "_delta_log/" not in path}
+    _sweep_files(table, modified, 0 if purge else keep_hours, abandoned_before)
+    # A reader takes in the lineage as it opens the table, so that stays a minute for each hour that a file does.
+    _sweep_lineage(table, min(abandoned_before, datetime.now(UTC) - timedelta(minutes=keep_hours)))
 
 
 def _sweep_files(table: Table, modified: dict[str, datetime], keep_hours: int, abandoned_before: datetime) -> None:
@@ -88,7 +99,5 @@ def _compact(table: Table, purge: bool) -> None:
         if file.rows < LARGE_DAY // 2 and not is_of_large_day:
             small[str(file.partition)].append(file)
     crowded = [file for files in small.values() if len(files) > MOST_SMALL_FILES for file in files]
-    if crowded and all(
-        storage.exists(f"{layout.place}/{file.path}") for file in crowded
-    ):  # `forget` runs despite losses.
+    if crowded and all(is_readable(layout, file) for file in crowded):  # `forget` runs despite damage.
         table.swap(write_files(scan_files(layout, crowded), layout, large=large), crowded, purge)

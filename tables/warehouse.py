@@ -11,10 +11,10 @@ import msgspec
 from threadsift import schemas, storage
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.storage.yarn import check_lasting
-from threadsift.tables.delta import AbsentTable, Table
+from threadsift.tables.delta import Table
 from threadsift.tables.layout import Layout
 
-FORMAT = 2
+FORMAT = 3
 # Each table's columns, and the one that it is partitioned by.
 TABLES = {
     "comments": (schemas.COMMENTS, "source"),
@@ -31,7 +31,6 @@ TABLES = {
     "forgotten": (schemas.FORGOTTEN, None),
     "runs": (schemas.RUNS, None),
 }
-NEW_IN_FORMAT_2 = {"input_rows", "alerts"}
 
 
 class Manifest(msgspec.Struct, omit_defaults=True):
@@ -39,7 +38,7 @@ class Manifest(msgspec.Struct, omit_defaults=True):
 
     format: int
     key_check: str | None = None  # Tells the right key from any other, and gives nothing of it away.
-    migrating: bool = False  # Some tables may still have format 1.
+    migrating: bool = False  # Some tables may still have an earlier format.
 
 
 @dataclass(frozen=True)
@@ -50,10 +49,7 @@ class Warehouse:
         return Layout(self.root, name, *TABLES[name])
 
     def table(self, name: str) -> Table:
-        layout = self.layout(name)
-        if name in NEW_IN_FORMAT_2 and self.needs_migration and not Table.exists(layout):
-            return AbsentTable(layout)
-        return Table(layout)
+        return Table(self.layout(name))
 
     def staging(self, run_id: str = "") -> str:
         """A run's scratch folder, or the folder of them all."""
@@ -68,6 +64,15 @@ class Warehouse:
 
     def export_lineage(self, destination_id: str) -> str:
         return f"{self.root}/lineage/exports/{destination_id}.json"
+
+    @property
+    def alerts_lineage(self) -> str:
+        return f"{self.root}/lineage/alerts.json"
+
+    @property
+    def erasure_requests(self) -> str:
+        """A folder with a file for each erasure that is not finished."""
+        return f"{self.root}/erasures"
 
     @property
     def manifest(self) -> Manifest:
@@ -119,7 +124,8 @@ def check_place(root: str) -> None:
         raise UsageError(f"A warehouse on HDFS cannot have {escaped[0]!r} in its path: {root}. Choose another folder.")
 
 
-def open_warehouse(root: str, create: bool = False) -> Warehouse:
+def find_warehouse(root: str, create: bool = False) -> Warehouse:
+    """Its tables can be opened only if it needs no migration. `pipeline.upgrades` opens any warehouse."""
     warehouse, manifest = Warehouse(root), f"{root}/warehouse.json"
     if not storage.exists(manifest):
         if not create:
@@ -140,5 +146,5 @@ def open_warehouse(root: str, create: bool = False) -> Warehouse:
 def _check_unused(root: str) -> None:
     """Upkeep deletes what no table lists, so we must not move in on somebody's own files."""
     found = {name for name, _ in storage.list_below(root)}
-    if "secret.key" not in found and (taken := found & {*TABLES, "staging", "sources", "lineage"}):
+    if "secret.key" not in found and (taken := found & {*TABLES, "staging", "sources", "lineage", "erasures"}):
         raise ThreadsiftError(f"{root} is no warehouse, and already holds {min(taken)}. Give --warehouse a new folder.")

@@ -52,6 +52,6 @@ def test_the_driver_logs_what_tasks_count_while_they_still_run(spark, tmp_path, 
 def test_reading_a_file_advances_by_its_bytes(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "BLOCK", 1_000)
     (file,) = streams.find_files(str(write_dump(tmp_path / "dump", random_dump(0, comments=400))))
-    reading = ReadProgress(FileUnit(file, TableOptions(), "own"))
+    reading = ReadProgress(FileUnit(TableOptions(), "own", file))
     steps = [reading.advance() for _ in reading.unit.read()]
     assert (max(steps), sum(steps)) == (1_000, reading.size)

@@ -13,5 +13,8 @@ class UsageError(ThreadsiftError):
     exit_code = 2
 
 
-def missing_extra(name: str) -> UsageError:
-    return UsageError(f"This needs the {name} extra. In threadsift's folder, run: pip install '.[{name}]'")
+class MissingExtra(UsageError):
+    """An optional library is not installed."""
+
+    def __str__(self) -> str:
+        return f"This needs the {self.args[0]} extra. In threadsift's folder, run: pip install '.[{self.args[0]}]'"

@@ -9,6 +9,7 @@ CATEGORIES = ("insult", "threat", "identity_attack", "sexual_harassment", "distr
 OUTPUTS = ("score", *CATEGORIES)  # The order of the columns wherever an array holds a value for each.
 
 UNREAD = "unread"  # The `stage` of a text in a language that the model does not read.
+PARTLY_READ = "partly_read"  # That of such a text with a suspect passage that the model does read.
 
 _SPAN = [("start", pa.int32()), ("end", pa.int32())]
 SPANS = pa.list_(pa.struct(_SPAN))

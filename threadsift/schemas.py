@@ -5,10 +5,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threadsift.model_output import CATEGORIES, MODEL_OUTPUT
+from threadsift.model_output import CATEGORIES, MODEL_OUTPUT, PARTLY_READ, UNREAD
 
 DAYS_BACK = 7  # How far back a comment has context, and so how far on a late one can change scores.
 TIME = pa.timestamp("us", tz="UTC")
+SERVICE_SOURCES = ("guardian", "reddit", "twitter")  # Their ids are unique. Those of users' own tables may not be.
 _NAMES = pa.list_(pa.string())
 
 _PLACE = [
@@ -31,6 +32,7 @@ COMMENTS = pa.schema(
         ("url", pa.string()),
         ("observed_at", TIME),
         ("text_observed_at", TIME),
+        ("author_observed_at", TIME),
     ]
 )
 
@@ -94,7 +96,7 @@ REJECTS = pa.schema(
     ]
 )
 
-# The comments that each reading of an input gave.
+# The comments that each input gave. `reading_id` tells the input's versions apart.
 INPUT_ROWS = pa.schema([(name, pa.string()) for name in ("input_id", "reading_id", "source", "comment_id")])
 
 RUNS = pa.schema(
@@ -187,9 +189,17 @@ LABELLED = pa.schema(
 )
 
 
+def is_foreign(scores: pa.Table) -> pa.ChunkedArray:
+    """Whether each row is in a language that the model does not read. Such a row counts in no rate.
+
+    It has a score only if it is suspect, so those with a score are no fair sample.
+    """
+    return pc.is_in(scores["stage"], pa.array([UNREAD, PARTLY_READ]))
+
+
 def unread_language(scores: pa.Table) -> pa.ChunkedArray:
-    """The language of each row that has no score because the model does not read it, and NULL for the others."""
-    return pc.if_else(pc.equal(scores["stage"], "unread"), scores["language"].fill_null("unknown"), None)
+    """The language of each foreign row, and NULL for the others."""
+    return pc.if_else(is_foreign(scores), scores["language"].fill_null("unknown"), None)
 
 
 def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -1,7 +1,7 @@
 """Settings, from the command line, then `THREADSIFT_*` variables, then a TOML file."""
 
-import hashlib
 import tomllib
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -69,10 +69,10 @@ class Settings(BaseSettings):
         return "model" in self.model_fields_set or {self.threshold, self.gate, self.gate_share} != {None}
 
 
-def load_settings(conf: Path | None = None, **options: Any) -> Settings:
-    """`options` come from the command line, where None means not given."""
+def load_settings(conf: Path | None = None, only: Collection[str] | None = None, **options: Any) -> Settings:
+    """`options` come from the command line, where None means not given. `only` names the file's keys to read."""
     folder = conf.resolve().parent if conf else Path.cwd()
-    written = _read(conf) if conf else {}
+    written = {name: value for name, value in (_read(conf) if conf else {}).items() if only is None or name in only}
     if isinstance(warehouse := written.setdefault("warehouse", "warehouse"), str):
         written["warehouse"] = absolute(warehouse, folder)
     if isinstance(model := written.get("model"), str) and (folder / model).is_dir():
@@ -119,8 +119,3 @@ class Days:
 
     def __contains__(self, day: date) -> bool:
         return (self.first or date.min) <= day <= (self.last or date.max) and (self.only is None or day in self.only)
-
-
-def fingerprint(*parts: object) -> str:
-    """A short hash of the inputs of some work, to tell later whether they have changed."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

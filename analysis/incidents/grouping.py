@@ -8,14 +8,14 @@ from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from threadsift.analysis.daily_rates import has_category
 from threadsift.analysis.incidents.patterns import (
-    ATTACKS_AROUND_THREAT,
     DAY,
     Attack,
     Incident,
@@ -24,9 +24,10 @@ from threadsift.analysis.incidents.patterns import (
     on_one_person,
 )
 from threadsift.features.compiled import Array
+from threadsift.fingerprints import fingerprint
 from threadsift.model_output import CATEGORIES
 from threadsift.schemas import ATTACKS, INCIDENTS, conform, with_columns
-from threadsift.settings import IncidentRules, fingerprint
+from threadsift.settings import IncidentRules
 
 Standing = Literal["new", "doubtful", "settled"]
 INCIDENTS_IN_BATCH = 5_000
@@ -41,10 +42,10 @@ GROUPED = pa.schema(
     ]
 )
 _ORDER = ["source", "people", "created_at", "comment_id"]
-_IN_THREAD = ["source", "thread_id", "people"]
+_THREAD = ["source", "thread_id"]
 
 
-def by_people(attacks: pa.Table, bot_keys: list[str], rules: IncidentRules) -> pa.Table:
+def by_people(attacks: pa.Table, bot_keys: list[str], rules: IncidentRules, open_from: dict[str, date]) -> pa.Table:
     """The rows of `attacks` that count, among those on their target and among those between their two people.
 
     A threat that does not count towards a pile-on may still join one. It has NULL `people` until it is put in order.
@@ -59,6 +60,8 @@ def by_people(attacks: pa.Table, bot_keys: list[str], rules: IncidentRules) -> p
     is_doubtful = _mask(pc.equal(attacks["target_by"], "opening_post")) & (score < rules.opening_post_score)
     sure, doubtful, between = map(attacks.filter, (counts & ~is_doubtful, counts & is_doubtful, counts))
     threats = attacks.filter(is_threat & (~counts | is_doubtful))
+    # An earlier one is settled, and the attacks around it may not all have been read.
+    threats = threats.filter(pc.greater_equal(pc.add(_day_numbers(threats["day"]), 1), _open_days(threats, open_from)))
     nobody = pa.nulls(len(threats), pa.string())
     groups = [
         _grouped(sure, sure["target_key"], "new"),
@@ -79,8 +82,16 @@ def settled_attacks(incidents: pa.Table, open_from: dict[str, date]) -> pa.Table
     owners = incidents.select(["source", "kind", "target_key"]).take(pc.list_parent_indices(comments))
     attacks = pa.Table.from_struct_array(comments.flatten()).append_column("source", owners["source"])
     people = pc.if_else(pc.equal(owners["kind"], "pile_on"), owners["target_key"], _pair(attacks))
-    limits = pa.array(open_from.values()).take(pc.index_in(attacks["source"], pa.array(open_from.keys())))
-    return _grouped(attacks, people, "settled").filter(pc.less(attacks["created_at"].cast(pa.date32()), limits))
+    is_settled = pc.less(_day_numbers(attacks["created_at"]), _open_days(attacks, open_from))
+    return _grouped(attacks, people, "settled").filter(is_settled)
+
+
+def _open_days(attacks: pa.Table, open_from: dict[str, date]) -> pa.ChunkedArray:
+    return _day_numbers(pa.array(open_from.values()).take(pc.index_in(attacks["source"], pa.array(open_from.keys()))))
+
+
+def _day_numbers(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    return times.cast(pa.date32()).cast(pa.int32())
 
 
 def _pair(attacks: pa.Table) -> pa.ChunkedArray:
@@ -94,23 +105,41 @@ def _grouped(attacks: pa.Table, people: pa.ChunkedArray, standing: Standing) -> 
 
 
 def in_order(grouped: pa.Table) -> pa.Table:
-    """Sorted by group. A threat without a group goes to each person who is attacked repeatedly in its thread."""
-    targets = grouped.filter(pc.field("people") == pc.field("target_key")).group_by(_IN_THREAD)
-    attacked = targets.aggregate([([], "count_all")]).filter(pc.field("count_all") >= ATTACKS_AROUND_THREAT)
-    threats = grouped.filter(pc.field("people").is_null()).drop_columns("people")
-    numbered = threats.select(_IN_THREAD[:2]).append_column("row", pa.array(range(len(threats)), pa.int64()))
-    placed = numbered.join(attacked, _IN_THREAD[:2], join_type="inner")
-    threats = conform(threats.take(placed["row"]).append_column("people", placed["people"]), GROUPED)
-    rows = pa.concat_tables([grouped.filter(pc.field("people").is_valid()), threats])
+    """Sorted by group. A threat without a group goes to the target of the nearest attack in its thread."""
+    threats = grouped.filter(pc.field("people").is_null()).sort_by("created_at")
+    aimed = grouped.filter((pc.field("people") == pc.field("target_key")) & (pc.field("standing") != "settled"))
+    targets = aimed.group_by([*_THREAD, "created_at"]).aggregate([("people", "min")]).sort_by("created_at")
+    nearest = pd.merge_asof(
+        threats.select([*_THREAD, "created_at"]).to_pandas(),
+        targets.to_pandas(),
+        on="created_at",
+        by=_THREAD,
+        direction="nearest",
+        tolerance=DAY,
+    )
+    threats = with_columns(threats, {"people": pa.array(nearest["people_min"], pa.string(), from_pandas=True)})
+    rows = pa.concat_tables([grouped, threats]).filter(pc.field("people").is_valid())
     return rows.sort_by([(name, "ascending") for name in _ORDER])
 
 
 def shuffled(grouped: DataFrame, rules: IncidentRules, tasks: int) -> DataFrame:
     """`in_order` on Spark. Nearly all groups are too small to hold an incident, and those never reach Python."""
-    targets = grouped.where(F.col("people") == F.col("target_key")).groupBy(*_IN_THREAD)
-    attacked = targets.count().where(F.col("count") >= ATTACKS_AROUND_THREAT).drop("count")
-    threats = grouped.where(F.col("people").isNull()).drop("people").join(attacked, _IN_THREAD[:2], "inner")
-    grouped = grouped.where(F.col("people").isNotNull()).unionByName(threats)
+    is_aimed = (F.col("people") == F.col("target_key")) & (F.col("standing") != "settled")
+    time = F.col("created_at")
+
+    def nearest_in(order: Column) -> Column:
+        """Returns the distance and target of the last attack up to each row's time, in that order of times."""
+        so_far = Window.partitionBy(*_THREAD).orderBy(order).rangeBetween(Window.unboundedPreceding, Window.currentRow)
+        last = F.min(F.when(is_aimed, F.struct((-order).alias("rank"), "created_at", "people"))).over(so_far)
+        return F.struct(F.abs(last["created_at"] - time).alias("distance"), last["people"].alias("people"))
+
+    near = grouped.where(is_aimed | F.isnull("people")).withColumns(
+        {"before": nearest_in(time), "after": nearest_in(-time)}
+    )
+    is_after_nearer = F.isnull("before.distance") | (F.col("after.distance") < F.col("before.distance"))
+    nearest = F.when(is_after_nearer, F.col("after")).otherwise(F.col("before"))
+    threats = near.where(F.isnull("people") & (nearest["distance"] <= DAY)).withColumn("people", nearest["people"])
+    grouped = grouped.where(F.col("people").isNotNull()).unionByName(threats.drop("before", "after"))
     group = Window.partitionBy(*_ORDER[:2]).orderBy(*_ORDER[2:])
     size = F.count("*").over(group.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing))
     sized = grouped.repartition(tasks, *_ORDER[:2]).withColumn("size", size)

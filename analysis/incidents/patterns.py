@@ -96,7 +96,8 @@ def _threats_within(pile_on: list[Attack], threats: list[Attack]) -> Iterator[At
     """A threat often names nobody. It belongs to a pile-on that is going on in its thread within a day of it."""
     target, members = pile_on[0].target_key, {attack.comment_id for attack in pile_on}
     times = {some[0].thread_id: [attack.created_at for attack in some] for some in _grouped(pile_on, _thread)}
-    for threat in threats:
+    first, end = pile_on[0].created_at - DAY, pile_on[-1].created_at + DAY
+    for threat in threats[bisect_left(threats, first, key=_time) : bisect_right(threats, end, key=_time)]:
         around = times.get(threat.thread_id, [])
         near = bisect_right(around, threat.created_at + DAY) - bisect_left(around, threat.created_at - DAY)
         if near >= ATTACKS_AROUND_THREAT and threat.author_key != target and threat.comment_id not in members:
@@ -151,6 +152,10 @@ def _best_scores(attacks: list[Attack], trait: Callable[[Attack], str]) -> list[
 def fewest_attacks(rules: IncidentRules) -> int:
     """That any incident has."""
     return min(rules.pile_on_people, rules.pursuit_threads, 2 * rules.feud_attacks)
+
+
+def _time(attack: Attack) -> int:
+    return attack.created_at
 
 
 def _author(attack: Attack) -> str:

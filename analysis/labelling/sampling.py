@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from threadsift.features.compiled import Array
-from threadsift.settings import fingerprint
+from threadsift.fingerprints import fingerprint
 
 KEY = ["source", "comment_id"]
 STRATUM_STARTS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8])
@@ -32,7 +32,7 @@ class Population:
     @property
     def population_id(self) -> str:
         """Changes with any comment or score, so batches that share one can be pooled."""
-        return fingerprint(self.days, self.comments.tolist(), self.score_sums.tolist())
+        return fingerprint(list(map(str, self.days)), self.comments.tolist(), self.score_sums.tolist())
 
 
 def survey(scores: Iterable[pa.Table], turn_of: Callable[[Array], Array], keep: int) -> Population:

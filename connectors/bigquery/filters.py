@@ -1,6 +1,6 @@
 """The choice of days, communities and scores as SQL: a Storage API restriction, or a query with parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
@@ -28,6 +28,7 @@ class Selection:
     min_score: int | None = None
     max_score: int | None = None
     threads_of: "Selection | None" = None  # For posts: only those that open the threads of these comments.
+    late: Sequence[Days] = ()  # Earlier days to read as well.
 
     def __post_init__(self) -> None:
         if (created := self.columns["created_utc"]).field_type not in (*NUMBERS, *TIMES, "STRING"):
@@ -46,6 +47,16 @@ class Selection:
         return " AND ".join(self._conditions(_literal))
 
     def query(self) -> tuple[str, list[Parameter]]:
+        return self._query(", ".join(f"`{name}`" for name in dict.fromkeys(self.names.values())))
+
+    def count_query(self) -> tuple[str, list[Parameter]]:
+        """Counts the rows of each day, which it gives as the number of days since 1970."""
+        column = self.columns["created_utc"]
+        seconds = f"UNIX_SECONDS(CAST(`{column.name}` AS TIMESTAMP))" if column.field_type in TIMES else _number(column)
+        sql, parameters = self._query(f"CAST(FLOOR({seconds} / 86400) AS INT64) AS day_number, COUNT(*) AS row_count")
+        return f"{sql} GROUP BY day_number", parameters
+
+    def _query(self, what: str) -> tuple[str, list[Parameter]]:
         parameters: list[Parameter] = []
 
         def parameter(value: Value) -> str:
@@ -56,8 +67,7 @@ class Selection:
             parameters.append(bigquery.ScalarQueryParameter(name, "INT64" if type(value) is int else "STRING", value))
             return f"@{name}"
 
-        columns = ", ".join(f"`{name}`" for name in dict.fromkeys(self.names.values()))
-        return self._select(columns, parameter), parameters
+        return self._select(what, parameter), parameters
 
     def _select(self, what: str, spell: Callable[[Value], str]) -> str:
         conditions = self._conditions(spell)
@@ -73,11 +83,10 @@ class Selection:
         return f"REGEXP_REPLACE(CAST(`{self.columns[field].name}` AS STRING), '^t3_', '')"
 
     def _conditions(self, spell: Callable[[Value], str]) -> list[str]:
-        conditions = []
-        if self.days.first:
-            conditions.append(self._time_bound(">=", _midnight(self.days.first), spell))
-        if self.days.last and self.days.last < date.max:
-            conditions.append(self._time_bound("<", _midnight(self.days.last) + 86_400, spell))
+        conditions = self._day_bounds(self.days, spell)
+        if self.late:
+            ranges = [conditions, *(self._day_bounds(days, spell) for days in self.late)]
+            conditions = ["(" + " OR ".join(f"({' AND '.join(bounds)})" for bounds in ranges) + ")"]
         if self.communities:
             # Reddit ignores case in these names, and some tables put r/ before them.
             names = [prefix + name.lower().removeprefix("r/") for name in self.communities for prefix in ("", "r/")]
@@ -86,6 +95,14 @@ class Selection:
             if bound is not None:
                 conditions.append(f"{_number(self.columns['score'])} {operator} {spell(bound)}")
         return conditions
+
+    def _day_bounds(self, days: Days, spell: Callable[[Value], str]) -> list[str]:
+        bounds = []
+        if days.first:
+            bounds.append(self._time_bound(">=", _midnight(days.first), spell))
+        if days.last and days.last < date.max:
+            bounds.append(self._time_bound("<", _midnight(days.last) + 86_400, spell))
+        return bounds
 
     def _time_bound(self, operator: str, seconds: int, spell: Callable[[Value], str]) -> str:
         """The column stays bare where it can, which lets BigQuery pass over partitions."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Self
 
 from google.cloud import bigquery
@@ -12,18 +12,20 @@ from pydantic import Field, model_validator
 
 from threadsift.connectors.bigquery import tables as fields
 from threadsift.connectors.bigquery.client import LIMITS, explained, finish, rest_client, temporary_table
+from threadsift.connectors.bigquery.day_counts import count_by_day, query_price
 from threadsift.connectors.bigquery.filters import Selection
 from threadsift.connectors.bigquery.settings import DatasetName, Service, TablePattern, size
 from threadsift.connectors.bigquery.streams import RowReader, Stream, open_session
 from threadsift.connectors.bigquery.tables import find_columns, find_tables
+from threadsift.connectors.late_rows import late_days, save_day_counts
 from threadsift.connectors.records import Input, Request, Source, Unit
 from threadsift.connectors.state import load_state, save_state
 from threadsift.errors import ThreadsiftError
+from threadsift.fingerprints import fingerprint
 from threadsift.log import log
-from threadsift.settings import Days, fingerprint
+from threadsift.settings import Days
 
 LONGEST_RESTRICTION = 10**6
-MIB = 2**20
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,10 @@ class BigQuery(Source, Service):
         units: list[Unit] = []
         with self._client() as client:
             reads = self._reads(client, request)
-            spare = self._spare(sum(read.bytes for read in reads))
+            self._spare(sum(read.bytes for read in reads))
+            if request.catch_up and request.days == Days():
+                reads = self._with_late_days(client, request, reads)
+            spare = self._spare(sum(read.bytes for read in reads) + request.counts["bytes_queried"])
             for read in reads:
                 name, session, cost = read.selection.tables.name, read.session, read.bytes
                 log.info("Reading about %s of %s %s", size(cost), name, _route(read))
@@ -110,6 +115,7 @@ class BigQuery(Source, Service):
         """Only a night that leaves no gap moves a table's place: a run by hand may have fetched some other year."""
         if not request.catch_up:
             return
+        save_day_counts(request)
         state, today = load_state(request.state), datetime.now(UTC).date()
         for read in {*(unit.input for unit in units), *request.empty}:
             first, reached = read.days and read.days.first, state.reached.get(read.name)
@@ -138,6 +144,24 @@ class BigQuery(Source, Service):
                 reads.append(Read(selection, *self._price(client, selection), read))
         return reads
 
+    def _with_late_days(self, client: bigquery.Client, request: Request, reads: list[Read]) -> list[Read]:
+        """Adds the days before each read on which its table's count of rows has changed since the last night."""
+        widened = []
+        for read in reads:
+            selection, name = read.selection, read.selection.tables.name
+            spare = self.max_bytes - sum(one.bytes for one in reads) - request.counts["bytes_queried"]
+            with self._explained(name):
+                every_day = replace(selection, tables=find_tables(client, name, Days()), days=Days(), threads_of=None)
+                if counted := count_by_day(client, self, every_day, spare):
+                    counts, cost = counted
+                    request.counts["bytes_queried"] += cost
+                    if late := late_days(request, name, counts, selection.days.first or date.min):
+                        tables = find_tables(client, name, Days(late[0].first))
+                        selection = replace(selection, tables=tables, late=late)
+                        read = Read(selection, *self._price(client, selection), read.input)
+            widened.append(read)
+        return widened
+
     def _selections(self, client: bigquery.Client, request: Request) -> Iterator[Selection]:
         days = self._days_of(self.table, request)
         with self._explained(self.table):
@@ -164,12 +188,8 @@ class BigQuery(Source, Service):
         tables, restriction = selection.tables, selection.restriction()
         if tables.needs_query or selection.threads_of or len(restriction.encode()) > LONGEST_RESTRICTION:
             sql, parameters = selection.query()
-            job = client.query(
-                sql, bigquery.QueryJobConfig(query_parameters=parameters, dry_run=True), job_retry=None, **LIMITS
-            )
-            # Each table is billed in whole MiB, and at least 10 of them, so a cap of the bare estimate would fail.
             count = len(tables.members) + (len(selection.threads_of.tables.members) if selection.threads_of else 0)
-            return max((job.total_bytes_processed or 0) + count * MIB, count * 10 * MIB), None
+            return query_price(client, sql, bigquery.QueryJobConfig(query_parameters=parameters), count), None
         columns = sorted(set(selection.names.values()))
         session = open_session(self, tables.members[0].reference, columns, restriction, self.max_streams)
         return session.estimated_total_bytes_scanned, session

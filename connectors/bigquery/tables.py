@@ -8,7 +8,8 @@ from google.cloud import bigquery
 
 from threadsift.connectors.bigquery.client import LIMITS
 from threadsift.errors import ThreadsiftError, UsageError
-from threadsift.settings import Days, fingerprint
+from threadsift.fingerprints import fingerprint
+from threadsift.settings import Days
 
 COMMENT_FIELDS = ("id", "created_utc", "link_id", "body", "parent_id", "subreddit", "author")
 POST_FIELDS = ("id", "created_utc", "title", "selftext", "subreddit", "author")
@@ -46,7 +47,7 @@ class Tables:
         """None where rows can change and the time of modification stay: behind a view, or while being streamed in."""
         if any(table.table_type != "TABLE" or table.streaming_buffer for table in self.members):
             return None
-        return fingerprint([(table.table_id, table.modified, table.num_rows) for table in self.members])
+        return fingerprint([(table.table_id, str(table.modified), table.num_rows) for table in self.members])
 
 
 def find_tables(client: bigquery.Client, name: str, days: Days) -> Tables:

@@ -19,6 +19,7 @@ from threadsift.settings import Days
 
 FIRST_DAY, LAST_DAY = date(1970, 1, 1), date(2099, 12, 31)
 _FIRST_SECOND = 10**8  # A smaller number is not taken for seconds since 1970.
+_LAST_SECOND = 10**10
 
 
 def column(name: str) -> Column:
@@ -65,6 +66,28 @@ def on_days(frame: DataFrame, name: str, days: Days) -> Column:
             as_text = between(value, str(first - timedelta(1)), str(end + timedelta(1)))
             return (as_text & value.like("____-__-__%")) | since_1970(F.nvl(value.try_cast("double"), F.lit(0)))
     return F.lit(False)
+
+
+def day_of(frame: DataFrame, name: str) -> Column:
+    """Returns a day for which `on_days` finds the column's time, or NULL."""
+    value = column(name)
+
+    def since_1970(number: Column) -> Column:
+        in_units = (number / per_second for per_second in UNITS_PER_SECOND)
+        seconds = F.coalesce(*(F.when(found.between(_FIRST_SECOND, _LAST_SECOND), found) for found in in_units))
+        return F.date_from_unix_date(F.floor(seconds / 86_400).cast("int"))
+
+    match frame.schema[name].dataType:
+        case T.TimestampType():
+            return since_1970(F.unix_seconds(value))
+        case T.DateType() | T.TimestampNTZType():
+            return value.cast("date")
+        case T.NumericType():
+            return since_1970(value)
+        case T.StringType():
+            as_text = F.when(value.like("____-__-__%"), F.substring(value, 1, 10).try_cast("date"))
+            return F.coalesce(as_text, since_1970(value.try_cast("double")))
+    return F.lit(None).cast("date")
 
 
 def save_parts(frame: DataFrame, folder: str) -> list[str]:

@@ -6,8 +6,10 @@ with the columns that one sample of the table shows.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
+from functools import reduce
+from operator import or_
 from typing import Self
 
 import pyarrow as pa
@@ -19,38 +21,45 @@ from pyspark.sql import functions as F
 
 from threadsift.connectors.catalog.frames import (
     FIRST_DAY,
+    LAST_DAY,
     column,
+    day_of,
     flattened,
     on_days,
     save_batches,
     save_parts,
     saved_batches,
 )
-from threadsift.connectors.file_previews import Preview, check_previews, table_preview
+from threadsift.connectors.file_previews import Preview, check_rows, log_previews, table_preview
 from threadsift.connectors.file_readers import SHAPES
+from threadsift.connectors.late_rows import late_days, save_day_counts
 from threadsift.connectors.records import Comment, Input, Reject, Request, Source, Unit
 from threadsift.connectors.state import load_state, save_state
+from threadsift.connectors.table_units import TableUnit
 from threadsift.connectors.tabular.comments import SAMPLE_ROWS, OwnTable, TableOptions
 from threadsift.connectors.tabular.formats.rows import flat_rows
 from threadsift.connectors.tabular.formats.table import Table
 from threadsift.connectors.tabular.identity import SeenRows
 from threadsift.errors import ThreadsiftError
+from threadsift.fingerprints import fingerprint
 from threadsift.log import log
-from threadsift.settings import Days, fingerprint
+from threadsift.settings import Days
 
 FORMAT = "Spark's catalog"
 
 
 @dataclass(frozen=True)
-class Part:
+class Part(TableUnit):
     """One file of the copy."""
 
     origin: str
-    input: Input
+    table: Input
     place: str
     sample_place: str
-    options: TableOptions
-    default_source: str
+
+    @property
+    def input(self) -> Input:
+        return replace(self.table, source=self.source, is_source_chosen=bool(self.options.source))
 
     def read(self) -> Iterator[Comment | Reject]:
         table = Table(
@@ -104,12 +113,13 @@ class Catalog(Source, TableOptions):
             places = save_parts(_for_readers(rows, sample), folder)
         save_batches(sample_place := f"{folder}/sample.parquet", sample.rows.schema, sample.rows.to_batches())
         # A whole table counts as a new version of one file, so that `input_rows` does not list it anew each night.
-        read = Input(name, None if days else fingerprint(folder), self._settings_key)
+        read = Input(name, None if days else fingerprint(folder), fingerprint(self.table, self.query, self.digest))
         origin, options = name + _span(days), self.table_options()
-        return [Part(origin, read, place, sample_place, options, request.name) for place in places]
+        return [Part(options, request.name, origin, read, place, sample_place) for place in places]
 
     def stored(self, request: Request, units: list[Unit]) -> None:
         """A run for chosen days leaves the place as it is, except that a first night's days say where to start."""
+        save_day_counts(request)
         state, name = load_state(request.state), self._name(request)
         reached = self._reached(request)
         if request.days == Days():
@@ -157,7 +167,8 @@ class Catalog(Source, TableOptions):
         sample = Sample(rows, reader, table_preview(reader))
         if not sample.columns("created_at"):
             raise ThreadsiftError(f"{name} has no column of times. Name one with columns.created_at.")
-        check_previews([sample.preview])
+        log_previews([sample.preview])
+        check_rows(sample.preview)
         return sample
 
     def _check_ids(self, request: Request, sample: Sample) -> None:
@@ -179,19 +190,28 @@ class Catalog(Source, TableOptions):
         if reached and request.catch_up and days == Days():
             days = Days(first=reached - timedelta(self.late_days))
         whole = self._frame(request)
+        late = self._late_days(request, sample, whole, days) if request.catch_up and request.days == Days() else []
         if days == Days():
             return whole, None
         if why := _why_whole(whole, sample):
             log.warning("All of %s is read each time, because %s.", self._name(request), why)
             return whole, None
-        frame, time = self._frame(request, days.first), sample.columns("created_at")[0]
+        frame, time = self._frame(request, late[0].first if late else days.first), sample.columns("created_at")[0]
         if unplaced := frame.where(F.isnull(column(time)) | ~on_days(frame, time, Days())).count():
             request.counts["rows_without_time"] = unplaced
             log.warning("%s row(s) have no usable %s. Only a run for all days reads them.", f"{unplaced:,}", time)
-        wanted = on_days(frame, time, days)
+        wanted = reduce(or_, (on_days(frame, time, some) for some in (days, *late)))
         for edited in sample.columns("observed_at") if request.days == Days() else []:
             wanted |= on_days(frame, edited, days)
         return frame.where(wanted), days
+
+    def _late_days(self, request: Request, sample: Sample, whole: DataFrame, days: Days) -> list[Days]:
+        """Counting reads one column. A query with `:first_day` says that even this would cost too much."""
+        if ":first_day" in (self.query or ""):
+            return []
+        by_day = whole.groupBy(day_of(whole, sample.columns("created_at")[0]).alias("day")).count()
+        counts = {row[0]: row[1] for row in by_day.where(F.col("day").between(FIRST_DAY, LAST_DAY)).collect()}
+        return late_days(request, self._name(request), counts, days.first or date.min)
 
     @contextmanager
     def _explained(self, request: Request) -> Iterator[None]:

@@ -12,7 +12,8 @@ from threadsift.connectors.guardian.comments import DiscussionPage, replies, to_
 from threadsift.connectors.pages import Pages, is_within
 from threadsift.connectors.records import MICROS, Comment, Reject, Request
 from threadsift.errors import ThreadsiftError
-from threadsift.settings import Days, fingerprint
+from threadsift.fingerprints import fingerprint
+from threadsift.settings import Days
 
 MOST_PAGES = 1_000
 
@@ -46,7 +47,7 @@ def fetch_discussion(client: Client, article: Article, pages: Pages, request: Re
         seen |= {record.comment_id for record in records if isinstance(record, Comment) and record.kind == "comment"}
         unusable += sum(isinstance(record, Reject) for record in records)
         request.counts["pages"] += 1
-        if visit.digests.get(str(number)) == (digest := fingerprint(records)):
+        if visit.digests.get(str(number)) == (digest := fingerprint(msgspec.json.encode(records).decode())):
             request.counts["pages unchanged"] += 1
             continue
         visit.digests[str(number)] = digest

@@ -18,7 +18,8 @@ from threadsift.connectors.guardian.fetch import Visit, fetch_discussion, last_v
 from threadsift.connectors.pages import Pages, release
 from threadsift.connectors.records import MICROS, Request, Source, Unit
 from threadsift.errors import ThreadsiftError
-from threadsift.settings import Days, fingerprint
+from threadsift.fingerprints import fingerprint
+from threadsift.settings import Days
 
 OVERLAP = timedelta(days=2)  # Comments are sometimes switched on well after an article appears.
 MOST_UNANSWERED = 3  # In a row.

@@ -1,7 +1,4 @@
-"""Communities that name a person. A Reddit profile is a community called `u_` and its owner's name.
-
-Users' own tables of Reddit comments carry the same names, so the source of a row is not looked at.
-"""
+"""Communities that name a person. A Reddit profile is a community called `u_` and its owner's name."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,11 +10,17 @@ ANY_PROFILE = "u_*"
 
 
 def profile_owners(communities: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The person whom each community names, or NULL."""
+    """Returns the person whom each community would name if it is a profile, or NULL."""
     return pc.if_else(pc.starts_with(communities, _PREFIX), pc.utf8_slice_codeunits(communities, len(_PREFIX)), None)
 
 
 def without_profile_names(rows: pa.Table) -> pa.Table:
-    """`rows` with every profile as the one community `ANY_PROFILE`."""
-    is_profile = pc.starts_with(rows["community"], _PREFIX)
-    return with_columns(rows, {"community": pc.if_else(is_profile, ANY_PROFILE, rows["community"])})
+    """Returns `rows` with every profile as the one community `ANY_PROFILE`."""
+    return with_columns(rows, {"community": pc.if_else(_is_profile(rows), ANY_PROFILE, rows["community"])})
+
+
+def _is_profile(rows: pa.Table) -> pa.ChunkedArray:
+    """Reddit's rows may be stored under any source, where their ids tell them from other sites'."""
+    has_reddit_id = pc.or_(pc.starts_with(rows["comment_id"], "t1_"), pc.starts_with(rows["comment_id"], "t3_"))
+    is_from_reddit = pc.or_(pc.equal(rows["source"], "reddit"), has_reddit_id)
+    return pc.and_(is_from_reddit, pc.starts_with(rows["community"], _PREFIX))

@@ -61,6 +61,10 @@ def as_author(value: Any) -> str | None:
     return None if name in _NULLS or name in _NOBODY else name
 
 
+def is_deleted_account(value: Any) -> bool:
+    return type(value) is str and value.strip() in _NOBODY
+
+
 def identifier(value: Any) -> str | None:
     """An id as text. Programs that hold a column with blanks as floats write 17 as 17.0, and round long ids."""
     spelled = None if type(value) is bool else as_name(value)

@@ -1,8 +1,9 @@
 """Users' own tables as comments. `docs/guides/own-tables.md` says what happens without ids, threads or times."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +19,7 @@ from threadsift.connectors.tabular.cells import (
     as_name,
     as_text,
     identifier,
+    is_deleted_account,
     is_null,
     is_true,
     optional_identifier,
@@ -25,12 +27,13 @@ from threadsift.connectors.tabular.cells import (
 from threadsift.connectors.tabular.columns import ALL_SYNONYMS, header_score
 from threadsift.connectors.tabular.formats.rows import tables_in
 from threadsift.connectors.tabular.formats.table import Cells, Row, Table
-from threadsift.connectors.tabular.identity import ReplyLinks, SeenRows, content_id
+from threadsift.connectors.tabular.identity import ReplyLinks, SeenRows
 from threadsift.connectors.tabular.layout import Layout
 from threadsift.connectors.tabular.mapping import POST_KINDS, ColumnMapping
 from threadsift.connectors.tabular.source_names import source_name
-from threadsift.connectors.tabular.times import FIRST_REAL_TIME, TimeReader, precision
+from threadsift.connectors.tabular.times import DAY, FIRST_REAL_TIME, UNDATED, TimeReader, precision
 from threadsift.connectors.tabular.tools import PLAIN_TABLE, plain_comment
+from threadsift.fingerprints import content_id, fingerprint
 
 SAMPLE_ROWS = 1_000
 _SIGNS_OF_A_ROW = ("text", "title", "comment_id", "created_at")
@@ -67,6 +70,11 @@ class TableOptions(BaseModel):
             raise ValueError("unknown; try utf-8, windows-1252 or utf-16le")
         return encoding
 
+    @property
+    def digest(self) -> str:
+        """A fingerprint of the options that say how rows are read. The source only says where they go."""
+        return fingerprint(self.model_dump(include=set(TableOptions.model_fields) - {"source"}, exclude_defaults=True))
+
     def table_options(self) -> "TableOptions":
         """These alone, without the other settings of a source that has them."""
         return TableOptions(**self.model_dump(include=set(TableOptions.model_fields)))
@@ -90,7 +98,7 @@ class OwnTable:
         self.place, self.format, self.options = table.place, table.format, options
         rows = [row for row in islice((table.sample or table.rows)(), SAMPLE_ROWS) if isinstance(row, Row)]
         self.layout = Layout(table.place, [row.cells for row in rows], shapes, options.columns)
-        self.shape = self.layout.shape
+        self.shape, self._is_whole = self.layout.shape, table.sample is None
         self._sample = [self.layout.mapping_of(row.cells).cells(row.cells) for row in rows]
         self.fields = {name for cells in self._sample for name in cells} | self.shape.ids_from.keys()
         if any(row.depth for row in rows):
@@ -104,6 +112,8 @@ class OwnTable:
         self._titles_mark_posts = self._titles_are_own and len(titles) < len(rows)
         self._communities: dict[str, str] = {}
         self._times = TimeReader(self.place, options.date_order, self._all_times)
+        sampled_times = (self._times.optional(cells.get("created_at")) for cells in self._sample)
+        self._first_time = cache(lambda: next(filter(None, sampled_times), None))
         self._own_fields = self.shape.columns.keys() - ALL_SYNONYMS.keys()
         # A dump has about a hundred columns, and turning them into Python's values is most of the work.
         is_flat_dump = self.shape.rules and "comment_id" in self.fields and not any(row.depth for row in rows)
@@ -121,6 +131,7 @@ class OwnTable:
         if self.needs_links:
             records = (reading.record for reading in self._readings(SeenRows(), most_rows))
             links = ReplyLinks((record for record in records if isinstance(record, Comment)), self._has_only_dates)
+        seen_at = None if most_rows else self._time_of_observation()
         for reading in self._readings(seen, most_rows):
             line, record, cells = reading
             if isinstance(record, Comment):
@@ -128,7 +139,19 @@ class OwnTable:
                     reading = Reading(line, Reject(line, _CLASH), cells)
                 elif links:
                     links.settle(record)
+                if record.status == "visible" and record.observed_at is None:
+                    record.observed_at = seen_at if record.created_at >= FIRST_REAL_TIME else UNDATED
+                if is_deleted_account(cells.get("author")):
+                    record.author_observed_at = record.observed_at or record.created_at
             yield reading
+
+    def _time_of_observation(self) -> int | None:
+        """Where a file has no column for it, its newest time stands for when its rows were observed."""
+        if "observed_at" in self.fields or self.shape.rules or not self._is_whole or "created_at" not in self.fields:
+            return None
+        tomorrow = time.time() * MICROS + DAY  # One row with a wrong year must not outrank every later file.
+        times = filter(None, map(self._times.optional, self._all_times()))
+        return max((found for found in times if found < tomorrow), default=None)
 
     @property
     def _has_only_dates(self) -> bool:
@@ -165,6 +188,7 @@ class OwnTable:
 
     def _readings(self, seen: SeenRows, most_rows: int | None) -> Iterator[Reading]:
         enclosing: list[Comment | None] = []  # The records that the next one may be nested in.
+        previous_time = None
         for number, row in enumerate(islice(self._rows(), most_rows), 1):
             if isinstance(row, Reject):
                 yield Reading(row.line, row, {})
@@ -178,6 +202,11 @@ class OwnTable:
             try:
                 fields = self._fields(row, number, mapping, cells, enclosing[-1] if enclosing else None)
                 fields.comment_id = fields.comment_id or _id_from_content(fields, row, seen)
+                if fields.created_at >= FIRST_REAL_TIME:
+                    previous_time = fields.created_at
+                elif nearby_time := previous_time or self._first_time():
+                    fields.created_at = nearby_time if self._is_whole else 0  # A catalog's rows have no order.
+                    fields.observed_at = fields.observed_at or UNDATED
                 record = (self.shape.rules or plain_comment)(fields)
             except Unusable as error:
                 record = Reject(row.line, str(error))
@@ -255,15 +284,13 @@ class OwnTable:
             return earliest
         if above and above.created_at >= FIRST_REAL_TIME:
             return above.created_at + 1
-        if "created_at" in cells:
-            raise Unusable("time is missing")
         return number
 
 
 def _id_from_content(fields: Fields, row: Row, seen: SeenRows) -> str:
     """The same in any order of rows. Rows that may be different comments with the same content are numbered."""
-    time = fields.created_at if fields.created_at >= FIRST_REAL_TIME else None
-    own_id = content_id(fields.thread_id, fields.parent_id, fields.author, time, fields.title, fields.text)
+    created_at = fields.created_at if fields.created_at >= FIRST_REAL_TIME else None
+    own_id = content_id(fields.thread_id, fields.parent_id, fields.author, created_at, fields.title, fields.text)
     if fields.author and precision(fields.cells.get("created_at")):
         return own_id
     return seen.numbered(own_id, row.cells if fields.author else None)

@@ -2,15 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterable
-from hashlib import blake2b
 from typing import NamedTuple
 
 from threadsift.connectors.records import MICROS, Comment
 from threadsift.connectors.tabular.times import DAY, FIRST_REAL_TIME
-
-
-def content_id(*parts: object) -> str:
-    return blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
+from threadsift.fingerprints import content_id
 
 
 def _scratch_database(*tables: str) -> sqlite3.Connection:
@@ -48,7 +44,7 @@ class SeenRows:
 
     def numbered(self, own_id: str, record: object | None) -> str:
         """`own_id` for its first row, then `own_id-2`, and so on. A `record` that comes again keeps its number."""
-        key, query = (own_id, content_id(record)), self._database.execute
+        key, query = (own_id, content_id(str(record))), self._database.execute
         if not (found := query("SELECT number FROM copies WHERE id = ? AND record = ?", key).fetchone()):
             count = "INSERT INTO copies VALUES (?, 'count', 1) ON CONFLICT DO UPDATE SET number = number + 1"
             found = query(f"{count} RETURNING number", (own_id,)).fetchone()

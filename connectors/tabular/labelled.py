@@ -65,7 +65,7 @@ def _tables(paths: list[str], options: TableOptions, shapes: Sequence[Shape]) ->
     for place in map(storage.absolute, paths):
         for file in find_files(place, options.encoding, may_hold_labels):
             for member in unpacked(file, may_hold_labels):
-                yield from own_tables(member, options, default_source(place, file), shapes)
+                yield from own_tables(member, options, default_source(place, file.place), shapes)
 
 
 def may_hold_labels(path: str) -> bool:

@@ -21,8 +21,8 @@ from threadsift.connectors.tabular.columns import (
     words,
 )
 from threadsift.connectors.tabular.formats.table import Cells
-from threadsift.connectors.tabular.identity import content_id
 from threadsift.connectors.tabular.times import precision, to_micros
+from threadsift.fingerprints import content_id
 
 POST_KINDS = {"post", "submission", "story", "article", "question", "topic", "t3"}
 _REPLY_KINDS = {"comment", "reply", "answer"}

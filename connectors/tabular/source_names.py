@@ -5,8 +5,8 @@ from functools import lru_cache
 from glob import has_magic
 from pathlib import PurePosixPath
 
-from threadsift.connectors.files.streams import DATA_SUFFIXES, InputFile
-from threadsift.settings import fingerprint
+from threadsift.connectors.files.streams import DATA_SUFFIXES
+from threadsift.fingerprints import fingerprint
 
 _PART_FILE = re.compile(r"part-\d+\b")
 
@@ -17,15 +17,15 @@ def source_name(name: str) -> str:
     return re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-_")[:64] or f"table-{fingerprint(name)}"
 
 
-def default_source(place: str, file: InputFile) -> str:
+def default_source(place: str, file_place: str) -> str:
     """Named after the file or folder that was given, so that unrelated tables with the same ids stay apart.
 
     A partition or a part file of a table is named after the table.
     """
-    path = PurePosixPath(file.place if has_magic(place) else place)
-    if "=" in path.parent.name or (str(path) == file.place and _PART_FILE.match(path.name)):
+    path = PurePosixPath(file_place if has_magic(place) else place)
+    if "=" in path.parent.name or (str(path) == file_place and _PART_FILE.match(path.name)):
         path = path.parent
-    while "=" in path.name and str(path) != file.place:
+    while "=" in path.name and str(path) != file_place:
         path = path.parent
     while path.suffix and path.suffix.lower() in DATA_SUFFIXES:
         path = path.with_suffix("")

@@ -16,6 +16,7 @@ from threadsift.errors import ThreadsiftError
 
 DAY = 86_400 * MICROS
 FIRST_REAL_TIME = DAY  # Rows without times are numbered within the first day.
+UNDATED = DAY - 1  # When such rows count as observed: before any row that has a time.
 UNITS_PER_SECOND = 1, 10**3, 10**6, 10**9  # What a number since 1970 may count. Its size tells which.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH_DAYS = 25_569  # Spreadsheets count days from 1899-12-30.

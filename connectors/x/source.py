@@ -19,8 +19,9 @@ from threadsift.connectors.x.compliance import Compliance
 from threadsift.connectors.x.fetch import DEAREST_RESULT, POST_PRICE, SMALLEST_PAGE, Fetch, Search, known_edits
 from threadsift.connectors.x.posts import SOURCE, post_url
 from threadsift.connectors.x.windows import Progress
+from threadsift.fingerprints import fingerprint
 from threadsift.log import log
-from threadsift.settings import Days, fingerprint
+from threadsift.settings import Days
 
 DAY = 86_400
 SETTLING = 30  # Seconds until a post can be found. X's own default end is this long ago.

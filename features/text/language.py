@@ -106,7 +106,7 @@ class Vocabulary:
 
         is_unclear = ~is_plain & ((words >= FEWEST_ASKED_ABOUT) | (non_latin > 0))
         verdicts = [
-            self._verdict(_distinct_words(text, tokens, row, bits, scripts))
+            self._verdict(_distinct_words(text, tokens, int(row), bits, scripts))
             for row, text in zip(np.flatnonzero(is_unclear), texts.filter(is_unclear).to_pylist(), strict=True)
         ]
         unread = np.zeros(len(texts), bool)

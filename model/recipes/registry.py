@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from threadsift.errors import UsageError, missing_extra
+from threadsift.errors import MissingExtra, UsageError
 from threadsift.features.compiled import Array
 from threadsift.model.detector import Detector
 from threadsift.model.scoring import Model
@@ -41,4 +41,4 @@ def _imported(path: str) -> Any:
     try:
         return getattr(import_module(f"threadsift.model.recipes.{module}"), name)
     except ModuleNotFoundError as error:
-        raise missing_extra(_EXTRAS.get(module, "papers")) from error
+        raise MissingExtra(_EXTRAS.get(module, "papers")) from error

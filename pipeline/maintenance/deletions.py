@@ -12,7 +12,7 @@ from threadsift.connectors.pages import read_page, write_page
 from threadsift.connectors.records import Request, Source
 from threadsift.log import log
 from threadsift.model_output import MODEL_OUTPUT
-from threadsift.pipeline.maintenance.erase import kept_pages
+from threadsift.pipeline.maintenance.erasure_requests import kept_pages
 from threadsift.schemas import COMMENTS, with_columns
 from threadsift.spark import describe_failure
 from threadsift.tables.comments.revisions import revise
@@ -26,7 +26,7 @@ from threadsift.tables.upkeep import tidy
 from threadsift.tables.warehouse import Warehouse
 
 # Without a time, a deletion wins over every version of the comment that is read later.
-_CLEARED_IN_COMMENTS = ["author", "text", "observed_at", "text_observed_at"]
+_CLEARED_IN_COMMENTS = ["author", "text", "observed_at", "text_observed_at", "author_observed_at"]
 _CLEARED_IN_SCORES = ["author_key", "target_key", "target_by", *(n for n in MODEL_OUTPUT.names if n != "model_id")]
 
 

@@ -1,153 +1,135 @@
-"""Erases people and comments from the tables and from fetched pages."""
+"""Erases people and comments from the tables and from fetched pages. What cannot be read is left as it is."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from threadsift.analysis.privacy.erasure import ANY_SOURCE, COMMENT, PERSON, Erasure, comment_keys, entries
-from threadsift.analysis.privacy.people import person_keys
+from threadsift.analysis.privacy.erasure import Erasure
 from threadsift.connectors.batches import to_table
-from threadsift.connectors.pages import page_places, read_page, write_page
+from threadsift.connectors.pages import read_page, write_page
 from threadsift.connectors.reddit.profiles import profile_owners
-from threadsift.errors import UsageError
 from threadsift.log import log
 from threadsift.pipeline.analyse import keep_analysis_in_step
-from threadsift.schemas import COMMENTS, FORGOTTEN
+from threadsift.pipeline.maintenance.erasure_requests import drop_request, kept_pages, pending_requests, save_request
+from threadsift.pipeline.maintenance.erasure_search import Search, readable_files
+from threadsift.schemas import FORGOTTEN, SERVICE_SOURCES, with_columns
 from threadsift.tables.comments.revisions import revise
-from threadsift.tables.comments.store import KEY
-from threadsift.tables.damage import is_readable
-from threadsift.tables.layout import ROWS, files_on
-from threadsift.tables.reading import only, scan_files
-from threadsift.tables.rewriting import map_files, recount, rewrite
+from threadsift.tables.damage import Damage
+from threadsift.tables.delta import Table
+from threadsift.tables.layout import Damaged
+from threadsift.tables.lineage import Lineage
+from threadsift.tables.reading import scan_files
+from threadsift.tables.rewriting import rewrite
 from threadsift.tables.runs import Run
 from threadsift.tables.scores import commit_edited_scores
 from threadsift.tables.upkeep import tidy
 from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
 
-Result = TypeVar("Result")
+_ANALYSED = {"scores", "attacks", "incidents", "daily_rates"}
 
 
-def listed_erasure(warehouse: Warehouse, despite_damage: bool = False) -> Erasure:
-    """What `forgotten` lists. Erasing can go by part of it, but an ingest must know it all."""
-    table = warehouse.table("forgotten")
-    files = [file for file in table.files() if not despite_damage or is_readable(table.layout, file)]
-    batches = scan_files(table.layout, files)
-    return Erasure(pa.concat_tables([FORGOTTEN.empty_table(), *batches]), warehouse.key(), profile_owners)
+def listed_erasure(warehouse: Warehouse, lineage: Lineage, forgotten: pa.Table | None = None) -> Erasure:
+    """Returns the erasure of what `forgotten` lists. `lineage` is that of `comments`."""
+    listed = warehouse.table("forgotten").read() if forgotten is None else forgotten
+    former = {name for names in lineage.former_sources.values() for name in names}
+    sources = sorted({*lineage.days, *former, *SERVICE_SOURCES})
+    return Erasure(listed, warehouse.key(), profile_owners, lineage.former_sources, sources)
 
 
-def what_to_forget(run: Run, name: str, comment_id: str | None, source: str | None) -> Erasure:
-    """The person or comment, with all that follows from it. Writes nothing."""
-    key, files = run.warehouse.key(), run.warehouse.table("comments").files()
-    waiting = {comment.source for page in kept_pages(run.warehouse) for comment in read_page(page).comments}
-    stored = sorted({file.partition["source"] for file in files} | waiting)
-    if source and source not in stored:
-        raise UsageError(f"No source {source} is stored. There are: {', '.join(stored) or 'none'}.")
-    if comment_id:
-        keys = comment_keys(pa.table([[source or _source_of(run, comment_id, stored)], [comment_id]], KEY), key)
-        return Erasure(entries(COMMENT, keys), key, profile_owners)
-    scopes = pa.array([source] if source else [ANY_SOURCE, *stored])
-    asked = entries(PERSON, person_keys(scopes, pa.repeat(name, len(scopes)), key))
-    return _completed(run, Erasure(asked, key, profile_owners), name)
+def add_to_forgotten(warehouse: Warehouse, found: pa.Table, listed: pa.Table) -> pa.Table:
+    """Commits and returns the entries that are not `listed` yet."""
+    new = found.group_by(FORGOTTEN.names).aggregate([]).join(listed, FORGOTTEN.names, join_type="left anti")
+    if len(new):
+        forgotten = warehouse.table("forgotten")
+        forgotten.swap(write_files([new], forgotten.layout))
+    return new
 
 
-def _source_of(run: Run, comment_id: str, stored: list[str]) -> str:
-    """Ids are unique only within a source."""
+def finish_erasures(run: Run, damage: list[Damage] | None = None) -> None:
+    """Carries out the pending requests. They stay pending while there is any `damage`."""
+    warehouse, damage = run.warehouse, damage or []
+    if not (requests := [request for request in pending_requests(warehouse) if not request.is_ambiguous]):
+        return
+    log.info("Erasing all that has been forgotten")
+    search, comments = Search(run, damage), _comments_if_open(warehouse, damage)
+    known = scan_files(warehouse.layout("forgotten"), readable_files(run, "forgotten", damage))
+    lineage = comments.lineage if comments else Lineage()
+    listed = listed_erasure(warehouse, lineage, pa.concat_tables([FORGOTTEN.empty_table(), *known]))
+    for request in requests:
+        if request.scopes is None:
+            request.found_in = search.sources_holding(request)
+            save_request(warehouse, request)
+    asked = [search.entries_of(request, listed) for request in requests]
+    erasure = search.completed(replace(listed, forgotten=pa.concat_tables([listed.forgotten, *asked])))
 
-    def holding(rows: pa.Table) -> list[str]:
-        return list(rows.filter(pc.field("comment_id") == comment_id)["source"].to_pylist())
-
-    found = sorted({source for some in _search(run, holding, only(COMMENTS, *KEY)) for source in some})
-    if len(candidates := found or stored) == 1:
-        return candidates[0]
-    if found:
-        raise UsageError(f"The id {comment_id} is in several sources: {', '.join(found)}. Choose one with --source.")
-    raise UsageError(f"No source holds the id {comment_id}. To keep it out of later ingests, name its --source.")
-
-
-def _completed(run: Run, erasure: Erasure, name: str | None) -> Erasure:
-    found = _search(run, lambda rows: erasure.find(rows, name))
-    return replace(erasure, forgotten=pa.concat_tables([erasure.forgotten, *found]))
-
-
-def _search(run: Run, look: Callable[[pa.Table], Result], schema: pa.Schema = COMMENTS) -> Iterator[Result]:
-    """`look` at every batch of comments, stored or waiting in a page."""
-    comments = run.warehouse.table("comments")
-    layout = comments.layout
-    for found in map_files(run, comments.files(), lambda file: list(map(look, scan_files(layout, [file], schema)))):
-        yield from found
-    yield from (look(to_table(read_page(page).comments)) for page in kept_pages(run.warehouse))
+    if not any(one.table == "forgotten" and one.lost_log for one in damage):
+        add_to_forgotten(warehouse, erasure.forgotten, listed.forgotten)
+    _erase(run, erasure, comments, damage)
+    for request in requests:
+        if not damage and not request.is_ambiguous:
+            drop_request(warehouse, request)
 
 
-def preview(run: Run, erasure: Erasure) -> tuple[Counter[str], Counter[str]]:
-    """By source, the comments that would be erased, and those of other people in which a name would be blanked."""
+def _comments_if_open(warehouse: Warehouse, damage: list[Damage]) -> Table | None:
+    """Returns None if the table has lost its log or its lineage, so that nothing can be committed to it."""
+    if any(one.table == "comments" and one.lost_log for one in damage):
+        return None
+    try:
+        comments = warehouse.table("comments")
+        comments.lineage  # noqa: B018
+    except Damaged:
+        return None
+    return comments
 
-    def changes(rows: pa.Table) -> tuple[list[str], list[str]]:
-        kept, after = erasure.without_theirs(rows), erasure.from_comments(rows)
-        erased = Counter(rows["source"].to_pylist()) - Counter(kept["source"].to_pylist())
-        pairs = () if after.equals(kept) else zip(kept.to_pylist(), after.to_pylist(), strict=True)
-        return list(erased.elements()), [one["source"] for one, other in pairs if one != other]
 
-    found = list(_search(run, changes))
-    return Counter(s for erased, _ in found for s in erased), Counter(s for _, blanked in found for s in blanked)
-
-
-def erase(run: Run, asked: Erasure) -> None:
-    """Add to `forgotten` first: from then on nothing comes back, and if this run is killed the next one finishes."""
-    forgotten, listed = run.warehouse.table("forgotten"), listed_erasure(run.warehouse, despite_damage=True)
-    new = (
-        asked.forgotten.group_by(FORGOTTEN.names)
-        .aggregate([])
-        .join(listed.forgotten, FORGOTTEN.names, join_type="left anti")
-    )
-    forgotten.swap(write_files([new], forgotten.layout))
-    erasure = listed_erasure(run.warehouse, despite_damage=True)
-
-    scores = run.warehouse.table("scores")
-    commit_edited_scores(run, scores, rewrite(run, scores, scores.files(), erasure.from_scores))
-    for table in map(run.warehouse.table, ("labels", "samples", "input_rows")):
-        if (edited := rewrite(run, table, table.files(), erasure.without_comments)).removed:
-            table.swap(edited.added, edited.removed)
-    _erase_from_comments(run, erasure)
-    keep_analysis_in_step(run)
+def _erase(run: Run, erasure: Erasure, comments: Table | None, damage: list[Damage]) -> None:
+    damaged = {one.table for one in damage}
+    if "scores" not in damaged:  # It holds no text, and a day's counts need all its files.
+        scores = run.warehouse.table("scores")
+        commit_edited_scores(run, scores, rewrite(run, scores, scores.files(), erasure.from_scores))
+    edits: dict[str, Callable[[pa.Table], pa.Table]] = {
+        "labels": erasure.from_votes,
+        "samples": erasure.without_comments,
+        "input_rows": erasure.without_comments,
+        "batches": partial(_without_names, erasure, ["community"]),
+        "rejects": partial(_without_names, erasure, ["file", "reason"]),
+        "runs": partial(_without_names, erasure, ["error"]),
+    }
+    for name, edit in edits.items():
+        if files := readable_files(run, name, damage):
+            table = run.warehouse.table(name)
+            if (edited := rewrite(run, table, files, edit)).removed:
+                table.swap(edited.added, edited.removed)
+    if comments:
+        _erase_from_comments(run, comments, erasure, damage)
+    if not damaged & _ANALYSED:
+        keep_analysis_in_step(run)
     for page in kept_pages(run.warehouse):
         _erase_from_page(page, erasure)
-
     # Replaced files hold the same rows, so none may stay. A query that is running now may have to be run again.
     tidy(run.warehouse, keep_replaced_hours=0)
-    comments = run.warehouse.table("comments")
-    comments.lineage.erased = forgotten.rows
-    comments.swap([])
 
 
-def finish_erasure(run: Run) -> None:
-    if is_erasure_unfinished(run.warehouse):
-        log.info("Checking that all that has been forgotten is gone")
-        erase(run, _completed(run, listed_erasure(run.warehouse, despite_damage=True), None))
+def _without_names(erasure: Erasure, columns: list[str], rows: pa.Table) -> pa.Table:
+    blanked = {}
+    for name in columns:
+        values = rows[name].combine_chunks().dictionary_encode()
+        blanked[name] = pa.array(erasure.from_names(values.dictionary.to_pylist()), pa.string()).take(values.indices)
+    return with_columns(rows, blanked)
 
 
-def is_erasure_unfinished(warehouse: Warehouse) -> bool:
-    return warehouse.table("comments").lineage.erased != warehouse.table("forgotten").rows
-
-
-def _erase_from_comments(run: Run, erasure: Erasure) -> None:
-    comments = run.warehouse.table("comments")
-    edited = rewrite(run, comments, comments.files(), erasure.from_comments)
-    files = files_on(edited.applied_to(comments.files()), edited.days)
-    counts = recount(run, comments, files, only(COMMENTS, "source", "day"), None)
-    revise(comments, edited.days, Counter({day: found[ROWS] for day, found in counts.items()}))
-    before = comments.rows
+def _erase_from_comments(run: Run, comments: Table, erasure: Erasure, damage: list[Damage]) -> None:
+    edited = rewrite(run, comments, readable_files(run, "comments", damage), erasure.from_comments)
+    revise(comments, edited.days, comments.rows_by_day(edited.days) - edited.dropped)
+    records = list(comments.lineage.inputs.values())
+    for record, name in zip(records, erasure.from_names([record.name for record in records]), strict=True):
+        record.name = name
     comments.swap(edited.added, edited.removed)
-    run.counts.erased += before - comments.rows
-
-
-def kept_pages(warehouse: Warehouse) -> list[str]:
-    return [place for name in warehouse.source_names() for place in page_places(warehouse.source_state(name))]
+    run.counts.erased += edited.dropped.total()
 
 
 def _erase_from_page(place: str, erasure: Erasure) -> None:

@@ -26,13 +26,9 @@ KEYS = {
     "batches": ["batch_id", "stratum"],
     "samples": ["item"],
     "labels": ["source", "comment_id", "item", "rater"],
+    "input_rows": ["input_id", "source", "comment_id"],
     "forgotten": ["kind", "key"],
 }
-
-
-def recovery_marker(layout: Layout) -> str:
-    """While this file exists, the table's log is new and does not list its rows yet."""
-    return f"{layout.place}/_recovering"
 
 
 def data_files(layout: Layout) -> list[str]:
@@ -48,7 +44,7 @@ def recover_rows(run: Run, layout: Layout) -> list[DataFile]:
     readable = map_files(run, described, lambda file: is_readable(layout, file))
     files = [file for file, is_whole in zip(described, readable, strict=True) if is_whole]
     written = _write_by_day(run, layout, files) if layout.by_day else write_files(_newest(layout, files), layout)
-    storage.write_bytes(recovery_marker(layout), b"")
+    storage.write_bytes(layout.recovery_marker, b"")
     storage.remove_folder(f"{layout.place}/_delta_log")
     Table.create(layout)
     return written
@@ -58,12 +54,13 @@ def finish_recovery(layout: Layout, committed: list[DataFile]) -> None:
     """The other files go at once, since they may hold what `forget` is about to erase."""
     for path in set(data_files(layout)) - {file.path for file in committed}:
         storage.remove_file(f"{layout.place}/{path}")
-    storage.remove_file(recovery_marker(layout))
+    storage.remove_file(layout.recovery_marker)
 
 
 def _described(layout: Layout, path: str) -> DataFile | None:
     filesystem, inside = storage.locate(f"{layout.place}/{path}")
-    partition = {"source": path.split("/")[0].removeprefix("source=")} if layout.by_day else {}
+    column = layout.partition_by
+    partition = {column: path.split("/")[0].removeprefix(f"{column}=")} if column else {}
     with suppress(pa.ArrowInvalid):  # Half a file, as a killed run leaves.
         return DataFile(path, pq.read_metadata(inside, filesystem=filesystem).num_rows, 0, partition)
     return None

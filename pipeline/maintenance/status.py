@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from threadsift.connectors.state import load_state
 from threadsift.errors import ThreadsiftError
-from threadsift.pipeline.maintenance.erase import is_erasure_unfinished
+from threadsift.pipeline.maintenance.erasure_requests import pending_requests
 from threadsift.pipeline.maintenance.repair import advice
 from threadsift.settings import Days
 from threadsift.tables.damage import find_damage
@@ -63,6 +63,8 @@ def warehouse_status(warehouse: Warehouse, scorer: Scorer | None, days: Days, ma
     night = max((run.started_at for run in runs if run.job == "nightly"), default=None)
     if night and datetime.now(UTC) - night > max_age:
         status.problems.append(f"nightly last ran on {night:%Y-%m-%d at %H:%M} UTC.")
+    if not status.running:
+        status.problems += sorted({request.problem for request in pending_requests(warehouse)})
     status.problems += [f"{one} {advice(warehouse, one)}" for one in damage]
     try:
         warehouse.key()
@@ -100,10 +102,8 @@ def _add_days(status: Status, warehouse: Warehouse, scorer: Scorer | None, days:
         status.problems.append(
             f"Rates and incidents are behind the scores on {waiting:,} day(s). Run `threadsift analyse`."
         )
-    readings = warehouse.table("comments").lineage.readings.values()
-    status.problems += [f"Rows of {one.name} were lost. Ingest it again." for one in readings if one.lost_rows]
-    if not warehouse.needs_migration and is_erasure_unfinished(warehouse):
-        status.problems.append("An erasure is unfinished. The next job that writes finishes it.")
+    records = warehouse.table("comments").lineage.inputs.values()
+    status.problems += [f"Rows of {one.name} were lost. Ingest it again." for one in records if one.has_lost_rows]
 
 
 def _add_source(status: Status, warehouse: Warehouse, name: str) -> None:

@@ -50,10 +50,16 @@ def describe(reader: Reader, alerts: list[Alert], show_text: bool, show_names: b
             lines[alert] += f": {inert(display.text(comment))}" if show_text else ""
     for alert in alerts:
         if alert.kind == "failure":
-            lines[alert] = f"{inert(alert.subject or 'A step')} failed or has gone quiet. See: threadsift status"
+            lines[alert] = failure_line(alert)
+        elif alert.kind == "backfill":
+            lines[alert] = f"{inert(alert.source)} has {alert.subject}"
         elif alert.kind == "incident":
             (found,) = reader.rows(_Incident, reporting.INCIDENT, Scope(alert.day, alert.day), id=alert.subject)
             lines[alert] += f": {KIND_NAMES[found.kind].lower()}, {found.attacks:,} attacks by {found.people:,}"
             lines[alert] += " people" if found.people > 1 else " person"
             lines[alert] += ", with a likely threat" if "threat" in (found.categories or ()) else ""
     return lines
+
+
+def failure_line(alert: Alert) -> str:
+    return f"{inert(alert.subject or 'A step')} failed or has gone quiet. See: threadsift status"

@@ -9,6 +9,7 @@ from threadsift.analysis.labelling.sampling import KEY
 from threadsift.analysis.labelling.votes import add_votes
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
+from threadsift.pipeline.maintenance.erase import listed_erasure
 from threadsift.schemas import LABELS
 from threadsift.tables.queries.labelling import find_scores, read_whole, replace_whole
 from threadsift.tables.warehouse import Warehouse
@@ -25,7 +26,8 @@ def store_votes(warehouse: Warehouse, given: pd.DataFrame) -> Counter[str]:
     placed = [
         pa.Table.from_pandas(rows.reindex(columns=LABELS.names).astype(object), LABELS) for rows in (drawn, decided)
     ]
-    labels, fates = add_votes(read_whole(table), pa.concat_tables(placed).to_pandas())
+    erasure = listed_erasure(warehouse, warehouse.table("comments").lineage)
+    labels, fates = add_votes(read_whole(table), erasure.from_votes(pa.concat_tables(placed)).to_pandas())
     if labels is not None:
         replace_whole(table, labels)
     fates.update(forgotten=len(votes) - len(drawn), unknown=len(decisions) - len(decided))

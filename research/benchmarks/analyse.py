@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.pipeline.analyse import analyse_days
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import Days, Settings
 from threadsift.tables.layout import rows_by_day
 from threadsift.tables.lineage import Slice, new_revision
 from threadsift.tables.runs import Run
-from threadsift.tables.warehouse import Warehouse, open_warehouse
+from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
 
 ROWS, ROWS_IN_FILE, ATTACK_SHARE, DAYS = 11_000_000, 500_000, 0.01, 29

@@ -16,10 +16,10 @@ import pyarrow as pa
 
 from research.benchmarks.dumps import DAY, DAY_START, copies, on_one_day, read_originals, write_dump
 from research.benchmarks.measure import Cost, measured
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.schemas import DAYS_BACK
 from threadsift.tables.comments.revisions import revise
 from threadsift.tables.layout import rows_by_day
-from threadsift.tables.warehouse import open_warehouse
 from threadsift.tables.writing import write_files
 
 THREADSIFT = [sys.executable, "-m", "threadsift"]

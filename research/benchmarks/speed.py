@@ -22,14 +22,14 @@ from research.benchmarks.dumps import WINDOW_LOG, copies, read_originals, write_
 from research.benchmarks.measure import measured
 from threadsift.connectors.files.streams import zstd
 from threadsift.model import load_model
-from threadsift.pipeline.ingest import choose_sources, ingest_sources, raise_failures
+from threadsift.pipeline.ingest.sources import choose_sources, ingest_sources, raise_failures
 from threadsift.pipeline.score import score_days
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import Days, Settings
 from threadsift.spark import session, task_count
 from threadsift.tables.comments.threads import SCORED_ON
 from threadsift.tables.reading import read_files
 from threadsift.tables.runs import Run
-from threadsift.tables.warehouse import open_warehouse
 
 WARM_UP_ROWS = 100_000
 MOST_ROWS = {

@@ -14,13 +14,13 @@ from sklearn.metrics import average_precision_score
 
 from research.benchmarks.held_out import college_rows
 from threadsift.model import Model, load_model
-from threadsift.pipeline.ingest import choose_sources, ingest_sources, raise_failures
+from threadsift.pipeline.ingest.sources import choose_sources, ingest_sources, raise_failures
 from threadsift.pipeline.score import score_days
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.schemas import SCORES
 from threadsift.settings import Days, Settings
 from threadsift.tables.reading import only
 from threadsift.tables.runs import Run
-from threadsift.tables.warehouse import open_warehouse
 
 OTHER_GATES = [0.3, 0.2]
 

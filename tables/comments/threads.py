@@ -23,7 +23,7 @@ from threadsift.tables.delta import Table
 from threadsift.tables.layout import DataFile, SourceDay
 from threadsift.tables.reading import RowGroupReader, gathered, is_on_days, only, read_files, row_groups_of
 
-SCORED_ON = pa.schema(column for column in COMMENTS if column.name not in ("url", "observed_at", "text_observed_at"))
+SCORED_ON = pa.schema(column for column in COMMENTS if column.name != "url" and "observed" not in column.name)
 POSITION = only(COMMENTS, "source", "comment_id", "thread_id", "parent_id", "kind", "created_at", "day")
 WORDS = only(COMMENTS, "author", "text")
 # A task holds one piece at a time. These count the bytes of its own days, and its context may have some times more.

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.errors import ThreadsiftError
-from threadsift.schemas import COMMENTS, SCORES, conform
+from threadsift.schemas import COMMENTS, SCORES, conform, is_foreign
 from threadsift.settings import Days
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import SourceDay
@@ -18,6 +18,7 @@ from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
 
 _FOR_SAMPLING = only(SCORES, "source", "comment_id", "thread_id", "community", "day", "score")
+_WITH_STAGE = pa.schema([*_FOR_SAMPLING, SCORES.field("stage")])
 
 
 def read_whole(table: Table) -> pd.DataFrame:
@@ -43,15 +44,15 @@ def replace_whole(table: Table, rows: pd.DataFrame) -> None:
 def scan_scores(
     warehouse: Warehouse, days: Days, source: str | None, community: str | None, need_text: bool = False
 ) -> Iterator[pa.Table]:
-    """The rows that have a score. `need_text` leaves out the days whose text has been dropped."""
+    """The rows that rates count as scored. `need_text` leaves out the days whose text has been dropped."""
     scores, comments = warehouse.table("scores"), warehouse.table("comments")
     closed = {day for day, found in comments.days.items() if need_text and found.closed}
     chosen = {day for day in scores.days.keys() - closed if source in (None, day[0]) and day[1] in days}
-    for rows in scores.scan(_FOR_SAMPLING, chosen):
-        wanted = pc.is_valid(rows["score"])
+    for rows in scores.scan(_WITH_STAGE, chosen):
+        wanted = pc.and_not(pc.is_valid(rows["score"]), is_foreign(rows))
         if community:
             wanted = pc.and_(wanted, pc.equal(pc.utf8_lower(rows["community"]), community.lower()))
-        yield rows.filter(wanted)
+        yield rows.filter(wanted).drop_columns("stage")
 
 
 def flagging_threshold(warehouse: Warehouse) -> float:

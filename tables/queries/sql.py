@@ -25,22 +25,29 @@ _LOCK_DOWN = """
 
 
 @contextmanager
-def connect(warehouse: Warehouse, memory_limit: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection that sees each table as it is now, and can open no file but those it spills to.
-
-    PyArrow reads the tables on its behalf, so DuckDB itself needs no access to the warehouse.
-    """
+def locked_down(memory_limit: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection that can open no file but those it spills to."""
     with tempfile.TemporaryDirectory(prefix="threadsift-") as spill:
         config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": spill}
         with duckdb.connect(config=config | ({"memory_limit": memory_limit} if memory_limit else {})) as connection:
-            for name in TABLES.keys() - {"forgotten"}:
-                _register(connection, name, warehouse.table(name).dataset())
-            for name, body in MACROS.items():
-                connection.execute(f"CREATE TEMPORARY MACRO {name} AS {body}")
-            for name, query in VIEWS.items():
-                connection.execute(f"CREATE TEMPORARY VIEW {name} AS {query}")
             connection.execute(_LOCK_DOWN)
             yield connection
+
+
+@contextmanager
+def connect(warehouse: Warehouse, memory_limit: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A locked-down connection that sees each table as it is now.
+
+    PyArrow reads the tables on its behalf, so DuckDB itself needs no access to the warehouse.
+    """
+    with locked_down(memory_limit) as connection:
+        for name in TABLES.keys() - {"forgotten"}:
+            _register(connection, name, warehouse.table(name).dataset())
+        for name, body in MACROS.items():
+            connection.execute(f"CREATE TEMPORARY MACRO {name} AS {body}")
+        for name, query in VIEWS.items():
+            connection.execute(f"CREATE TEMPORARY VIEW {name} AS {query}")
+        yield connection
 
 
 def _register(connection: duckdb.DuckDBPyConnection, name: str, table: ds.Dataset) -> None:

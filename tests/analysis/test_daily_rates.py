@@ -33,3 +33,10 @@ def test_letter_case_does_not_split_a_community():
 
 def test_no_scores_give_no_rows():
     assert [len(rows) for rows in rates_and_attacks([])] == [0, 0]
+
+
+def test_a_suspect_foreign_text_counts_in_no_rate():
+    place = {"source": "own", "day": date(2024, 1, 1), "language": "fr"}
+    rows = [place | {"stage": "unread"}] * 99 + [place | {"stage": "partly_read", "score": 0.9, "flagged": True}]
+    (rate,) = rates_and_attacks([pa.Table.from_pylist(rows, READ)])[0].to_pylist()
+    assert [rate[name] for name in ("comments", "scored", "flagged", "unread", "flag_rate")] == [100, 0, 0, 100, None]

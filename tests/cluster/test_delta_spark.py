@@ -13,8 +13,9 @@ from support.warehouses import everything_in, rows_of
 from support.webhook import webhook
 
 from threadsift.connectors.batches import to_table
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.tables import writing
-from threadsift.tables.warehouse import TABLES, open_warehouse
+from threadsift.tables.warehouse import TABLES
 
 PEOPLE = [f"person_{letter}" for letter in "abcdefg"]
 THREAT = "I will find you and kill you."

@@ -13,8 +13,8 @@ from support.submitting import comparable, keyed
 
 from threadsift import storage
 from threadsift.errors import ThreadsiftError
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.tables.locking import locked
-from threadsift.tables.warehouse import open_warehouse
 
 
 @pytest.mark.slow

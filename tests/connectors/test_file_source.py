@@ -113,7 +113,6 @@ def test_a_row_has_its_values(name, number, expected):
     [
         ("exports/disqus.xml", "is XML.*It reads CSV"),
         ("exports/wordpress.xml", "is XML.*It reads CSV"),
-        ("tables/months", r"Id 1 names different comments in .*(jan|feb)\.csv and .*--column comment_id="),
         ("tables/corrected-options.csv", "03/04/2024 could be day/month or month/day. Pass --date-order"),
     ],
 )
@@ -124,15 +123,6 @@ def test_what_cannot_be_read_rightly_is_refused_with_its_cause(name, complaint):
 
 def test_files_that_each_count_from_one_can_take_their_ids_from_the_content():
     assert len(stored(CASES / "tables/months", columns={"comment_id": ""})) == 4
-
-
-def test_files_of_bare_ids_and_texts_clash_only_if_most_texts_differ(tmp_path):
-    (tmp_path / "a.csv").write_text("id,text\n1,a\n2,b\n3,c")
-    (tmp_path / "b.csv").write_text("id,text\n1,a\n2,b\n3,edited")
-    assert len(stored(tmp_path)) == 3
-    (tmp_path / "b.csv").write_text("id,text\n1,x\n2,y")
-    with pytest.raises(ThreadsiftError, match="names different comments"):
-        read_all(tmp_path)
 
 
 @pytest.mark.parametrize("name", [name for name in EXPORTS if name.endswith(".csv")])

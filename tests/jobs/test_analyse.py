@@ -8,12 +8,12 @@ from support.planted import EXPECTED, planted_rows
 from support.samples import INSULT, reddit_comment, write_dump
 
 from threadsift.pipeline.analyse import analyse_days
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import Days, IncidentRules, Settings
 from threadsift.tables import runs
 from threadsift.tables.layout import rows_by_day
 from threadsift.tables.lineage import Slice, new_revision
 from threadsift.tables.rewriting import replace_days
-from threadsift.tables.warehouse import open_warehouse
 from threadsift.tables.writing import write_files
 
 FOUND = """

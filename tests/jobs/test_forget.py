@@ -1,3 +1,5 @@
+import pyarrow as pa
+import pytest
 from support.forum import said, store
 from support.samples import DAY, INSULT, comment, reddit_comment, reddit_post, write_dump
 from support.warehouses import everything_in, rows_of
@@ -5,7 +7,9 @@ from support.warehouses import everything_in, rows_of
 from threadsift.connectors.batches import to_table
 from threadsift.connectors.pages import Pages, read_page
 from threadsift.pipeline.maintenance.erase import listed_erasure
-from threadsift.tables.warehouse import open_warehouse
+from threadsift.pipeline.upgrades import open_warehouse
+from threadsift.schemas import with_columns
+from threadsift.tables.lineage import Lineage
 
 NAME = "Gone_Girl7"
 ROWS = [
@@ -28,7 +32,10 @@ def test_a_forgotten_person_is_in_no_file_and_does_not_come_back(cli, query, war
     ((key,),) = (row.values() for row in query("SELECT target_key FROM scores WHERE comment_id = 't1_b'"))
     assert all(word in everything_in(warehouse) for word in ("girl7", "secret recipe", key))
 
-    assert "Erased 2 stored" in cli("forget", "--author", f"u/{NAME.upper()}", "--warehouse", warehouse).out
+    assert (
+        "Erased 2 stored"
+        in cli("forget", "--author", f"u/{NAME.upper()}", "--all-sources", "--warehouse", warehouse).out
+    )
     assert not any(word in everything_in(warehouse).replace("secret.key", "") for word in ("girl7", "secret"))
     assert key not in str(query("FROM scores"))
     page = read_page(pages.units[0].place)
@@ -99,21 +106,42 @@ def test_an_id_is_forgotten_in_one_source_only(cli_without_spark, warehouse):
     def forget(*args, code=0):
         return cli_without_spark("forget", "--comment", *args, "--warehouse", warehouse, code=code)
 
-    store(warehouse, [said("3"), said("3", source="other"), said("4")])
+    store(warehouse, [said("3"), said("3", "Other words.", source="other", at=9), said("4")])
     assert "several sources: other, own" in forget("3", code=2).err
     assert "name its --source" in forget("5", code=2).err
     forget("3", "--source", "other")
     forget("4")
     assert [(row["source"], row["comment_id"]) for row in rows_of(warehouse, "comments")] == [("own", "3")]
     later = to_table([comment("4"), comment("4", source="later")])
-    assert listed_erasure(open_warehouse(str(warehouse))).from_comments(later)["source"].to_pylist() == ["later"]
+    later = with_columns(later, {"text": pa.array(["Another text"] * 2), "author": pa.array(["someone_else"] * 2)})
+    assert listed_erasure(open_warehouse(str(warehouse)), Lineage()).from_comments(later)["source"].to_pylist() == [
+        "later"
+    ]
 
 
-def test_the_next_job_finishes_an_erasure_that_was_cut_short(cli_without_spark, warehouse, monkeypatch):
+@pytest.mark.parametrize("step", ["forget.find_all_damage", "erase.commit_edited_scores"])
+def test_the_next_job_finishes_an_erasure_that_was_cut_short(cli_without_spark, warehouse, monkeypatch, step):
     store(warehouse, [said("a", "My secret recipe.", by=NAME), said("b")])
     with monkeypatch.context() as patch:
-        patch.setattr("threadsift.pipeline.maintenance.erase.commit_edited_scores", None)
+        patch.setattr(f"threadsift.pipeline.maintenance.{step}", None)
         cli_without_spark("forget", "--author", NAME, "--warehouse", warehouse, code=1)
     assert "erasure is unfinished" in cli_without_spark("status", "--warehouse", warehouse, code=1).out
     cli_without_spark("analyse", "--warehouse", warehouse)
     assert "recipe" not in everything_in(warehouse)
+
+
+def test_namesakes_on_other_sources_are_erased_only_when_asked(cli_without_spark, warehouse):
+    def forget(*args, code=0):
+        return cli_without_spark("forget", "--author", *args, "--warehouse", warehouse, code=code)
+
+    rows = [said("1", by="alex"), said("2", by="alex", source="reddit"), said("3", by="bo")]
+    store(warehouse, [*rows, said("4", "Hi @bo", source="reddit")])
+    assert "own, reddit. Choose one with --source, or pass --all-sources" in forget("alex", code=2).err
+    cli_without_spark("status", "--warehouse", warehouse)
+    forget("alex", "--source", "own")
+    forget("bo")
+    forget("bo")
+    assert [(row["comment_id"], row["text"]) for row in rows_of(warehouse, "comments")] == [
+        ("2", "Sounds fine."),
+        ("4", "Hi @bo"),
+    ]

@@ -41,7 +41,7 @@ def test_every_record_is_stored_or_counted_and_a_second_reading_changes_nothing(
     ],
     ids=["truncated", "rejects", "missing"],
 )
-def test_one_bad_input_fails_the_run_with_nothing_committed(ingest, query, tmp_path, content, complaint):
+def test_one_bad_dump_holds_back_its_whole_source(ingest, query, tmp_path, content, complaint):
     good = write_dump(tmp_path / "good", [reddit_comment("a"), b"{broken"])
     if content:
         (tmp_path / "bad").write_bytes(content)
@@ -58,7 +58,7 @@ def test_two_readers_share_a_large_file_and_its_rejects_count_as_one_file(ingest
     monkeypatch.setattr(files, "STRIPE_BLOCKS", 1)
     rows = [reddit_comment(f"c{number % 2990}", "word " * 200) for number in range(3000)]
     dump = write_dump(tmp_path / "dump", [*rows[:1200], *[b"{broken"] * 25, *rows[1200:]])
-    assert [len(parts) for parts in files.shared_out([files.FileUnit(find_files(str(dump))[0], None, "")], 2)] == [2]
+    assert [len(parts) for parts in files.shared_out([files.FileUnit(None, "", find_files(str(dump))[0])], 2)] == [2]
     for _ in range(2):
         dump.touch()
         ingest(dump)

@@ -9,10 +9,10 @@ import pytest
 from support.samples import DAY, INSULT, START, reddit_comment, write_dump
 from support.warehouses import everything_in
 
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.pipeline.writing import writing
 from threadsift.settings import Settings
 from threadsift.tables import runs, upkeep
-from threadsift.tables.warehouse import open_warehouse
 
 SOURCE = '[sources.dumps]\nkind = "files"\npaths = ["inbox"]\n'
 

@@ -1,7 +1,7 @@
 from support.hostile import NAMES, hostile_table
 from support.samples import DAY, INSULT, reddit_comment, write_dump
 
-from threadsift.tables.warehouse import open_warehouse
+from threadsift.pipeline.upgrades import open_warehouse
 
 
 def test_a_report_names_its_model_hides_people_and_says_when_it_is_behind(

@@ -3,7 +3,6 @@
 import tomllib
 
 import pandas as pd
-import pytest
 from support.samples import INSULT, ROOT, comment
 
 from research.training.made_up import made_up_rows
@@ -23,11 +22,6 @@ WRONG = {
 }
 
 
-@pytest.fixture(params=["model", "careful"])
-def bundled(request):
-    return request.getfixturevalue(request.param)
-
-
 def scored(model, texts):
     rows = to_table([comment(str(n), text, thread=str(n)) for n, text in enumerate(texts)])
     return model.score_table(rows).to_pylist()
@@ -39,9 +33,9 @@ def test_each_kind_of_comment_is_mostly_right(bundled):
 
 
 def is_right(row, should_be):
-    named = [name for name in CATEGORIES if name in should_be]
-    may_be_either = named == ["identity_attack"]
-    return set(named) <= set(row["categories"]) and (may_be_either or row["flagged"] != ("not flagged" in should_be))
+    """`should_be` lists what must hold of the row, such as `flagged, insult, not threat`."""
+    holds = set(row["categories"] or []) | {row["stage"], "flagged" if row["flagged"] else None}
+    return all((part.removeprefix("not ") in holds) != part.startswith("not ") for part in should_be.split(", "))
 
 
 def test_comments_that_once_went_wrong_are_right(bundled):

@@ -75,8 +75,32 @@ def test_a_backfill_is_no_flood(warehouse, hook, night):
     night()
     store(warehouse, threats(range(10, 30)))
     night()
-    (digest,) = hook.received
-    assert (digest["title"], len(digest["message"].splitlines())) == ("threadsift: 210 likely threats", 8)
+    night()
+    first, second = hook.received
+    assert (first["title"], len(first["message"].splitlines())) == ("threadsift: 210 likely threats, 1 backfill", 10)
+    assert "- own has 90 likely threats from 2024-01-21 to 2024-01-23" in first["message"]
+    assert second["message"] == "1 backfill:\n- own has 300 likely threats from 2024-01-11 to 2024-01-20"
+
+
+def test_all_of_a_monthly_dump_is_news(warehouse, hook, night):
+    store(warehouse, [said("a")])
+    night()
+    store(warehouse, [said("a"), *(said(f"t{day}", THREAT, 0.9, "threat", at=day * DAY) for day in range(1, 31))])
+    night()
+    night()
+    assert [digest["title"] for digest in hook.received] == ["threadsift: 30 likely threats"]
+
+
+@pytest.mark.parametrize(
+    "mistake", ['[sources.a]\nkind = "files"\npaths = ["in"]\npath = 1', "[incidents]\nwindow = 1"]
+)
+def test_wrong_settings_fail_every_job_and_a_night_reports_them(cli_without_spark, warehouse, hook, tmp_path, mistake):
+    store(warehouse, [said("a")])
+    (conf := tmp_path / "night.toml").write_text(f'[alerts]\nurls = ["{hook.url}"]\n{mistake}')
+    for job in "score", "status", "nightly":
+        assert "no such setting" in cli_without_spark(job, "--conf", conf, "--warehouse", warehouse, code=2).err
+    assert [digest["title"] for digest in hook.received] == ["threadsift: 1 failed source or step"]
+    assert "no such setting" in cli_without_spark("status", "--warehouse", warehouse, code=1).out
 
 
 def test_a_failing_source_is_reported_once_until_it_has_recovered(warehouse, hook, night):

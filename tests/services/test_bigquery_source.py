@@ -7,8 +7,8 @@ from threadsift.connectors.bigquery.tables import find_columns, find_tables
 from threadsift.connectors.records import Comment, Reject
 from threadsift.connectors.reddit_bigquery import RedditFromBigQuery as BigQuery
 from threadsift.errors import ThreadsiftError, UsageError
-from threadsift.pipeline.ingest import make_request
-from threadsift.pipeline.readings import note_reading, plan_readings
+from threadsift.pipeline.ingest.records import InputRecords
+from threadsift.pipeline.ingest.sources import make_request
 from threadsift.settings import Days, Settings
 from threadsift.tables.lineage import Lineage
 
@@ -31,13 +31,14 @@ def fetch(bigquery, tmp_path):
 
     def run(table, days=ALL, confirm=True, **settings):
         source = BigQuery(table=table, **bigquery.settings, **settings)
-        run.request = make_request(Settings(warehouse=str(tmp_path)), "reddit", days, lineage)
+        chosen = Settings(warehouse=str(tmp_path))
+        inputs = InputRecords(lineage, chosen, "reddit", days)
+        run.request = make_request(chosen, inputs, days)
         units = source.plan(run.request)
         records = [record for unit in units for record in unit.read()]
         if confirm:
-            inputs = [*(unit.input for unit in units), *run.request.empty]
-            for reading in plan_readings(lineage, run.request, inputs).values():
-                note_reading(lineage, reading, [])
+            for read in {*(unit.input for unit in units), *run.request.empty}:
+                inputs.note(read, read.name, [])
             source.stored(run.request, units)
         return records
 
@@ -199,3 +200,13 @@ def test_an_empty_result_has_no_streams_and_is_not_asked_for_twice(bigquery, dat
 def test_a_missing_table_is_explained(dataset, fetch):
     with pytest.raises(ThreadsiftError, match=r"Not found.*\nCheck the names"):
         fetch(f"{dataset}.typo")
+
+
+@pytest.mark.parametrize("name", ["comments", "seen"])
+def test_a_night_reads_a_row_that_came_long_after_its_day(bigquery, dataset, cli, query, warehouse, tmp_path, name):
+    names_for(bigquery, dataset, [reddit_comment(f"c{day}", at=day * DAY) for day in (0, 5, 20)])
+    conf = tmp_path / "settings.toml"
+    conf.write_text(f'model = "fast"\n[sources.reddit]\nkind = "bigquery"\n{bigquery.toml}table = "{dataset}.{name}"')
+    cli("nightly", "--conf", conf, "--warehouse", warehouse)
+    bigquery.load(f"{dataset}.comments", [reddit_comment("late", at=5 * DAY + 1)])
+    assert "Read 3 records: 1 stored" in cli("nightly", "--conf", conf, "--warehouse", warehouse).out

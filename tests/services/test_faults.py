@@ -11,8 +11,9 @@ from support.processes import BIN, started, wait_until
 from support.samples import random_dump, write_dump
 from support.scored import SCORES_BUT_KEYS
 
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.tables.delta import Table
-from threadsift.tables.warehouse import TABLES, open_warehouse
+from threadsift.tables.warehouse import TABLES
 
 KILLS = int(os.environ.get("KILLS", 2))
 ROWS = random_dump(6, comments=2000, threads=20, days=5)

@@ -55,7 +55,7 @@ def write_dump(path, rows):
 def read_file(path, **options):
     """The comments and rejects in a file, as an executor reads them."""
     chosen = TableOptions(**options)
-    return list(FileUnit(find_files(str(path), chosen.encoding)[0], chosen, "own").read())
+    return list(FileUnit(chosen, "own", find_files(str(path), chosen.encoding)[0]).read())
 
 
 def comment(id, text="Sounds fine.", parent=None, at=0, thread="p", kind="comment", source="own"):

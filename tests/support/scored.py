@@ -4,13 +4,13 @@ import pyarrow as pa
 
 from threadsift.connectors.batches import to_table
 from threadsift.model_output import SPANS
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.schemas import SCORES, conform, with_columns
 from threadsift.settings import Settings
 from threadsift.tables.comments.revisions import revise
 from threadsift.tables.layout import rows_by_day
 from threadsift.tables.runs import Run
 from threadsift.tables.scores import Scorer, commit_scores, count_scores, drop_days
-from threadsift.tables.warehouse import open_warehouse
 from threadsift.tables.writing import write_files
 
 # Each warehouse has a secret key and run ids of its own.

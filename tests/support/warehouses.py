@@ -1,4 +1,4 @@
-"""A warehouse of format 1, what other engines do to a warehouse, and ways to look into one."""
+"""Warehouses of earlier formats, what other engines do to a warehouse, and ways to look into one."""
 
 import tarfile
 from pathlib import Path
@@ -6,7 +6,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
-from threadsift.tables.warehouse import TABLES, open_warehouse
+from threadsift.pipeline.upgrades import open_warehouse
+from threadsift.tables.warehouse import TABLES
 
 
 def unpack_format_1(folder):
@@ -15,7 +16,20 @@ def unpack_format_1(folder):
     It ran `nightly` on docs/sample and a made-up profile, `run` on two small tables, `forget` on gone_girl7 and on
     @cedar_elk (which missed), `nightly` again, `sample`, `import-labels` on made-up votes, and `train`.
     """
-    with tarfile.open(Path(__file__).with_name("format_1.tar.gz")) as archive:
+    return _unpacked("format_1.tar.gz", folder)
+
+
+def unpack_format_2(folder):
+    """What threadsift 0.2 left in /tmp/sample: `inbox`, three tables, `night.toml`, `warehouse` and `scores.csv`.
+
+    It ran `run` on forum.csv, `forget` on heron_9, `run` on later.csv with `--source forum`, `nightly` with alerts,
+    `import-labels` on one decision, and `sample`.
+    """
+    return _unpacked("format_2.tar.gz", folder)
+
+
+def _unpacked(name, folder):
+    with tarfile.open(Path(__file__).with_name(name)) as archive:
         archive.extractall(folder, filter="data")
     return folder / "warehouse"
 

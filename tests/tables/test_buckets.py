@@ -11,12 +11,12 @@ from support.samples import DAY, comment, post
 
 from threadsift.connectors.batches import to_table
 from threadsift.features.context.threads import Window, choose_context
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.tables import buckets
 from threadsift.tables.comments import threads
 from threadsift.tables.comments.revisions import revise
 from threadsift.tables.layout import rows_by_day
 from threadsift.tables.reading import RowGroupReader
-from threadsift.tables.warehouse import open_warehouse
 from threadsift.tables.writing import write_files
 
 THREADS = [f"t{number}" for number in range(100)]

@@ -5,7 +5,7 @@ from support.samples import comment
 
 from threadsift.connectors.batches import to_table
 from threadsift.errors import ThreadsiftError
-from threadsift.tables.warehouse import open_warehouse
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.tables.writing import write_files
 
 

@@ -12,6 +12,7 @@ from support.warehouses import everything_in, optimize, rows_of, vacuum
 from threadsift.connectors.batches import to_table
 from threadsift.errors import ThreadsiftError
 from threadsift.pipeline.night import drop_text
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.pipeline.writing import writing
 from threadsift.settings import Settings
 from threadsift.tables import writing as files
@@ -19,7 +20,6 @@ from threadsift.tables.comments.revisions import revise
 from threadsift.tables.rewriting import replace_days, rewrite
 from threadsift.tables.runs import Run
 from threadsift.tables.scores import trim_closed_days
-from threadsift.tables.warehouse import open_warehouse
 
 
 def test_small_days_share_files_and_replacing_one_leaves_a_large_day_alone(warehouse, monkeypatch):

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from threadsift import storage
 from threadsift.cli import options as opt
-from threadsift.connectors.file_previews import IdCheck, Preview, check_rows, previews_of
+from threadsift.connectors.file_previews import Preview, check_rows, previews_of
 from threadsift.connectors.files.streams import find_files
 from threadsift.connectors.records import MICROS, Comment
 from threadsift.connectors.tabular.comments import SAMPLE_ROWS
@@ -31,15 +31,14 @@ def inspect(
     verbose: opt.Verbose = False,
 ) -> None:
     """Show how FILES would be read: their format, which column feeds which field, and some rows. Starts no JVM."""
-    options, ids, failures = opt.table_options(source, column, encoding, date_order), IdCheck(), []
+    options, failures = opt.table_options(source, column, encoding, date_order), []
     for place in map(storage.absolute, files):
         found = find_files(place, options.encoding)
         for file in found[:MOST_FILES]:
             try:
-                for preview in previews_of(file, options, default_source(place, file)):
+                for preview in previews_of(file, options, default_source(place, file.place)):
                     print(*map(printable, _described(preview, rows)), "", sep="\n")
                     check_rows(preview)
-                    ids.add(preview)
             except ThreadsiftError as error:
                 failures.append(str(error))
         if more := found[MOST_FILES:]:

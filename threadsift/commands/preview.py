@@ -10,9 +10,9 @@ from threadsift.cli import options as opt
 from threadsift.pipeline.models import configured_model, gated
 from threadsift.pipeline.review.preview import changes_table, preview_model, summary
 from threadsift.pipeline.review.reader import choose_scope, reading
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import load_settings
 from threadsift.tables.queries.output import Format, check_output, write_rows
-from threadsift.tables.warehouse import open_warehouse
 
 SHOWN_IN_TERMINAL = ["change", "comment_id", "score_now", "score_new", "text"]
 

@@ -12,9 +12,9 @@ from threadsift.log import log
 from threadsift.model_output import CATEGORIES
 from threadsift.pipeline.review.queue import build_queue
 from threadsift.pipeline.review.reader import choose_scope, reading
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import load_settings
 from threadsift.tables.queries.output import Format, check_output, open_output, write_rows
-from threadsift.tables.warehouse import open_warehouse
 
 USUAL_ROWS = 1000
 Category = StrEnum("Category", CATEGORIES)  # type: ignore[misc]

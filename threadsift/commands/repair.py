@@ -2,11 +2,11 @@
 
 from threadsift.cli import options as opt
 from threadsift.pipeline.analyse import keep_analysis_in_step
-from threadsift.pipeline.maintenance.repair import Losses
 from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days, score_summary
-from threadsift.pipeline.writing import writing
+from threadsift.pipeline.writing import locked_run, make_whole
 from threadsift.settings import Days, load_settings
+from threadsift.tables.damage import find_all_damage
 
 
 def repair(
@@ -15,7 +15,8 @@ def repair(
     """Check every file, give up those that are lost, and make again what can be. Restore any backup first."""
     settings = load_settings(conf, warehouse=warehouse, model=model)
     classifier = configured_model(settings)
-    with writing("repair", settings, losses=Losses.ACCEPT) as run:
+    with locked_run("repair", settings) as run:
+        make_whole(run, find_all_damage(run))
         score_days(run, classifier, Days(), backfill=False)
         keep_analysis_in_step(run)
     repaired = run.counts.tables_repaired

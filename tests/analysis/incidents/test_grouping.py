@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 import pytest
 
-from threadsift.analysis.incidents.grouping import by_people, find_incidents, in_order
+from threadsift.analysis.incidents.grouping import by_people, find_incidents, in_order, shuffled
 from threadsift.schemas import ATTACKS
 from threadsift.settings import IncidentRules
 
@@ -12,11 +12,12 @@ START, RULES = datetime(2024, 1, 1, tzinfo=UTC), IncidentRules()
 
 def attack(author, score=0.9, hour=0, **more):
     row = {"source": "own", "comment_id": f"{author}", "thread_id": "t", "created_at": START + timedelta(hours=hour)}
+    row["day"] = row["created_at"].date()
     return row | {"author_key": f"{author}", "target_key": "v", "score": score, "target_by": "reply"} | more
 
 
 def incidents(rows):
-    grouped = in_order(by_people(pa.Table.from_pylist(rows, ATTACKS), ["bot"], RULES))
+    grouped = in_order(by_people(pa.Table.from_pylist(rows, ATTACKS), ["bot"], RULES, {"own": START.date()}))
     return [row for batch in find_incidents([grouped], RULES) for row in batch.to_pylist()]
 
 
@@ -54,3 +55,35 @@ def test_a_threat_joins_the_pile_on_around_it_and_starts_none():
     assert (found["categories"], found["confidence"]) == (["threat"], pytest.approx(0.9**3))
     (raid,) = incidents([*map(attack, range(10)), threats[2]])
     assert raid["attacks"] == 11
+
+
+def live_chat(people):
+    """Each person in turn is attacked by three others, and a threat that names nobody follows."""
+    rows = []
+    for n in range(people):
+        rows += [attack(f"{n}{by}", hour=n / 10, target_key=f"v{n}") for by in "abc"]
+        rows.append(attack(f"{n}t", 0.3, hour=n / 10 + 0.02 * (n % 3 - 1), target_key=None, categories=["threat"]))
+    return rows
+
+
+def test_in_a_live_chat_a_threat_joins_only_the_nearest_pile_on():
+    found = {
+        row["target_key"]: sorted(one["comment_id"] for one in row["comments"]) for row in incidents(live_chat(20))
+    }
+    assert found == {f"v{n}": [f"{n}{by}" for by in "abct"] for n in range(20)}
+
+
+def test_spark_gives_each_threat_to_the_same_person(spark):
+    rows = [*live_chat(9), attack("between", 0.3, hour=0.05, target_key=None, categories=["threat"])]
+    rows += [
+        attack("tie", hour=0.1, target_key="a"),
+        attack("far", 0.3, hour=40, target_key=None, categories=["threat"]),
+    ]
+    grouped = by_people(pa.Table.from_pylist(rows, ATTACKS), [], RULES, {"own": START.date()})
+
+    def threats(ordered):
+        return sorted((row["comment_id"], row["people"]) for row in ordered.to_pylist() if not row["target_key"])
+
+    expected = [pair for pair in threats(in_order(grouped)) if pair[1] != "a"]  # Spark drops groups that are too small.
+    assert threats(shuffled(spark.createDataFrame(grouped.combine_chunks()), RULES, 2).toArrow()) == expected
+    assert ("between", "v0") in expected

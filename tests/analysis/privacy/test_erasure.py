@@ -11,9 +11,12 @@ KEY = bytes(16)
 BEFORE = ["@", "u/", "/U/", "@u/", "reddit.com/user/", "r/u_", "r/u\\_", "https://x.com/", "Twitter.com/"]
 
 
+def erasure_of(name):
+    return Erasure(entries(PERSON, person_keys(ANY_SOURCE, pa.array([name]), KEY)), KEY, profile_owners, {}, [])
+
+
 def without(name, texts):
-    erasure = Erasure(entries(PERSON, person_keys(ANY_SOURCE, pa.array([name]), KEY)), KEY, profile_owners)
-    return erasure.from_comments(to_table([comment("a", text) for text in texts]))["text"].to_pylist()
+    return erasure_of(name).from_comments(to_table([comment("a", text) for text in texts]))["text"].to_pylist()
 
 
 @pytest.mark.parametrize("name", ["thorn", "Marigold Thorn", "m.thorn", "Mary O'Thorn"])
@@ -25,3 +28,13 @@ def test_a_mention_or_a_link_to_a_profile_loses_the_name_and_keeps_its_length(na
 def test_other_people_and_ordinary_words_stay():
     texts = ["@Marigold Thornton and @Marigold", "A marigold thorn.", "@", None]
     assert without("Marigold Thorn", texts) == texts
+
+
+def test_a_name_that_is_no_ordinary_word_goes_wherever_it_stands():
+    texts = ["zed_7 lives here", "Ask Zed_7's friend", "#zed_7", "zed\\_7!", "zed_77 is someone else"]
+    assert without("zed_7", texts) == ["_____ lives here", "Ask _____'s friend", "#_____", "______!", texts[-1]]
+
+
+def test_a_files_name_loses_any_forgotten_name():
+    names = ["/in/thorn.csv", "/in/dm-with-Thorn_2024.csv", "/in/thornton.csv"]
+    assert erasure_of("thorn").from_names(names) == ["/in/_____.csv", "/in/dm-with-______2024.csv", names[-1]]

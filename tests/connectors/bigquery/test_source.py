@@ -256,7 +256,7 @@ def test_a_night_goes_on_from_the_newest_row_however_far_the_table_lags(fake, so
         seconds = re.search(r">= (\d+)", fake.sessions[-1].read_session.read_options.row_restriction)[1]
         return datetime.fromtimestamp(int(seconds), UTC).date()
 
-    emulator = source().emulator
+    emulator, fake.bytes = source().emulator, 5 * GIB  # Too large for its rows to be counted by day.
     (conf := tmp_path / "night.toml").write_text(
         '[sources.reddit]\nkind = "bigquery"\nproject = "payer"\ntable = "owner.data.rows"\n'
         f'emulator = {{ rest = "{emulator.rest}", storage = "{emulator.storage}" }}'

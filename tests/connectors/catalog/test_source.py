@@ -62,12 +62,8 @@ def test_nights_read_new_late_and_edited_rows_and_end_in_the_table_of_one_readin
     nights, once = tmp_path / "nights", tmp_path / "once"
     kept = [row(1, 1), row(3, 10, parent=1), row(4, None)]
     publish([*kept, row(2, 2, "A text that is edited later.", 1)])
-    assert (
-        "Read 4 records: 3 stored, 0 duplicates, 1 rejects" in cli("ingest", "--conf", conf, "--warehouse", nights).out
-    )
-    assert query("SELECT file, reason FROM rejects", nights) == [
-        {"file": "talk", "reason": "time is missing (column at)"}
-    ]
+    assert "Read 4 records: 4 stored" in cli("ingest", "--conf", conf, "--warehouse", nights).out
+    assert query("SELECT day FROM comments WHERE comment_id = '4'", nights) == [{"day": "1970-01-01"}]
 
     publish([*kept, row(2, 2, "Edited.", 1, edited=11), row(5, 7, parent=1), row(6, 11, INSULT, 3)])
     assert "Read 4 records: 2 stored, 2 duplicates" in cli("nightly", "--conf", conf, "--warehouse", nights).out
@@ -151,3 +147,12 @@ def test_ids_do_not_change_unasked(publish, read):
     publish([row(1, 1, "One."), row(1, 2, "Another."), row(1, 3, "A third.")])
     with pytest.raises(ThreadsiftError, match="came from id, and would now come from the content"):
         read()
+
+
+@pytest.mark.parametrize("time", ["at", "at::date", "unix_millis(at)", "at::string"])
+def test_a_night_reads_a_row_that_came_long_after_its_day(publish, read, time):
+    query, rows = f"SELECT id, body, {time} AS at FROM talk", [row(1, 1), row(2, 5), row(3, 20)]
+    publish(rows)
+    read(query=query, columns={"created_at": "at"})
+    publish([*rows, row(4, 5)])
+    assert [sorted(read(query=query, columns={"created_at": "at"})) for _ in range(2)] == [["2", "3", "4"], ["3"]]

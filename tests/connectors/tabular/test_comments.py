@@ -38,9 +38,7 @@ SAVED = {
     "Spark's quoting": delimited([HEADER, *ROWS]).replace('""', '\\"'),
     "spaces after commas": "\n".join(", ".join(delimited([[cell]]).strip() for cell in row) for row in [HEADER, *ROWS]),
     "Excel": workbook([["Comments"], [], HEADER, ROWS[0], [*ROWS[1][:4], datetime(2024, 4, 2, 9), "NA"]]),  # noqa: DTZ001
-    "ZIP": zipped(
-        {"a/one.csv": delimited([HEADER, ROWS[0]]), "__MACOSX/._x": "?", "two.xlsx": workbook([HEADER, ROWS[1]])}
-    ),
+    "ZIP": zipped({"a/one.csv": CLEAN, "__MACOSX/._x": "?"}),
     "tar.gz": tarred({"README.md": "Hello", "./all.csv": CLEAN}),
     "JSON document": json.dumps({"ok": True, "result": {"items": RECORDS}}, indent=1),
     "JSON documents in a row": "".join(json.dumps(record | {"n": float("nan")}, indent=1) for record in RECORDS),
@@ -61,6 +59,11 @@ def test_a_clean_table_reads_exactly(read):
 @pytest.mark.parametrize("way", SAVED)
 def test_a_table_reads_the_same_however_it_was_saved(read, way):
     assert read(SAVED[way]) == read(CLEAN)
+
+
+def test_each_file_of_an_archive_reads_as_it_does_alone(read):
+    files = {"one.csv": delimited([HEADER, ROWS[0]]), "two.xlsx": workbook([HEADER, ROWS[1]])}
+    assert read(zipped(files)) == [*read(files["one.csv"]), *read(files["two.xlsx"])]
 
 
 @given(

@@ -58,7 +58,7 @@ def test_evaluate_reports_a_model_and_draws_it(cli_without_spark, tmp_path):
     shown = cli_without_spark("evaluate", tmp_path / "labels.csv", "--out", tmp_path / "report").out
     assert "10 rows, 4 attacks" in shown
     assert "Attacks: precision        0.750" in shown
-    report = json.loads((tmp_path / "report/report.json").read_text())["fast"]
+    report = json.loads((tmp_path / "report/report.json").read_text())["standard"]
     assert report["metrics"]["harmless_recall"]["value"] == pytest.approx(5 / 6)
     assert [plot.read_bytes()[:4] for plot in (tmp_path / "report").glob("*.png")] == [b"\x89PNG"] * 2
 

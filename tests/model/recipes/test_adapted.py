@@ -33,7 +33,7 @@ def test_train_from_a_model_learns_local_slang_and_keeps_what_it_knew(cli_withou
     rows = pd.DataFrame({"text": [*texts, *["Shut up, moron."] * 10], "label": labels + [True] * 10})
     rows.to_csv(tmp_path / "labels.csv", index=False)
     train = "train", tmp_path / "labels.csv", "--out", tmp_path / "ours", "--from"
-    assert json.loads(cli_without_spark(*train, "fast").out)["adapted_from"]["model_id"] == model.model_id
+    assert json.loads(cli_without_spark(*train, "standard").out)["adapted_from"]["model_id"] == model.model_id
     ours = load_model(tmp_path / "ours")
     assert list(ours.score_texts([SLANG, INSULT, KIND, "Thanks."]) >= ours.threshold) == [True, True, False, False]
     assert np.isnan(ours.score_texts([None, " "])).all()
@@ -105,7 +105,8 @@ def test_a_warehouses_labels_come_with_their_threads_and_show_the_gain_before_an
     assert new["metrics"]["gain_over_first"]["value"] == pytest.approx(after - before)
     assert new["metrics"]["gain_over_first"]["low"] > 0
 
-    trained = json.loads(analyst.run("train", "--from", "fast", "--out", tmp_path / "ours"))
+    (conf := tmp_path / "settings.toml").write_text(f"warehouse = {json.dumps(str(analyst.warehouse))}")
+    trained = json.loads(analyst.cli("train", "--from", "fast", "--out", tmp_path / "ours", "--conf", conf).out)
     assert trained["trained_on"]["rows"] == 120
     assert trained["held_out"] == {"average_precision": round(after, 3), "average_precision_before": round(before, 3)}
     both = analyst.cli("evaluate", "--model", "fast", "--model", tmp_path / "ours", "--warehouse", analyst.warehouse)

@@ -7,10 +7,8 @@ from support.forum import VICTIM, raid, said, store
 from support.samples import DAY, reddit_comment, write_dump
 from support.warehouses import everything_in, rows_of
 
-from threadsift.errors import ThreadsiftError
-from threadsift.pipeline.maintenance.erase import listed_erasure
+from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.tables.delta import Table
-from threadsift.tables.warehouse import open_warehouse
 
 
 @pytest.fixture
@@ -39,15 +37,11 @@ def test_a_lost_file_of_comments_is_seen_and_its_input_read_again(cli, job, ware
     assert "2 comment(s) from 2024-01-01 to 2024-01-02 are lost" in job("repair").err
     assert f"Rows of {dump} were lost" in job("status", code=1).out
     assert rows_of(warehouse, "daily_rates") == []
-    for _ in range(2):  # While the input is there, `run` needs no `repair` first.
-        assert "2 stored" in cli("run", dump, "--warehouse", warehouse).out
-        assert (rows_of(warehouse, "comments"), len(rows_of(warehouse, "scores"))) == (before, 2)
-        job("status")
-        a_file_of(warehouse, "comments").unlink()
-    dump.unlink()
-    assert (
-        "Restore what is lost" in cli("run", write_dump(tmp_path / "other", []), "--warehouse", warehouse, code=1).err
-    )
+    assert "2 stored" in cli("run", dump, "--warehouse", warehouse).out
+    assert (rows_of(warehouse, "comments"), len(rows_of(warehouse, "scores"))) == (before, 2)
+    job("status")
+    a_file_of(warehouse, "comments").unlink()
+    assert "Restore what is lost" in cli("run", dump, "--warehouse", warehouse, code=1).err
 
 
 @pytest.mark.parametrize("lost", ["lineage", "daily_rates/source=own", "attacks/_delta_log", "runs", "incidents"])
@@ -61,28 +55,55 @@ def test_what_can_be_made_again_is_by_the_next_job(job, warehouse, lost):
     assert json.loads(job("status", "--format", "json", code=int(lost == "lineage")).out)["damaged"] == []
 
 
-@pytest.mark.parametrize("table", ["comments", "scores", "attacks", "forgotten"])
-@pytest.mark.parametrize("how", ["deleted", "overwritten"])
-def test_no_damaged_file_blocks_erasure(job, warehouse, monkeypatch, table, how):
-    monkeypatch.setattr("threadsift.commands.repair.score_days", lambda *_, backfill: None)
+def two_forums():
     other = raid()
     for row, _, _ in other:
-        row.source = "other"
-    store(warehouse, raid() + other)
-    job("forget", "--author", "writer_c1")
+        row.source, row.comment_id = "other", f"other-{row.comment_id}"
+    return raid() + other
+
+
+def test_forget_erases_what_it_can_and_gives_up_no_file_that_is_away(job, warehouse, tmp_path):
+    store(warehouse, two_forums())
+    (warehouse / "comments/source=other").rename(tmp_path / "away")
+    assert "Erased 1 stored" in job("forget", "--author", VICTIM, "--all-sources", code=1).err
+    assert VICTIM not in everything_in(warehouse)
+    (tmp_path / "away").rename(warehouse / "comments/source=other")
+    assert "erasure is unfinished" in job("status", code=1).out
+    job("analyse")
+    assert VICTIM not in everything_in(warehouse)
+    assert len(rows_of(warehouse, "comments")) == len(two_forums()) - 2
+    assert "erasure" not in job("status", code=1).out  # The replies await scoring.
+
+
+def test_a_namesake_in_a_file_that_was_away_is_not_erased_unasked(job, warehouse, tmp_path):
+    store(warehouse, two_forums())
+    (warehouse / "comments/source=other").rename(tmp_path / "away")
+    job("forget", "--author", VICTIM, code=1)
+    (tmp_path / "away").rename(warehouse / "comments/source=other")
+    job("analyse")
+    assert [row["source"] for row in rows_of(warehouse, "comments") if row["author"] == VICTIM] == ["other"]
+    assert "it fits other and own" in job("status", code=1).out
+    job("forget", "--author", VICTIM, "--source", "own")
+    assert "erasure" not in job("status", code=1).out
+
+
+@pytest.mark.parametrize("table", ["comments", "scores", "attacks", "forgotten"])
+@pytest.mark.parametrize("how", ["deleted", "overwritten"])
+def test_repair_finishes_an_erasure_that_a_damaged_file_held_up(job, warehouse, monkeypatch, table, how):
+    monkeypatch.setattr("threadsift.commands.repair.score_days", lambda *_, backfill: None)
+    store(warehouse, two_forums())
+    job("forget", "--author", "writer_c1", "--all-sources")
     path = a_file_of(warehouse, table)
     path.unlink() if how == "deleted" else path.write_bytes(VICTIM.encode().ljust(path.stat().st_size))
-    job("forget", "--author", VICTIM)
-    if table == "forgotten":  # Whom it listed would be stored again, so other jobs wait for a decision.
-        with pytest.raises(ThreadsiftError, match="forgotten has a missing or damaged file"):
-            listed_erasure(open_warehouse(str(warehouse)))
-        assert "Forget them again" in job("repair").err
+    job("forget", "--author", VICTIM, "--all-sources", code=int(table != "attacks"))
+    assert ("Forget them again" in job("repair").err) == (table == "forgotten")
     assert VICTIM not in everything_in(warehouse)
     assert len([row for row in rows_of(warehouse, "comments") if row["source"] == "own"]) == len(raid()) - 2
 
 
 @pytest.mark.parametrize("table", ["comments", "labels", "forgotten"])
-def test_a_lost_log_blocks_no_erasure_and_loses_no_row(job, warehouse, tmp_path, monkeypatch, table):
+def test_a_lost_log_is_rebuilt_by_repair_alone_and_loses_no_row(job, warehouse, tmp_path, monkeypatch, table):
+    monkeypatch.setattr("threadsift.commands.repair.score_days", lambda *_, backfill: None)
     store(warehouse, raid())
     job("forget", "--author", "writer_c1")
     for verdict, text in ("no", "A first version."), ("yes", "Its edit."):  # Each leaves a replaced file behind.
@@ -97,9 +118,10 @@ def test_a_lost_log_blocks_no_erasure_and_loses_no_row(job, warehouse, tmp_path,
 
     with monkeypatch.context() as patch:  # The first try fails between making the log and committing to it.
         patch.setattr(Table, "swap", lambda *_: 1 / 0)
-        job("forget", "--author", "nobody_at_all", code=1)
+        job("repair", code=1)
     assert "recover its rows" in job("analyse", code=1).err
-    job("forget", "--author", "writer_c2")
+    job("forget", "--author", "writer_c2", code=1)
+    job("repair")
     assert "writer_c2'" not in everything_in(warehouse)
     after = rows_of(warehouse, table)
     if table == "forgotten":

@@ -13,12 +13,12 @@ APPLICATION = "threadsift"
 
 
 def read_notes(layout: Layout, number: int | None, files: Iterable[DataFile]) -> Lineage:
-    """Format 1 used the id of a run where format 2 has a revision."""
+    """Format 1 used the id of a run where later formats have a revision."""
     notes = {} if number is None else json.loads(storage.read_bytes(f"{layout.place}/_notes/{number}.json"))
     rows: Counter[SourceDay] = Counter()
     for file in files:
         rows[file.partition["source"], file.partition["day"]] += file.rows
-    lineage = Lineage(rows=rows.total(), format_1_inputs=notes.get("inputs", {}))
+    lineage = Lineage(rows=rows.total(), inherited=notes.get("inputs", {}))
     if layout.name not in ("comments", "scores"):
         rules = lineage.settings_key(notes["rules"]) if notes.get("rules") else ""
         for name, run_id in notes.get("made_from", {}).items():

@@ -4,31 +4,33 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from threadsift import storage
+from threadsift.analysis.privacy.erasure import Erasure
 from threadsift.connectors.batches import Screens, Tally, check_rejects, check_unit, read_batches
-from threadsift.connectors.file_source import ReadProgress, shared_out
-from threadsift.connectors.records import Input, Unit
+from threadsift.connectors.file_source import Fault, ReadProgress, shared_out, sources_of
+from threadsift.connectors.records import Unit
 from threadsift.errors import ThreadsiftError
 from threadsift.features.siphash import siphash
-from threadsift.pipeline.maintenance.erase import listed_erasure
+from threadsift.fingerprints import fingerprint
+from threadsift.pipeline.ingest.records import InputRecords
 from threadsift.progress import Meter, progress
 from threadsift.schemas import COMMENTS
-from threadsift.settings import Days, fingerprint
+from threadsift.settings import Days
 from threadsift.spark import GIB, is_local, machine_memory
 from threadsift.tables.comments.inputs import as_input_rows
 from threadsift.tables.comments.store import KEY
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import DataFile, SourceDay, files_on, in_groups, rows_by_day
-from threadsift.tables.lineage import Reading
 from threadsift.tables.reading import by_day, is_on_days, only, scan_files
 from threadsift.tables.rewriting import DRIVER_ROWS, map_pieces
 from threadsift.tables.runs import Run
-from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
 
 READER_MEMORY = 3 * GIB  # A dump's zstd window alone is 2 GiB.
@@ -36,15 +38,26 @@ READER_MEMORY = 3 * GIB  # A dump's zstd window alone is 2 GiB.
 
 @dataclass
 class Staged:
-    input: Input
-    tally: Tally
-    comments: list[DataFile] = field(default_factory=list)  # Each in its table's folder, not yet committed.
+    """What one unit gave. Its files lie in their tables' folders, and are not yet committed."""
+
+    unit: Unit
+    tallies: list[Tally]  # One for each task that shared it.
+    comments: list[DataFile] = field(default_factory=list)
     rejects: list[DataFile] = field(default_factory=list)
     input_rows: list[DataFile] = field(default_factory=list)
+    forgotten: list[pa.Table] = field(default_factory=list)  # Entries for the rows that were left out as forgotten.
+    forgotten_days: set[SourceDay] = field(default_factory=set)  # Those rows lie on some of these.
     error: str | None = None
 
+    def without_forgotten(self, erasure: Erasure, rows: pa.Table) -> pa.Table:
+        kept = erasure.from_comments(rows)
+        if len(kept) < len(rows):
+            self.forgotten.append(erasure.find(rows))
+            self.forgotten_days.update(by_day(rows))
+        return kept
 
-def screens(warehouse: Warehouse, comments: Table, days: Days) -> Screens:
+
+def screens(comments: Table, days: Days) -> Screens:
     """Rows that are left out never reach a file, even a staged one."""
     found: Screens = {}
     if days != Days():
@@ -52,13 +65,14 @@ def screens(warehouse: Warehouse, comments: Table, days: Days) -> Screens:
         found["outside the days asked for"] = lambda rows: rows.filter(within)
     if closed := {day for day, stored in comments.days.items() if stored.closed}:
         found["older than keep_text_days"] = lambda rows: rows.filter(pc.invert(is_on_days(rows, closed)))
-    if (erasure := listed_erasure(warehouse)).forgotten:
-        found["forgotten"] = erasure.from_comments
     return found
 
 
-def stage(run: Run, units: Sequence[Unit], readings: dict[Input, Reading], screens: Screens) -> list[Staged]:
-    """Raises if any input is bad. That is left to the driver, since Spark would try a failed task again."""
+def stage(run: Run, units: Sequence[Unit], records: InputRecords, erasure: Erasure, screens: Screens) -> list[Staged]:
+    """A bad input gives an `error` and raises none, since Spark would try a failed task again."""
+    ids = {unit.input: (records.id_of(unit.input), records.reading_id(unit.input)) for unit in units}
+    origins = [unit.origin for unit in units]
+    shown_origins = dict(zip(origins, erasure.from_names(origins), strict=True))
     rows, rejects, input_rows = map(run.warehouse.layout, ("comments", "rejects", "input_rows"))
     run_id, most_rejected = run.run_id, run.settings.max_reject_share
 
@@ -70,11 +84,14 @@ def stage(run: Run, units: Sequence[Unit], readings: dict[Input, Reading], scree
     meter = Meter.of(run.scratch, sum(ReadProgress(part).size for part in parts))
 
     def stage_unit(unit: Unit, add_done: Callable[[int, float], None]) -> Staged:
-        staged, reading = Staged(unit.input, Tally(unit.origin)), ReadProgress(unit)
-        shared = {"file": unit.origin, "run_id": run_id, "file_id": fingerprint(unit.origin)}
+        tally, reading = Tally(unit.origin), ReadProgress(unit)
+        staged = Staged(unit, [tally])
+        shared = {"file": shown_origins[unit.origin], "run_id": run_id, "file_id": fingerprint(unit.origin)}
+
+        erasing = {"forgotten": partial(staged.without_forgotten, erasure)} if erasure.forgotten else {}
 
         def comments() -> Iterator[pa.Table]:
-            for batch in read_batches(reading.unit, screens, staged.tally, most_rejected):
+            for batch in read_batches(reading.unit, screens | erasing, tally, most_rejected):
                 if isinstance(batch, list):
                     unusable = pa.Table.from_pylist([shared | vars(reject) for reject in batch])
                     staged.rejects += write_files([unusable], rejects)
@@ -86,7 +103,7 @@ def stage(run: Run, units: Sequence[Unit], readings: dict[Input, Reading], scree
         try:
             staged.comments = write_files(comments(), rows)
             keys = scan_files(rows, staged.comments, only(COMMENTS, *KEY))
-            staged.input_rows = write_files((as_input_rows(some, readings[unit.input]) for some in keys), input_rows)
+            staged.input_rows = write_files((as_input_rows(some, *ids[unit.input]) for some in keys), input_rows)
         except ThreadsiftError as error:
             staged.error = str(error)
         return staged
@@ -99,23 +116,46 @@ def stage(run: Run, units: Sequence[Unit], readings: dict[Input, Reading], scree
     with progress(f"Reading {len(units):,} input(s)", meter):
         done = iter(context.parallelize(parts, tasks).mapPartitions(stage_units).collect())
     by_unit = [list(islice(done, len(share))) for share in shares]
-    if errors := [
-        error for unit, found in zip(units, by_unit, strict=True) if (error := _fault(unit, found, most_rejected))
-    ]:
-        raise ThreadsiftError(errors[0] + (f" {len(errors) - 1} more input(s) failed." if errors[1:] else ""))
-    staged = list(chain.from_iterable(by_unit))
-    check_rejects([part.tally for part in staged], most_rejected)
-    return staged
+    return [_joined(unit, found, most_rejected) for unit, found in zip(units, by_unit, strict=True)]
 
 
-def _fault(unit: Unit, parts: list[Staged], most_rejected: float) -> str | None:
-    if errors := [part.error for part in parts if part.error]:
-        return errors[0]
+def _joined(unit: Unit, parts: list[Staged], most_rejected: float) -> Staged:
+    whole = Staged(unit, [])
+    for part in parts:
+        whole.tallies += part.tallies
+        whole.comments += part.comments
+        whole.rejects += part.rejects
+        whole.input_rows += part.input_rows
+        whole.forgotten += part.forgotten
+        whole.forgotten_days |= part.forgotten_days
+        whole.error = whole.error or part.error
     try:
-        check_unit(unit, [part.tally for part in parts], most_rejected)
+        check_unit(unit, whole.tallies, most_rejected)
     except ThreadsiftError as error:
-        return str(error)
-    return None
+        whole.error = whole.error or str(error)
+    return whole
+
+
+def faults_in(staged: list[Staged], most_rejected: float) -> list[Fault]:
+    """Returns the units' own errors, and one for each source whose units have too many rejects together."""
+    faults = [Fault(part.error, sources_of(part.unit)) for part in staged if part.error]
+    tallies = defaultdict[str, list[Tally]](list)
+    for part in staged:
+        for source in () if part.error else sources_of(part.unit):
+            tallies[source] += part.tallies
+    for source, of_source in tallies.items():
+        try:
+            check_rejects(of_source, most_rejected)
+        except ThreadsiftError as error:
+            faults.append(Fault(str(error), frozenset([source])))
+    return faults
+
+
+def discard(run: Run, staged: Iterable[Staged]) -> None:
+    for part in staged:
+        for name, files in ("comments", part.comments), ("rejects", part.rejects), ("input_rows", part.input_rows):
+            for file in files:
+                storage.remove_file(f"{run.warehouse.layout(name).place}/{file.path}")
 
 
 def without_repeats(run: Run, comments: Table, staged: list[DataFile], days: set[SourceDay]) -> set[SourceDay]:

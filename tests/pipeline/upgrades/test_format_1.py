@@ -1,21 +1,17 @@
 import json
 import shutil
-from datetime import date
 
 import pytest
 from deltalake import DeltaTable
 from support.warehouses import everything_in, optimize, rows_of, unpack_format_1
 
 from threadsift.connectors.file_source import FileUnit
-from threadsift.connectors.files.streams import InputFile
-from threadsift.connectors.records import Input
+from threadsift.connectors.files.streams import InputFile, find_files
 from threadsift.connectors.tabular.comments import TableOptions
 from threadsift.model import load_model
-from threadsift.pipeline.maintenance import migrate
-from threadsift.pipeline.maintenance.format_1_inputs import format_1_version
-from threadsift.pipeline.readings import is_stored
-from threadsift.settings import Days, fingerprint
-from threadsift.tables.warehouse import open_warehouse
+from threadsift.pipeline.upgrades import format_1, open_warehouse
+from threadsift.pipeline.upgrades.format_1_inputs import format_1_version, is_stored, record_key
+from threadsift.settings import Days
 
 SIZES = {"comments": 64, "scores": 64, "incidents": 3, "labels": 8, "samples": 8, "rejects": 1}
 
@@ -56,7 +52,7 @@ def test_the_first_job_that_writes_keeps_every_row_label_erasure_and_key(warehou
     if variant == "optimized":
         optimize(warehouse)
     elif variant == "large files":
-        monkeypatch.setattr(migrate, "LARGE_DAY", 1)
+        monkeypatch.setattr(format_1, "LARGE_DAY", 1)
     first_write()
     assert not open_warehouse(str(warehouse)).needs_migration
     assert DeltaTable(warehouse / "comments").metadata().partition_columns == ["source"]
@@ -74,27 +70,37 @@ def test_the_first_job_that_writes_keeps_every_row_label_erasure_and_key(warehou
 
 
 def test_what_format_1_had_stored_and_exported_is_not_fetched_or_sent_again(warehouse, first_write):
-    (warehouse / "sources/table/read").mkdir(parents=True)
-    (warehouse / "sources/table/read/abc123_2024-01-02_9999-12-31").touch()
     first_write()
     lineage = open_warehouse(str(warehouse)).table("comments").lineage
     file = InputFile(
         "/tmp/sample/inbox/notes.csv", (warehouse.parent / "inbox/notes.csv").stat().st_size, 1710000000 * 10**9
     )
-    recorded = lineage.format_1_inputs[fingerprint(file.place, Days())]
-    assert format_1_version(FileUnit(file, TableOptions(), "notes")) == recorded
-    assert format_1_version(FileUnit(file, TableOptions(date_order="dmy"), "notes")) != recorded
-    table = Input("owner.data.rows", "abc123", "columns")
-    assert [is_stored(lineage, "table", Days(date(2024, 1, day)), table) for day in (1, 2)] == [False, True]
+    assert is_stored(lineage, FileUnit(TableOptions(), "notes", file), Days())
+    assert not is_stored(lineage, FileUnit(TableOptions(date_order="dmy"), "notes", file), Days())
     (sent,) = warehouse.glob("lineage/exports/*")
     assert len(json.loads(sent.read_text())["days"]["reddit"]) == 5
 
 
-def test_a_table_without_ids_that_has_grown_since_is_not_stored_twice(warehouse, cli, query):
+def notes_stored_from_here(warehouse):
+    """Makes the record say that format 1 read this copy of the table."""
     table, (notes,) = warehouse.parent / "inbox/notes.csv", warehouse.glob("comments/_notes/*")
-    notes.write_text(
-        notes.read_text().replace(*(fingerprint(str(p), Days()) for p in ("/tmp/sample/inbox/notes.csv", table)))
-    )
+    record = json.loads(notes.read_text())
+    unit = FileUnit(TableOptions(), "notes", find_files(str(table))[0])
+    record["inputs"][record_key(str(table), Days())] = format_1_version(unit)
+    notes.write_text(json.dumps(record))
+    return table
+
+
+def test_removing_one_source_leaves_the_record_of_the_others(warehouse, cli):
+    table = notes_stored_from_here(warehouse)
+    cli("remove", "--source", "handles", "--warehouse", warehouse, "--model", "fast")
+    assert "1 unchanged" in cli("ingest", table, "--warehouse", warehouse).err
+    cli("remove", "--source", "notes", "--warehouse", warehouse, "--model", "fast")
+    assert "2 stored" in cli("ingest", table, "--warehouse", warehouse).out
+
+
+def test_a_table_without_ids_that_has_grown_since_is_not_stored_twice(warehouse, cli, query):
+    table = notes_stored_from_here(warehouse)
     table.write_text(table.read_text() + "rook,2024-03-07,More salt.\n")
     cli("ingest", table, "--warehouse", warehouse)
     assert [row["author"] for row in query("FROM comments WHERE source = 'notes' ORDER BY day")] == [

@@ -1,14 +1,8 @@
-"""Brings a format 1 warehouse to format 2.
-
-Each table changes in one commit, and readers take each in either format, so a run that is killed leaves the rest to
-the next. Nothing is fetched or scored again.
-"""
+"""Converts the tables of format 1, which had a partition for each day and no record of which input gave which row."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date
 from itertools import islice
 
 import pyarrow as pa
@@ -18,27 +12,38 @@ from threadsift import storage
 from threadsift.analysis.privacy.people import bare_names, keys_as_spelled
 from threadsift.connectors.reddit.profiles import without_profile_names
 from threadsift.connectors.state import Delivery, load_state, save_state
-from threadsift.log import log
+from threadsift.errors import ThreadsiftError
+from threadsift.fingerprints import fingerprint
 from threadsift.pipeline.export import exported_from, record_export
-from threadsift.pipeline.maintenance.repair import DERIVED, lineage_or_none, recreate
+from threadsift.pipeline.maintenance.repair import DERIVED, LOGS, has_files_without_log, lineage_or_none, recreate
+from threadsift.pipeline.upgrades.old_tables import OldWarehouse
 from threadsift.schemas import COMMENTS, SCORES
-from threadsift.tables.comments.inputs import FORMAT_1_READING, as_input_rows, files_of, reading_id
+from threadsift.tables.comments.inputs import as_input_rows, files_of
 from threadsift.tables.comments.revisions import revise
 from threadsift.tables.comments.store import KEY
 from threadsift.tables.damage import Damage
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import LARGE_DAY, DataFile, SourceDay, large_days
-from threadsift.tables.lineage import Lineage, Reading, new_revision
+from threadsift.tables.lineage import Lineage, new_revision
 from threadsift.tables.reading import by_day, only, scan_files
 from threadsift.tables.rewriting import DRIVER_ROWS, map_pieces
 from threadsift.tables.runs import Run, past_runs
-from threadsift.tables.warehouse import FORMAT, NEW_IN_FORMAT_2, TABLES, Manifest, Warehouse, key_check, wrong_key
+from threadsift.tables.warehouse import TABLES, Warehouse, wrong_key
 from threadsift.tables.writing import OUR_FILE, new_path, write_files
 
 AUTHORS_TO_CHECK = 200
+INPUT_ID = fingerprint("", "format 1")  # Stands for all that format 1 stored.
 
 
-def check_key(warehouse: Warehouse, damage: list[Damage]) -> None:
+def check_can_convert(warehouse: Warehouse, damage: list[Damage]) -> None:
+    for one in damage:
+        if one.table not in (*DERIVED, *LOGS, "scores") and has_files_without_log(warehouse, one):
+            place = warehouse.layout(one.table).place
+            raise ThreadsiftError(f"{one} Restore it from a backup. To go on without its rows, delete {place}.")
+    _check_key(warehouse, damage)
+
+
+def _check_key(warehouse: Warehouse, damage: list[Damage]) -> None:
     """Format 1 has no record of its key, so there the key must reproduce a stored `author_key`."""
     key = warehouse.key()
     if warehouse.manifest.key_check or any(one.lost_log and one.table in ("comments", "scores") for one in damage):
@@ -62,14 +67,9 @@ def _authors_and_keys(warehouse: Warehouse, lost: set[str]) -> Iterator[tuple[st
             yield from zip(*(both[name].to_pylist() for name in ("source", "author", "author_key")), strict=True)
 
 
-def migrate(run: Run, damage: list[Damage]) -> None:
+def convert(run: Run, warehouse: OldWarehouse, damage: list[Damage]) -> None:
     """Lost files are left out. The lineage still counts their rows, so the repair that follows sees the loss."""
-    warehouse, lost = run.warehouse, {one.table: one.lost_files for one in damage}
-    log.info("Migrating %s to warehouse format %d", warehouse.root, FORMAT)
-    # From here on, an earlier threadsift refuses the warehouse.
-    warehouse.save_manifest(Manifest(FORMAT, key_check(warehouse.key()), migrating=True))
-    for name in NEW_IN_FORMAT_2:
-        Table.create(warehouse.layout(name))
+    lost = {one.table: one.lost_files for one in damage}
     for name in (one.table for one in damage if one.lost_log):
         recreate(warehouse, name)
     if not lost.keys() & {"comments", "scores"}:
@@ -79,13 +79,10 @@ def migrate(run: Run, damage: list[Damage]) -> None:
     for table in map(warehouse.table, TABLES):
         if table.is_format_1 and table.layout.by_day:
             _convert_table(run, table, lost.get(table.layout.name))
-        elif table.is_format_1:
-            table.extend_definition()
     _drop_old_log(warehouse.table("comments"))
     folders = [f"{warehouse.layout(name).place}/_notes" for name in TABLES]
     for folder in (*folders, *(f"{warehouse.source_state(name)}/read" for name in warehouse.source_names())):
         storage.remove_folder(folder)
-    warehouse.save_manifest(Manifest(FORMAT, key_check(warehouse.key())))
 
 
 def _convert_table(run: Run, table: Table, lost: list[DataFile] | None) -> None:
@@ -96,7 +93,7 @@ def _convert_table(run: Run, table: Table, lost: list[DataFile] | None) -> None:
     layout, large, rows = table.layout, large_days(table.rows_by_day()), sum(file.rows for file in files)
 
     def convert(piece: list[DataFile]) -> tuple[list[DataFile], set[SourceDay]]:
-        """The new files, and the days that format 2 spells differently."""
+        """The new files, and the days that are now spelled differently."""
         changed: set[SourceDay] = set()
 
         def batches(schema: pa.Schema | None) -> Iterator[pa.Table]:
@@ -123,7 +120,6 @@ def _convert_table(run: Run, table: Table, lost: list[DataFile] | None) -> None:
     if name == "comments":  # `@name` and `name` were two people, so those days are scored again.
         revise(table, changed, table.rows_by_day())
         _list_input_rows(run, table, files)
-        lineage.readings = {reading_id(reading): reading for reading in _bigquery_readings(run.warehouse)}
     else:  # Profiles' names have gone from these days, so they are exported again.
         for source, day in changed:
             lineage.days[source][day].revision = new_revision()
@@ -156,21 +152,10 @@ def _list_input_rows(run: Run, comments: Table, files: list[DataFile]) -> None:
 
     def listed(piece: list[DataFile]) -> list[DataFile]:
         batches = scan_files(layout, piece, only(COMMENTS, *KEY))
-        return write_files((as_input_rows(rows, FORMAT_1_READING) for rows in batches), to)
+        return write_files((as_input_rows(rows, INPUT_ID, INPUT_ID) for rows in batches), to)
 
     written = map_pieces(run, list(_pieces(files)), sum(file.rows for file in files), listed)
-    input_rows.swap([file for piece in written for file in piece], files_of(input_rows, [FORMAT_1_READING]))
-
-
-def _bigquery_readings(warehouse: Warehouse) -> Iterator[Reading]:
-    """Format 1 left an empty file named VERSION_FIRST_LAST for each range of days that it read from a table."""
-    for name in warehouse.source_names():
-        asked = defaultdict(list)
-        for place in storage.list_files(f"{warehouse.source_state(name)}/read"):
-            if len(parts := place.rpartition("/")[2].split("_")) == 3 and parts[0].isalnum():
-                asked[parts[0]].append((date.fromisoformat(parts[1]), date.fromisoformat(parts[2])))
-        for version, spans in asked.items():
-            yield Reading(name, "", version, None, spans, {"reddit": (min(spans)[0], max(last for _, last in spans))})
+    input_rows.swap([file for piece in written for file in piece], files_of(input_rows, [INPUT_ID]))
 
 
 def _convert_sources(warehouse: Warehouse) -> None:

@@ -1,0 +1,41 @@
+"""Counts a table's rows by day, where that is cheap."""
+
+from datetime import date, timedelta
+
+from google.cloud import bigquery
+
+from threadsift.connectors.bigquery.client import LIMITS, finish
+from threadsift.connectors.bigquery.filters import Selection
+from threadsift.connectors.bigquery.settings import Service, size
+from threadsift.log import log
+
+MIB = 2**20
+MOST_COUNTING_BYTES = 4 * 2**30  # The times of 500 million rows.
+_EPOCH = date(1970, 1, 1)
+_DAYS_TO_2100 = 47_482
+
+
+def query_price(client: bigquery.Client, sql: str, config: bigquery.QueryJobConfig, tables: int) -> int:
+    """Returns the most bytes that a query over so many `tables` can bill. Asking is free."""
+    dry_run = bigquery.QueryJobConfig(query_parameters=config.query_parameters, dry_run=True)
+    job = client.query(sql, dry_run, job_retry=None, **LIMITS)
+    # Each table is billed in whole MiB, and at least 10 of them, so a cap of the bare estimate would fail.
+    return int(max((job.total_bytes_processed or 0) + tables * MIB, tables * 10 * MIB))
+
+
+def count_by_day(
+    client: bigquery.Client, service: Service, selection: Selection, most_bytes: int
+) -> tuple[dict[date, int], int] | None:
+    """Returns the counts and the bytes billed, or None if counting would cost too much."""
+    sql, parameters = selection.count_query()
+    config = bigquery.QueryJobConfig(query_parameters=parameters)
+    price = query_price(client, sql, config, len(selection.tables.members))
+    if price > min(most_bytes, MOST_COUNTING_BYTES):
+        log.info("Not looking for late rows in %s: counting them would read %s", selection.tables.name, size(price))
+        return None
+    config.maximum_bytes_billed = price
+    job = client.query(sql, config, job_retry=None, **LIMITS)
+    finish(job, service)
+    rows = [row for row in job.result(job_retry=None, **LIMITS) if 0 <= (row["day_number"] or -1) < _DAYS_TO_2100]
+    counts = {_EPOCH + timedelta(row["day_number"]): row["row_count"] for row in rows}
+    return counts, job.total_bytes_billed or 0

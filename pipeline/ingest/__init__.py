@@ -1,0 +1,1 @@
+"""Reads sources into `comments`: plans their inputs, stages each on the executors, merges them and commits."""

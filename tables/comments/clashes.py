@@ -1,0 +1,50 @@
+"""Tells from a merge whether an input's ids belong to other comments, as when two files each count from 1."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from threadsift.tables.comments.versions import Likeness
+
+
+@dataclass
+class SharedIds:
+    """The ids that staged files share with other rows."""
+
+    counts: Counter[tuple[str, Likeness]] = field(default_factory=Counter)  # By a file's name.
+    examples: dict[tuple[str, Likeness], tuple[str, str]] = field(default_factory=dict)  # A source and an id.
+
+    def add_rows(self, merged: pa.Table) -> None:
+        """Counts some rows of `merge_versions`."""
+        shared = merged.select(["source", "comment_id", "likeness", "files"]).filter(pc.field("likeness").is_valid())
+        if not len(shared):
+            return
+        files = shared["files"].combine_chunks()
+        by_file = shared.take(pc.list_parent_indices(files)).append_column("file", files.flatten())
+        groups = by_file.group_by(["file", "likeness", "source"]).aggregate([([], "count_all"), ("comment_id", "min")])
+        for group in groups.to_pylist():
+            key = group["file"], Likeness(group["likeness"])
+            self.counts[key] += group["count_all"]
+            self.examples.setdefault(key, (group["source"], group["comment_id_min"]))
+
+    def add(self, other: "SharedIds") -> None:
+        self.counts.update(other.counts)
+        self.examples = other.examples | self.examples
+
+    def clash_in(self, files: Collection[str], was_stored: bool) -> tuple[str, str] | None:
+        """Returns a source and an id that names two comments, if the input that these files hold must be refused.
+
+        Where nothing tells an edit from a clash, most of its shared ids decide. One change to an input that
+        `was_stored` before is always an edit.
+        """
+        totals = {kind: sum(self.counts[file, kind] for file in files) for kind in Likeness}
+        if totals[Likeness.DIFFERENT]:
+            kind = Likeness.DIFFERENT
+        elif totals[Likeness.UNKNOWN] > max(totals[Likeness.SAME], int(was_stored)):
+            kind = Likeness.UNKNOWN
+        else:
+            return None
+        return min(self.examples[file, kind] for file in files if (file, kind) in self.examples)
