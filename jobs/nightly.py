@@ -15,8 +15,9 @@ from threadsift.model import Model
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
 from threadsift.pipeline.export import Destination, choose_destination, export_changes, export_summary
 from threadsift.pipeline.ingest.sources import choose_sources, ingest_summary, raise_failures
+from threadsift.pipeline.maintenance.old_text import drop_text
 from threadsift.pipeline.models import configured_model
-from threadsift.pipeline.night import drop_text, fetch_source
+from threadsift.pipeline.night import fetch_source
 from threadsift.pipeline.notify import choose_alerts, send_digest, send_failure
 from threadsift.pipeline.score import score_days, score_summary
 from threadsift.pipeline.upgrades import open_warehouse

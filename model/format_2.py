@@ -20,7 +20,7 @@ def migrate(manifest: dict[str, Any], arrays: dict[str, Array]) -> tuple[dict[st
 
 def _settings(recipe: str, settings: dict[str, Any]) -> dict[str, Any]:
     if recipe == "careful":
-        return settings | {"gate_boosts": [1] * len(OUTPUTS), "excerpt": None}
+        return settings | {"gate_boosts": [1] * len(OUTPUTS), "gate_lengths": None, "excerpt": None}
     if recipe == "adapted":
         return settings | {"base_settings": _settings(settings["base_recipe"], settings["base_settings"])}
     return settings

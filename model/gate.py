@@ -14,10 +14,12 @@ from threadsift.model_output import OUTPUTS
 
 
 def with_gate(model: Model, gate: float) -> Model:
+    """Returns the model with a gate that is the same for texts of any length."""
     detector = model.detector
     if "gate" not in detector.settings:
         raise UsageError(f"A gate is for a standard or careful model, and this one is {model.recipe}.")
-    return replace(model, detector=new_detector(model.recipe, detector.settings | {"gate": gate}, detector.arrays))
+    settings = detector.settings | {"gate": gate, "gate_lengths": None}
+    return replace(model, detector=new_detector(model.recipe, settings, detector.arrays))
 
 
 def gate_for_share(model: Model, texts: Iterable[str | None], share: float) -> float:

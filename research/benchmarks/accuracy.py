@@ -94,7 +94,7 @@ def main(folder: Path, chart: Path) -> None:
     for title, category, rows in category_sets(data):
         show(f"{category}, {title}", rows, models, category, category)
     for title, rows in language_sets(data):
-        show(title, rows, models[:1])
+        show(title, rows, [load_model()])
 
 
 if __name__ == "__main__":

@@ -20,14 +20,14 @@ from threadsift.model_output import OUTPUTS
 FOLDER = Path(__file__).parents[2] / "model/bundled"
 ENGLISH = 0  # Its place in the models' languages.
 # Each threshold is the lowest at which this share of the comments that reach it are right. The share is lower where a
-# missed comment costs more than a false one.
+# missed comment costs more than a false one. A false identity attack falls mostly on those who speak of their own.
 WANTED_PRECISION = {
-    "score": 0.7,
-    "insult": 0.7,
+    "score": 0.72,
+    "insult": 0.72,
     "threat": 0.4,
-    "identity_attack": 0.55,
-    "sexual_harassment": 0.5,
-    "distress": 0.4,
+    "identity_attack": 0.65,
+    "sexual_harassment": 0.55,
+    "distress": 0.5,
 }
 
 
@@ -90,5 +90,6 @@ def _thresholds(model: Model, sample: pd.DataFrame) -> dict[str, float]:
     for output in OUTPUTS:
         ranked = sample.assign(probability=found[output].fillna(0)).sort_values("probability", ascending=False)
         precision = (ranked.probability * ranked.weight).cumsum() / ranked.weight.cumsum()
-        thresholds[output] = round(float(ranked.probability[precision >= WANTED_PRECISION[output]].min()), 2)
+        threshold = np.interp(WANTED_PRECISION[output], precision[::-1], ranked.probability[::-1])
+        thresholds[output] = round(float(threshold), 2)
     return thresholds

@@ -10,7 +10,7 @@ from research.training.slang import in_slang
 
 TEACHER_SHARE = 0.6  # Of the target of a row that has a label too.
 FORUM_SETS = ["cad", "cmv", "goemotions", "misogyny", "toxichat", "own_distress"]  # From Reddit, as our users' text is.
-OTHER_WEIGHT = 0.4
+OTHER_WEIGHT = 0.7
 MADE_UP_WEIGHTS = {
     "emoji": 4,
     "threats": 2,
@@ -19,7 +19,8 @@ MADE_UP_WEIGHTS = {
     "idioms": 3,
     "game_talk": 0.5,
 }  # By kind, where not 1.
-FILLED_ROWS, FILLED_CHARACTERS = 14_000, 3500
+FILLED_ROWS = 6000
+FILLED_CHARACTERS = 3500
 FEWEST_OF_A_CATEGORY = 100  # Real ones in a language. With fewer, a head knows too few of its words.
 
 

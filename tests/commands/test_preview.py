@@ -23,7 +23,7 @@ def test_a_preview_lists_added_and_dropped_flags_and_writes_nothing(warehouse, a
 
 def test_a_preview_scores_in_context_exactly_as_score_does(cli, warehouse, analyst, tmp_path):
     cli("run", write_dump(tmp_path / "dump", random_dump(3)), "--warehouse", warehouse)
-    args = ["--model", "fast", "--threshold", 0, "--from", "2024-01-05", "--top", 1000, "--format", "json"]
+    args = ["--model", "standard", "--threshold", 0, "--from", "2024-01-05", "--top", 1000, "--format", "json"]
     changes = json.loads(analyst.run("preview", *args))
     assert len(changes) > 20
     assert [row["score_new"] for row in changes] == [row["score_now"] for row in changes]

@@ -65,7 +65,7 @@ def test_missing_or_old_java_gets_one_line_that_says_what_to_install(tmp_path, s
         (["--help"], "import-labels", False),
         (["status", "--model", "fast"], "1 unanalysed", False),
         (["sql", "SELECT text FROM scored_comments"], "Sounds fine.", False),
-        (["score"], "", True),
+        (["score", "--model", "fast"], "", True),
     ],
 )
 def test_help_status_and_sql_start_no_jvm_where_score_does(tmp_path, warehouse, args, says, calls_java):

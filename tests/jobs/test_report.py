@@ -13,9 +13,9 @@ def test_a_report_names_its_model_hides_people_and_says_when_it_is_behind(
 
     open_warehouse(str(warehouse), create=True)
     assert "no scores yet" in cli("report", "--warehouse", warehouse, code=1).err
-    cli("run", hostile_table(tmp_path / "forum.csv"), "--warehouse", warehouse)
+    cli("run", hostile_table(tmp_path / "forum.csv"), "--source", "reddit", "--warehouse", warehouse)
     page, (incident,) = report(), query("FROM incidents")
-    assert f"<b>fast</b> <code>{model.model_id}</code> scored 2 days" in page
+    assert f"<b>standard</b> <code>{model.model_id}</code> scored 2 days" in page
     assert f"3 people attack <bdi>user-{incident['target_key'][:8]}" in page
     assert f"u/user-{incident['target_key'][:8]} @user-" in page
     secret = (warehouse / "secret.key").read_text()

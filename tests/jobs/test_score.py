@@ -105,9 +105,9 @@ def test_a_backfill_is_asked_for_and_resumes_where_it_stopped(run, cli, query, w
     with monkeypatch.context() as failing:
         commits = iter([score.commit_scores])
         failing.setattr(score, "commit_scores", lambda *args: next(commits)(*args))
-        cli("score", "--warehouse", warehouse, code=1)
+        cli("score", "--warehouse", warehouse, "--model", "standard", code=1)
     assert len(query("FROM flagged_comments")) == 2
-    assert "on 2 day(s)" in cli("score", "--warehouse", warehouse).out
+    assert "on 2 day(s)" in cli("score", "--warehouse", warehouse, "--model", "standard").out
     assert query("FROM flagged_comments") == []
 
 

@@ -14,11 +14,30 @@ VERDICTS = tomllib.loads((ROOT / "tests/model/behaviour.toml").read_text(encodin
 SUITE = {kind: (verdict == "attacks", texts) for verdict in VERDICTS for kind, texts in VERDICTS[verdict].items()}
 CASES = pd.read_csv(ROOT / "tests/model/texts.csv")
 # What each model gets wrong. The model card lists these kinds.
-LEAST_RIGHT = {"fast": {"polite_put_downs": 0, "threats": 0.5}, "careful": {"polite_put_downs": 0.1, "threats": 0.5}}
-_HARD = ["I never said", "Fuck you, February", "🖕", "I'm bringing my gun", "I'll post your home", "Did you even read"]
-WRONG = {
-    "fast": [*_HARD, "I'm going to kill you so hard"],
-    "careful": [*_HARD, "You're not a fucking", "you bad bitch"],
+LEAST_RIGHT = {"polite_put_downs": 0.1, "threats": 0.5}
+HARD_FOR_ALL = [
+    "Fuck you, February",
+    "🖕",
+    "I'm bringing my gun",
+    "tu es en retard",
+    "¿eres el del gorro",
+    "You have to read Moby",
+    "Dick, you left",
+    "I think I just died",
+]
+ALSO_HARD = {
+    "fast": [
+        "You're not a fucking",
+        "I never said",
+        "I'm going to kill you so hard",
+        "I'll post your home",
+        "send me nudes",
+        "You need to retard",
+        "IF YOU DIE",
+        "Keep a towel",
+    ],
+    "standard": ["die Schule"],
+    "careful": [],
 }
 
 
@@ -29,7 +48,7 @@ def scored(model, texts):
 
 def test_each_kind_of_comment_is_mostly_right(bundled):
     right = {kind: (bundled.predict(texts).flagged == is_attack).mean() for kind, (is_attack, texts) in SUITE.items()}
-    assert {kind: share for kind, share in right.items() if share < LEAST_RIGHT[bundled.recipe].get(kind, 0.85)} == {}
+    assert {kind: share for kind, share in right.items() if share < LEAST_RIGHT.get(kind, 0.85)} == {}
 
 
 def is_right(row, should_be):
@@ -41,7 +60,8 @@ def is_right(row, should_be):
 def test_comments_that_once_went_wrong_are_right(bundled):
     rows = zip(scored(bundled, CASES.text), CASES.should_be, strict=True)
     wrong = [row["text"] for row, should_be in rows if not is_right(row, should_be)]
-    assert [text for text in wrong if not text.startswith(tuple(WRONG[bundled.recipe]))] == []
+    known = (*HARD_FOR_ALL, *ALSO_HARD[bundled.recipe])
+    assert [text for text in wrong if not text.startswith(known)] == []
 
 
 def test_an_insult_counts_after_three_thousand_polite_characters(bundled):

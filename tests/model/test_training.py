@@ -11,7 +11,6 @@ from scipy.special import expit
 from sklearn.tree import DecisionTreeRegressor
 from support.samples import comment, labelled, labelled_texts
 
-from threadsift.features.text.folding import folding_table
 from threadsift.features.text.lexicon import new_lexicon
 from threadsift.features.tfidf.vectors import distinct_terms
 from threadsift.model import load_model
@@ -46,11 +45,9 @@ def test_unusable_labels_are_explained(cli, tmp_path, content, complaint):
     assert complaint in cli("train", tmp_path / "labels.csv", "--out", tmp_path / "model", code=1).err
 
 
-def test_spark_counts_each_term_once_for_each_text_that_holds_it(spark):
-    texts, terms_of = (
-        pa.array(["a a a"] * 3 + ["b"] * 2),
-        partial(distinct_terms, folding=folding_table(), lexicon=new_lexicon()),
-    )
+def test_spark_counts_each_term_once_for_each_text_that_holds_it(spark, fast):
+    texts = pa.array(["a a a"] * 3 + ["b"] * 2)
+    terms_of = partial(distinct_terms, tokenise=fast.reader.tokens, lexicon=new_lexicon())
     counted = document_frequencies(spark, texts, terms_of).sort_by("term")
     # "a a a" has the word, two pairs and one n-gram; "b" has one pair fewer.
     assert sorted(counted["texts"].to_pylist()) == [2] * 3 + [3] * 4

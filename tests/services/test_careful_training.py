@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from support.samples import WORDS, labelled_texts
 from transformers import BertConfig, BertModel, BertTokenizer, RobertaConfig, RobertaModel
@@ -40,7 +41,7 @@ def test_the_pruned_int8_graph_agrees_with_the_network_that_learned(tiny_bert):
     assert [layer.output.dense.weight.shape[1] for layer in network.encoder.encoder.layer] == [21, 64]
     tuned = export(network, tokenizer, examples.sample())
     found = Encoder(tuned, threads=2).log_odds(texts)
-    np.testing.assert_allclose(found, predict(network, chunks)[0], atol=0.5)
+    np.testing.assert_allclose(expit(found), expit(predict(network, chunks)[0]), atol=0.02)
     assert roc_auc_score(labels[300:], found[300:, 0]) > 0.95
     assert roc_auc_score(["teapot" in text for text in texts[300:]], found[300:, 1]) > 0.9
 

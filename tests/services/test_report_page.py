@@ -18,9 +18,9 @@ def report(page, analyst, tmp_path):
 
 def test_hostile_comments_and_names_show_as_text(page, report, warehouse):
     text, style = f"{INSULT}\n> {MARKUP}\u202e", "</style><style>*{display:none}</style>"
-    rows = [said("p", f"{MARKUP} {NAMING} {'w' * 3000}", by=VICTIM, community=f"u_{VICTIM}")]
+    rows = [said("t3_p", f"{MARKUP} {NAMING} {'w' * 3000}", by=VICTIM, thread="t3_p", community=f"u_{VICTIM}")]
     rows += [
-        said(f"<b>{n}", text, 0.9, by=author, to=VICTIM, at=n + 1, url=link, community=style)
+        said(f"<b>{n}", text, 0.9, by=author, to=VICTIM, at=n + 1, thread="t3_p", url=link, community=style)
         for n, (author, link) in enumerate(zip(AUTHORS, LINKS, strict=True))
     ]
     store(warehouse, rows)

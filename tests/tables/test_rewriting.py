@@ -11,7 +11,7 @@ from support.warehouses import everything_in, optimize, rows_of, vacuum
 
 from threadsift.connectors.batches import to_table
 from threadsift.errors import ThreadsiftError
-from threadsift.pipeline.night import drop_text
+from threadsift.pipeline.maintenance.old_text import drop_text
 from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.pipeline.writing import writing
 from threadsift.settings import Settings

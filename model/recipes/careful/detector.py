@@ -17,7 +17,7 @@ from threadsift.features.text.tokens import Tokens
 from threadsift.model.detector import Batch, TextScores, embedded, log_odds
 from threadsift.model.recipes.careful.encoder import Encoder, TunedEncoder
 from threadsift.model.recipes.careful.excerpts import Excerpt, most_suspect
-from threadsift.model.recipes.careful.suspicion import suspicion
+from threadsift.model.recipes.careful.suspicion import length_boosts, suspicion
 from threadsift.model.recipes.context_adjustment import adjusted
 from threadsift.model.recipes.fast.detector import Fast
 
@@ -40,8 +40,7 @@ class Careful:
 
     def score_text(self, batch: Batch) -> TextScores:
         first, by_sentence = self.fast.score_with_sentences(batch)
-        # The gate is a fixed probability, never a rank, so that no text's fate depends on the others in its batch.
-        is_suspect = suspicion(first.probabilities, self.settings["gate_boosts"]) >= self.settings["gate"]
+        is_suspect = self._passes_gate(first.probabilities, batch.tokens)
         has_text = np.array(batch.rows["text"].is_valid())
         is_read = is_suspect & batch.needed & (batch.language == ENCODER_LANGUAGE) & has_text
         encoded = self.encoder.log_odds(excerpts(batch, by_sentence, is_read, self.settings["excerpt"]))
@@ -51,6 +50,13 @@ class Careful:
         first.probabilities[is_read] = np.maximum(second, floor)
         stage = pa.array(["fast", "careful"]).take(is_read.astype(np.int8))
         return TextScores(first.probabilities, first.vectors, stage, is_read[:, None].astype(float))
+
+    def _passes_gate(self, probabilities: Array, tokens: Tokens) -> Array:
+        """The gate is a fixed probability, never a rank, so that no text's fate depends on the others in its batch."""
+        boosts = np.array(self.settings["gate_boosts"])
+        if lengths := self.settings["gate_lengths"]:
+            boosts = np.outer(length_boosts(np.diff(tokens.text_starts), *lengths), boosts)
+        return np.asarray(suspicion(probabilities, boosts) >= self.settings["gate"])
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
         as_careful = adjusted(text_scores[context.span], self.arrays, context.features)

@@ -23,10 +23,11 @@ from threadsift.model.training import Training
 from threadsift.model_output import OUTPUTS
 
 # How much the encoder reads. These were chosen on the comments that the bundled models are calibrated on.
-GATE_BOOSTS = {"score": 1, "insult": 1, "threat": 8, "identity_attack": 2, "sexual_harassment": 4, "distress": 8}
-READING: dict[str, dict[str, Any]] = {
-    "standard": {"gate": 0.12, "excerpt": {"most_tokens": 40, "always_from": 4.0}},
-    "careful": {"gate": 0.0, "excerpt": {"most_tokens": 70, "always_from": 4.0}},
+GATE_BOOSTS = {"score": 1, "insult": 1, "threat": 8, "identity_attack": 4, "sexual_harassment": 2, "distress": 8}
+EXCERPT = {"most_tokens": 70, "always_from": 4.0}  # Reading more gains nothing.
+GATES: dict[str, dict[str, Any]] = {
+    "standard": {"gate": 0.28, "gate_lengths": [8, 70]},
+    "careful": {"gate": 0.0, "gate_lengths": None},
 }
 
 
@@ -35,8 +36,8 @@ def fit_standard(training: Training) -> Model:
 
 
 def as_standard(careful: Model) -> Model:
-    """Returns a model with the same arrays, whose encoder reads less."""
-    detector = Careful(careful.detector.settings | READING["standard"], careful.detector.arrays)
+    """Returns a model with the same arrays, whose encoder reads fewer texts."""
+    detector = Careful(careful.detector.settings | GATES["standard"], careful.detector.arrays)
     return replace(careful, recipe="standard", detector=detector)
 
 
@@ -57,29 +58,38 @@ def blend(training: Training, fast: Fitted, tuned: TunedEncoder) -> Model:
     first = Fast(fast.model.detector.settings, fast.model.detector.arrays)
     batch, _ = fast.model.reader.read(training.rows, needed=rows)
     scores, by_sentence = first.score_with_sentences(batch)
-    read = excerpts(batch, by_sentence, rows, READING["careful"]["excerpt"])
+    read = excerpts(batch, by_sentence, rows, EXCERPT)
     encoded[rows] = Encoder(tuned, pa.cpu_count()).log_odds(read)
-    lines = np.array([_line(training, encoded, fast.held_out, rows, output) for output in range(len(OUTPUTS))])
+    inputs = np.stack([encoded, log_odds(fast.held_out)], axis=2)
+    slopes = _slopes(training, inputs[:, 0], rows)
+    lines = np.array([_line(training, inputs[:, output], slopes, rows, output) for output in range(len(OUTPUTS))])
     held_out = np.where(rows[:, None], expit(blended(lines, encoded, fast.held_out)), fast.held_out)
     context, in_context = fit_context(training, scores.vectors, held_out)
     arrays = prefixed(first.arrays, FAST) | tuned._asdict() | context | {"blend": lines}
     thresholds, notes = operating_point(training, in_context)
     settings = {"window": training.window, "gate_boosts": [GATE_BOOSTS[name] for name in OUTPUTS]}
-    detector = Careful(settings | READING["careful"], arrays)
+    detector = Careful(settings | {"excerpt": EXCERPT} | GATES["careful"], arrays)
     return Model("careful", detector, fast.model.reader, thresholds, notes | {"encoder": training.encoder or BASE})
 
 
-def _line(training: Training, encoded: Array, fast: Array, rows: Array, output: int) -> Array:
-    """One output's two slopes and intercept. With too few labels to weigh the two models, they count alike."""
-    inputs = np.column_stack([encoded[:, output], log_odds(fast[:, output])])
-    rows, slopes = rows & ~np.isnan(inputs[:, 1]), np.array([0.5, 0.5])
+def _slopes(training: Training, inputs: Array, rows: Array) -> Array:
+    """Weighs the encoder's log odds of `score` against `fast`'s. With too few labels, they count alike.
+
+    The categories take the same weights. Their own labels are few, and often picked for the words that `fast` goes by.
+    """
+    used = rows & (training.weights > 0)
+    if not training.has_both_labels(used):
+        return np.array([0.5, 0.5])
+    fitted = soft_logistic(LogisticRegression(), inputs[used], training.targets[used, 0], np.ones(used.sum()))
+    return np.asarray(fitted.coef_[0].clip(0.01))
+
+
+def _line(training: Training, inputs: Array, slopes: Array, rows: Array, output: int) -> Array:
+    """Returns one output's two slopes and its intercept, calibrated."""
+    rows = rows & ~np.isnan(inputs[:, 1])
     if not rows.any():  # `fast` lacks this output.
         return np.full(3, np.nan)
-    used = rows & (training.target_weights[:, output] > 0)
-    if not used.any():
+    if not (training.target_weights[rows, output] > 0).any():
         return np.append(slopes, 0)
-    if training.has_both_labels(used, output):
-        fitted = soft_logistic(LogisticRegression(), inputs[used], training.targets[used, output], np.ones(used.sum()))
-        slopes = fitted.coef_[0].clip(0.01)
     slope, intercept = calibration_line(training, inputs @ slopes, output, rows)
     return np.append(slope * slopes, intercept)

@@ -9,9 +9,17 @@ from threadsift.features.compiled import Array
 from threadsift.model.detector import log_odds
 
 
-def suspicion(probabilities: Array, boosts: Sequence[float]) -> Array:
+def suspicion(probabilities: Array, boosts: Sequence[float] | Array) -> Array:
     """Returns each text's highest probability, once the odds of each output are multiplied by its boost.
 
     A boost lets a kind of comment that is rare, or costly to miss, through the gate at a lower probability.
     """
     return np.asarray(expit(np.fmax.reduce(log_odds(probabilities) + np.log(boosts), axis=1)))
+
+
+def length_boosts(token_counts: Array, shortest: int, longest: int) -> Array:
+    """Returns how many times cheaper each text is to read than one of the `longest` number of tokens.
+
+    With its odds multiplied by that, a gate spends the encoder's time where each token is likeliest to find something.
+    """
+    return np.asarray(longest / token_counts.clip(shortest, longest))

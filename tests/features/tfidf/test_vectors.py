@@ -12,7 +12,7 @@ from threadsift.features.text.lexicon import new_lexicon
 from threadsift.features.text.tokens import tokenise
 from threadsift.features.text.word_classes import OTHERS, WORD_CLASSES
 from threadsift.features.tfidf import ngrams
-from threadsift.features.tfidf.pooling import weight_table
+from threadsift.features.tfidf.pooling import pooled, weight_table
 from threadsift.features.tfidf.signals import SIGNALS, signals
 from threadsift.features.tfidf.vectors import SHORT_TEXT, Terms, inverse_frequencies
 
@@ -83,6 +83,10 @@ def plain_vector(tokens):
     return vector
 
 
+def signals_of(terms, rudeness):
+    return signals(terms, *pooled(terms, TABLE, np.ones(len(terms.tokens.text_starts) - 1, bool)), rudeness)
+
+
 def plain_dot(tokens, head):
     return sum(value * HEADS[key, head] for key, value in plain_vector(tokens).items())
 
@@ -92,7 +96,7 @@ def plain_dot(tokens, head):
 def test_the_matrix_that_trains_and_the_product_that_scores_agree_with_plain_tf_idf(texts):
     terms = terms_of(texts)
     matrix = terms.tfidf(terms.tokens.text_starts).matrix()
-    found = signals(terms, TABLE, np.zeros(len(terms.tokens.word_hash)))
+    found = signals_of(terms, np.zeros(len(terms.tokens.word_hash)))
     for row, text in enumerate(texts):
         tokens, entries = plain_tokens(text or ""), matrix[[row]]
         assert dict(zip(entries.indices, entries.data, strict=True)) == pytest.approx(plain_vector(tokens), abs=1e-4)
@@ -109,7 +113,7 @@ def test_signals_say_whom_the_rudest_word_is_about():
         rudeness[terms.tokens.word_hash == hashed(word)] = rude
     first, second = (
         {name: value for name, value in list(zip(SIGNALS, row, strict=True))[14:-2] if value}
-        for row in signals(terms, TABLE, rudeness)
+        for row in signals_of(terms, rudeness)
     )
     assert first == pytest.approx(
         {
@@ -135,13 +139,13 @@ def test_signals_say_whom_the_rudest_word_is_about():
 
 def test_a_rude_word_soon_after_a_negation_is_not_asserted():
     terms = terms_of(["You are not dim", "Not so. You are dim", "Never in all of my life so dim"])
-    found = signals(terms, TABLE, 0.5 * (terms.tokens.word_hash == hashed("dim")))
+    found = signals_of(terms, 0.5 * (terms.tokens.word_hash == hashed("dim")))
     assert found[:, -2:].tolist() == [[0.5, 0], [0, 0.5], [0, 0.5]]
 
 
 def test_a_listed_insult_counts_double_beside_you_and_not_at_all_in_quotes():
     terms = terms_of(["Fine.", "An idiot. You know", "You idiot", 'You said "idiot"'])
-    found = signals(terms, TABLE, np.zeros(len(terms.tokens.word_hash)))
+    found = signals_of(terms, np.zeros(len(terms.tokens.word_hash)))
     assert found[:, SIGNALS.index("listed_insult")].tolist() == [0, 1, 2, 0]
 
 

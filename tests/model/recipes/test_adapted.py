@@ -73,7 +73,7 @@ def test_rows_picked_by_their_scores_teach_words_but_move_neither_scale_nor_thre
     rows = rows_of([*texts, *["Well, that is one way to see it."] * 300], labels + [True] * 300)
     ours = adapted_fit.fit(Training(rows.append_column("natural", [[False] * 600])), model)
     assert ours.thresholds == model.thresholds
-    assert ours.score_texts([SLANG]) > 3 * model.score_texts([SLANG])
+    assert logit(ours.score_texts([SLANG])) > logit(model.score_texts([SLANG])) + 1
     before, after = (logit(at.score_texts(rows["text"])).mean() for at in (model, ours))
     assert after == pytest.approx(before, abs=0.01)
     assert ours.score_texts(["Congratulations!"]) == pytest.approx(model.score_texts(["Congratulations!"]), rel=0.2)

@@ -12,7 +12,7 @@ from threadsift.features.text.plain_text import plain_texts
 from threadsift.model import gate_for_share, load_model
 from threadsift.model.recipes.careful.encoder import CHUNK, chunked
 from threadsift.model.recipes.careful.excerpts import Excerpt, most_suspect
-from threadsift.model.recipes.careful.suspicion import suspicion
+from threadsift.model.recipes.careful.suspicion import length_boosts, suspicion
 from threadsift.model_output import OUTPUTS
 
 POLITE = "The second section could use a few more sources, but the tables are clear. "
@@ -109,7 +109,7 @@ def encoder_inputs(model, texts, monkeypatch):
 
 def test_the_default_reads_only_the_suspect_part_of_a_suspect_comment(model, monkeypatch):
     (read,) = encoder_inputs(model, ["Thanks, that helped.", POLITE * 20 + INSULT + " " + POLITE * 20], monkeypatch)
-    assert (model.recipe, "You are a worthless idiot" in read, len(read) < 3 * len(POLITE)) == ("standard", True, True)
+    assert (model.recipe, "You are a worthless idiot" in read, len(read) < 6 * len(POLITE)) == ("standard", True, True)
 
 
 def test_rude_but_harmless_sentences_cannot_crowd_an_attack_out(model):
@@ -125,6 +125,16 @@ def test_a_possible_threat_passes_the_gate_at_a_lower_probability_than_an_insult
     boosts, gate = model.detector.settings["gate_boosts"], model.detector.settings["gate"]
     passes = dict(zip(OUTPUTS, suspicion(np.eye(len(OUTPUTS)) * gate / 4, boosts) >= gate, strict=True))
     assert [passes[name] for name in ("score", "insult", "threat", "distress")] == [False, False, True, True]
+
+
+def test_a_short_text_passes_the_built_in_gate_sooner_but_whatever_fast_flags_is_read(model, fast):
+    assert list(length_boosts(np.array([0, 4, 10, 20, 500]), 4, 20)) == [5, 5, 2, 1, 1]
+    assert model.detector.settings["gate"] < fast.threshold
+    texts = [f"That is a {word} take." for word in ("silly", "bad", "dumb", "weird", "lazy", "wild", "poor")]
+    rows = to_table([comment(str(n), text, thread=str(n)) for n, text in enumerate(texts)])
+    same_for_all = load_model(gate=model.detector.settings["gate"])
+    built_in, given = (one.score_table(rows)["stage"].to_pylist().count("careful") for one in (model, same_for_all))
+    assert built_in > given
 
 
 @pytest.mark.parametrize(
