@@ -117,7 +117,8 @@ class Files(Source, TableOptions):
             units[unit.origin] = replace(unit, previewed_sources=sources)
             shown += previews
         log_previews(shown)
-        whole = without_faulty_sources(list(units.values()), faults)
+        faulty = faulty_sources(faults)
+        whole: list[Unit] = [unit for unit in units.values() if faulty.isdisjoint(unit.sources)]
         if faults and not whole:
             raise ThreadsiftError(describe_faults(faults))
         if faults:
@@ -160,9 +161,8 @@ def sources_of(unit: Unit) -> frozenset[str]:
     return unit.sources if isinstance(unit, FileUnit) else frozenset([""])
 
 
-def without_faulty_sources(units: Sequence[Unit], faults: Sequence[Fault]) -> list[Unit]:
-    faulty = {source for fault in faults for source in fault.sources}
-    return [unit for unit in units if faulty.isdisjoint(sources_of(unit))]
+def faulty_sources(faults: Sequence[Fault]) -> set[str]:
+    return {source for fault in faults for source in fault.sources}
 
 
 def describe_faults(faults: Sequence[Fault]) -> str:

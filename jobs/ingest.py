@@ -45,7 +45,7 @@ def ingest(
         exists = storage.exists(f"{settings.warehouse}/warehouse.json")
         lineage = open_warehouse(settings.warehouse).table("comments").lineage if exists else Lineage()
         for name, chosen in sources.items():
-            request = make_request(settings, InputRecords(lineage, settings, name, days), days)
+            request = make_request(settings, InputRecords(lineage, settings, name, days))
             print(f"{name or 'files'}: {chosen.estimate(request)}")
         return
     with writing("ingest", settings, create=True) as run:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from threadsift.connectors.file_source import Fault, sources_of
+from threadsift.connectors.file_source import Fault, faulty_sources, sources_of
 from threadsift.connectors.records import Request, Unit
 from threadsift.connectors.table_units import TableUnit
 from threadsift.log import log
@@ -102,6 +102,6 @@ def _read(
 
 def _without_faults(run: Run, staged: list[Staged], faults: list[Fault]) -> list[Staged]:
     """Discards the units of the faulty sources, and returns the others."""
-    faulty = {source for fault in faults for source in fault.sources}
+    faulty = faulty_sources(faults)
     discard(run, (part for part in staged if faulty & sources_of(part.unit)))
     return [part for part in staged if not faulty & sources_of(part.unit)]

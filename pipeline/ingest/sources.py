@@ -40,9 +40,7 @@ def ingest_sources(run: Run, sources: dict[str, Source], days: Days, catch_up: b
     for name, source in sources.items():
         comments = run.warehouse.table("comments")
         records = InputRecords(comments.lineage, run.settings, name, days)
-        request = replace(
-            make_request(run.settings, records, days, catch_up), spark=lambda: run.spark, scratch=run.scratch
-        )
+        request = replace(make_request(run.settings, records, catch_up), spark=lambda: run.spark, scratch=run.scratch)
         try:
             with run.timed("plan"):
                 units = source.plan(request)
@@ -63,10 +61,10 @@ def ingest_sources(run: Run, sources: dict[str, Source], days: Days, catch_up: b
     return failures
 
 
-def make_request(settings: Settings, records: InputRecords, days: Days, catch_up: bool = False) -> Request:
+def make_request(settings: Settings, records: InputRecords, catch_up: bool = False) -> Request:
     state = Warehouse(settings.warehouse).source_state(records.section)
     spark = partial(session, settings)
-    return Request(records.section, days, settings.folder, state, catch_up, records.is_stored, spark)
+    return Request(records.section, records.days, settings.folder, state, catch_up, records.is_stored, spark)
 
 
 def _count(run: Run, request: Request, outcome: Outcome) -> None:

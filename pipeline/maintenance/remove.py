@@ -51,12 +51,11 @@ def _distrust_sharers(
 def _inputs_named(comments: Table, name: str) -> dict[str, StoredInput]:
     """A file, a folder or a pattern, whether or not it is still there, or a table."""
     place = storage.absolute(name, Path.cwd())
+    name_ids = fingerprint(name), fingerprint(place)
     found = {
         input_id: record
         for input_id, record in comments.lineage.inputs.items()
-        if record.name_id in (fingerprint(name), fingerprint(place))
-        or record.name.startswith(f"{place}/")
-        or fnmatchcase(record.name, place)
+        if record.name_id in name_ids or record.name.startswith(f"{place}/") or fnmatchcase(record.name, place)
     }
     if not found:
         raise UsageError(

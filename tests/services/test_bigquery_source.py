@@ -33,7 +33,7 @@ def fetch(bigquery, tmp_path):
         source = BigQuery(table=table, **bigquery.settings, **settings)
         chosen = Settings(warehouse=str(tmp_path))
         inputs = InputRecords(lineage, chosen, "reddit", days)
-        run.request = make_request(chosen, inputs, days)
+        run.request = make_request(chosen, inputs)
         units = source.plan(run.request)
         records = [record for unit in units for record in unit.read()]
         if confirm:

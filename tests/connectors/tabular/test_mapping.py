@@ -156,7 +156,7 @@ def test_markup_becomes_text_and_plain_text_is_left_alone(read, cell, text):
     assert read(delimited([["id", "text"], [1, cell]]))[0].text == text
 
 
-def test_a_blank_time_rejects_its_row_unless_the_column_is_empty(read):
+def test_a_blank_time_is_taken_from_a_neighbour_unless_the_column_is_empty(read):
     assert len({row.created_at for row in read("text,date\na,\nb,2024-03-05\nc,")}) == 1  # The neighbours' time.
     assert [row.created_at for row in read("text,date\na,\nb,")] == [1, 2]
 

@@ -53,7 +53,7 @@ def test_no_file_that_format_2_stored_is_read_again(warehouse, cli_without_spark
     sources.append(("", Files(paths=["later.csv"], source="forum")))
     for section, source in sources:
         records = InputRecords(lineage, settings, section, Days())
-        for unit in source.plan(make_request(settings, records, Days())):
+        for unit in source.plan(make_request(settings, records)):
             where_it_was = unit.origin.replace(str(tmp_path), "/tmp/sample")
             assert records.is_stored(replace(unit.input, name=where_it_was)), where_it_was
 
