@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Libraries that no executor imports, as tests/test_executor_imports.py checks.
-DRIVER_ONLY := deltalake duckdb filelock jinja2 matplotlib threadpoolctl
+DRIVER_ONLY := deltalake filelock jinja2 matplotlib threadpoolctl
 DEMO := build/demo
 
 .PHONY: setup demo test test-services test-cluster cluster-tools lint models pex executor-pex bench bench-scale java

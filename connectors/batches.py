@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import astuple
 
-from threadsift.connectors.records import Comment, Reject, Unit
+from threadsift.connectors.field_mapping import FieldMapping
+from threadsift.connectors.records import Comment, Reject, TableRows, Unit
 from threadsift.errors import ThreadsiftError
-from threadsift.schemas import COMMENTS, conform
+from threadsift.schemas import COMMENTS, SERVICE_SOURCES, conform
 
 BATCH_ROWS, BATCH_CHARACTERS = 5_000, 2**24
 Screens = dict[str, Callable[[pa.Table], pa.Table]]  # Each leaves out the rows that are unwanted for its reason.
+SKIPPED = "no comments"
 HANDFUL = 5
 HOPELESS_REJECTS = 10_000
 
@@ -23,14 +25,33 @@ def to_table(comments: Sequence[Comment]) -> pa.Table:
     names = Comment.__struct_fields__
     values = list(chain.from_iterable(map(astuple, comments)))
     columns = {name: pa.array(values[at :: len(names)], COMMENTS.field(name).type) for at, name in enumerate(names)}
+    return completed(pa.table(columns))
+
+
+def completed(comments: pa.Table) -> pa.Table:
+    """Returns rows of `comments` for a table with the fields of `Comment`."""
+    columns = dict(zip(COMMENTS.names, conform(comments, COMMENTS).columns, strict=True))
     created_at, status = columns["created_at"], columns["status"]
     observed_at = pc.coalesce(columns["observed_at"], pc.if_else(pc.equal(status, "visible"), created_at, None))
+    text_observed_at = pc.if_else(pc.equal(status, "removed"), None, observed_at)
+    # A service gives the author whenever it gives the text. In a user's table, a blank author says nothing.
+    author_seen_at = pc.coalesce(
+        columns["author_observed_at"], pc.if_else(columns["author"].is_valid(), text_observed_at, None)
+    )
     columns |= {
+        "author_observed_at": pc.if_else(pc.is_in(columns["source"], pa.array(SERVICE_SOURCES)), None, author_seen_at),
         "day": created_at.cast(pa.timestamp("us")).cast(pa.date32()),
         "observed_at": observed_at,
-        "text_observed_at": pc.if_else(pc.equal(status, "removed"), None, observed_at),
+        "text_observed_at": text_observed_at,
     }
     return conform(pa.table(columns), COMMENTS)
+
+
+def as_records(rows: TableRows) -> list[Comment | Reject]:
+    """Returns the comments and rejects of a small batch as objects, in the order of their lines."""
+    comments = (Comment(**row) for row in rows.comments.select(Comment.__struct_fields__).to_pylist())
+    placed = [*zip(rows.comments["line"].to_pylist(), comments, strict=True), *((r.line, r) for r in rows.rejects)]
+    return [record for _, record in sorted(placed, key=lambda pair: pair[0])]
 
 
 @dataclass
@@ -42,6 +63,7 @@ class Tally:
     reasons: Counter[str] = field(default_factory=Counter)
     screened: Counter[str] = field(default_factory=Counter)
     first_reject: Reject | None = None
+    mappings: list[FieldMapping] = field(default_factory=list)  # Those that a user's tables were read with.
 
     @property
     def records(self) -> int:
@@ -57,20 +79,26 @@ def read_batches(unit: Unit, screens: Screens, tally: Tally, most_rejected: floa
         if isinstance(record, Comment):
             comments.append(record)
             characters += len(record.text or "")
-        else:
+        elif isinstance(record, Reject):
             rejects.append(record)
+        else:
+            _note_table(record, tally)
+            yield from _counted(completed(record.comments), record.rejects, screens, tally, most_rejected)
         if len(comments) + len(rejects) == BATCH_ROWS or characters > BATCH_CHARACTERS:
-            yield from _counted(comments, rejects, screens, tally)
+            yield from _counted(to_table(comments), rejects, screens, tally, most_rejected)
             comments, rejects, characters = [], [], 0
-            if tally.reasons.total() > HOPELESS_REJECTS:
-                check_rejects([tally], max(most_rejected, 0.5))
-    yield from _counted(comments, rejects, screens, tally)
+    yield from _counted(to_table(comments), rejects, screens, tally, most_rejected)
+
+
+def _note_table(rows: TableRows, tally: Tally) -> None:
+    tally.screened[SKIPPED] += rows.skipped
+    if rows.mapping and rows.mapping not in tally.mappings:
+        tally.mappings.append(rows.mapping)
 
 
 def _counted(
-    comments: list[Comment], rejects: list[Reject], screens: Screens, tally: Tally
+    rows: pa.Table, rejects: list[Reject], screens: Screens, tally: Tally, most_rejected: float
 ) -> Iterator[pa.Table | list[Reject]]:
-    rows = to_table(comments)
     for reason, screen in screens.items():
         before, rows = len(rows), screen(rows)
         tally.screened[reason] += before - len(rows)
@@ -80,6 +108,8 @@ def _counted(
         tally.reasons.update(reject.reason for reject in rejects)
         tally.first_reject = tally.first_reject or rejects[0]
         yield rejects
+    if tally.reasons.total() > HOPELESS_REJECTS:
+        check_rejects([tally], max(most_rejected, 0.5))
 
 
 def check_unit(unit: Unit, tallies: Sequence[Tally], most_rejected: float) -> None:

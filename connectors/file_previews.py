@@ -4,18 +4,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
+from threadsift.connectors.batches import as_records
+from threadsift.connectors.field_mapping import FieldMapping
 from threadsift.connectors.file_readers import Dump, readers_of
 from threadsift.connectors.files.streams import InputFile
 from threadsift.connectors.records import Comment, Reject
+from threadsift.connectors.table_units import TableUnit
 from threadsift.connectors.tabular.cells import is_rounded
-from threadsift.connectors.tabular.columns import LABEL_SYNONYMS
-from threadsift.connectors.tabular.comments import SAMPLE_ROWS, OwnTable, TableOptions
-from threadsift.connectors.tabular.identity import SeenRows
+from threadsift.connectors.tabular.columns import LABEL_SYNONYMS, RECORD_KIND
+from threadsift.connectors.tabular.expressions import columns_of, evaluate
+from threadsift.connectors.tabular.input_rows import InputRows
+from threadsift.connectors.tabular.reader import OwnTable
+from threadsift.connectors.tabular.sample import SAMPLE_ROWS
 from threadsift.connectors.tabular.times import UNDATED
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 
-PREVIEWED_LINES, PREVIEWED_MEMBERS = 20_000, 50
+PREVIEWED_MEMBERS = 50
 _COSTS = {
     "comment_id": "ids are made from each row's content, so an edited row counts as a new one",
     "thread_id": "each row is a thread of its own, and is scored without context",
@@ -37,6 +42,8 @@ class Preview:
     left_over: list[str] = field(default_factory=list)
     missing: dict[str, str] = field(default_factory=dict)  # What each missing field costs.
     notes: list[str] = field(default_factory=list)
+    mapping: FieldMapping | None = None
+    skipped: int = 0
 
     @property
     def comments(self) -> list[Comment]:
@@ -47,8 +54,8 @@ class Preview:
         return [record for record in self.records if isinstance(record, Reject)]
 
 
-def previews_of(file: InputFile, options: TableOptions, default_source: str) -> Iterator[Preview]:
-    for reader in islice(readers_of(file, options, default_source, most_lines=PREVIEWED_LINES), PREVIEWED_MEMBERS):
+def previews_of(file: InputFile, unit: TableUnit) -> Iterator[Preview]:
+    for reader in islice(readers_of(file, unit, is_preview=True), PREVIEWED_MEMBERS):
         if isinstance(reader, Dump):
             yield Preview(reader.place, f"{reader.name} (JSON)", list(islice(reader.read(), SAMPLE_ROWS)))
         else:
@@ -56,41 +63,46 @@ def previews_of(file: InputFile, options: TableOptions, default_source: str) -> 
 
 
 def table_preview(table: OwnTable) -> Preview:
-    readings = list(table.read(SeenRows(), SAMPLE_ROWS))
-    mappings, columns = table.layout.mappings.values(), dict[str, list[str]]()
+    own_rows = InputRows()
+    own_rows.add(table, is_preview=True)
+    (rows,) = own_rows.finish()
+    records = as_records(rows)
+    comments = [record for record in records if isinstance(record, Comment)]
     unread = () if "label" in table.fields else LABEL_SYNONYMS
-    for mapping in mappings:
-        used = {name: [column] for name, column in mapping.columns.items() if name not in unread}
-        used |= {"created_at": mapping.time_parts} if mapping.time_parts else {}
-        for name, parts in table.shape.ids_from.items():
-            used[name] = [column for part in parts.split() for column in used.pop(part, [])]
-        for name, found in used.items():
-            columns[name] = list(dict.fromkeys([*columns.get(name, []), *found]))
-    taken = {column for found in columns.values() for column in found}
-    comments = [reading.record for reading in readings if isinstance(reading.record, Comment)]
-    # A source's rules and the nesting of records can supply a field that has no column.
-    supplied = table.fields | {"url" for comment in comments if comment.url}
-    supplied |= {"parent_id" for comment in comments if comment.parent_id}
-    if table.shape.rules and all(comment.kind == "post" for comment in comments):
+    columns = {name: list(columns_of(sql)) for name, sql in table.fields.items() if sql and name not in unread}
+    taken = {RECORD_KIND, *(column for found in columns.values() for column in found)}
+    return Preview(
+        table.table.place,
+        f"{table.settled.shape.name} ({table.table.format})",
+        records,
+        columns,
+        [name for name in table.sample.names if name not in taken and name.strip()],
+        _missing(table, comments),
+        [*table.settled.notes, *_notes_on_values(table, comments)],
+        rows.mapping,
+        rows.skipped,
+    )
+
+
+def _missing(table: OwnTable, comments: list[Comment]) -> dict[str, str]:
+    """A source's rules and the nesting of records can supply a field that has no column."""
+    supplied = {name for name, expression in table.fields.items() if expression}
+    supplied |= {name for name in ("url", "parent_id") if any(getattr(comment, name) for comment in comments)}
+    if table.sample.depths or (table.settled.shape.rules and all(comment.kind == "post" for comment in comments)):
         supplied |= {"thread_id", "parent_id"}
     missing = {name: cost for name, cost in _COSTS.items() if name not in supplied}
     if "thread_id" in missing and "parent_id" not in missing:
         missing["thread_id"] = _THREADS_FROM_LINKS
-    notes = [note for mapping in mappings for note in mapping.notes]
-    for name in "thread_id", "parent_id":
-        if any(is_rounded(reading.cells.get(name)) for reading in readings):
-            notes.append(f"Some of {columns[name][0]} were rounded to floats, and are left out. Export it as text.")
-    if "created_at" in table.fields and any(row.observed_at == UNDATED for row in comments):
-        notes.append("Some rows have no time, and take that of the row before them.")
-    return Preview(
-        table.place,
-        f"{table.shape.name} ({table.format})",
-        [reading.record for reading in readings],
-        columns,
-        [name for name in table.layout.names if name not in taken and name.strip()],
-        missing,
-        list(dict.fromkeys(notes)),
-    )
+    return missing
+
+
+def _notes_on_values(table: OwnTable, comments: list[Comment]) -> Iterator[str]:
+    links = {name: table.fields.get(name, "") for name in ("thread_id", "parent_id")}
+    for name, values in evaluate(links, table.sample).items():
+        if is_rounded(values).true_count:
+            yield f"Some of {columns_of(links[name])[0]} were rounded to floats, and are left out. Export it as text."
+    if table.fields.get("created_at") and any(comment.observed_at == UNDATED for comment in comments):
+        yield "Some rows have no time, and take that of the row before them."
 
 
 def log_previews(previews: Iterable[Preview]) -> None:
@@ -115,6 +127,6 @@ def check_rows(preview: Preview) -> None:
 def _summary(preview: Preview) -> str:
     if not preview.columns:
         return preview.format
-    mapped = ", ".join(f"{name}={' + '.join(columns)}" for name, columns in preview.columns.items())
+    mapped = ", ".join(f"{name}={' + '.join(columns) or 'SQL'}" for name, columns in preview.columns.items())
     costs = [f"No {name}: {cost}." for name, cost in preview.missing.items() if name not in ("community", "url")]
     return "\n  ".join([f"{preview.format}: {mapped}", *costs, *preview.notes])

@@ -14,8 +14,9 @@ from threadsift.connectors.guardian import comments as guardian_comments
 from threadsift.connectors.records import Comment, Reject
 from threadsift.connectors.reddit import dumps as reddit_dumps
 from threadsift.connectors.reddit import tables as reddit_tables
-from threadsift.connectors.tabular.comments import OwnTable, TableOptions, own_tables
-from threadsift.connectors.tabular.tools import TOOL_SHAPES
+from threadsift.connectors.table_units import TableUnit
+from threadsift.connectors.tabular.reader import OwnTable, own_tables
+from threadsift.connectors.tabular.shapes import TOOL_SHAPES
 from threadsift.connectors.x import archives as x_archives
 from threadsift.connectors.x import tables as x_tables
 
@@ -34,11 +35,7 @@ class Dump:
 
 
 def readers_of(
-    file: InputFile,
-    options: TableOptions,
-    default_source: str,
-    split: FileSplit = WHOLE_FILE,
-    most_lines: int | None = None,
+    file: InputFile, unit: TableUnit, split: FileSplit = WHOLE_FILE, is_preview: bool = False
 ) -> Iterator[Dump | OwnTable]:
     """One for each file in an archive and each sheet in a workbook. Each can be read until the next is asked for.
 
@@ -47,18 +44,16 @@ def readers_of(
     if split.number and format_of(file) != "JSON":
         return
     for member in unpacked(file):
-        dump = (
-            _as_dump(member, split if member is file else WHOLE_FILE, most_lines)
-            if "text" not in options.columns
-            else None
-        )
+        # Options for the text, and any SQL, say that the user wants the file read as a table.
+        is_table = "text" in unit.options.columns or unit.options.sql
+        dump = None if is_table else _as_dump(member, split if member is file else WHOLE_FILE, is_preview)
         if dump and (not split.number or dump.name == _REDDIT):
             yield dump
         elif not split.number:
-            yield from own_tables(member, options, default_source, SHAPES, most_lines)
+            yield from own_tables(member, unit.options, unit.default_source, SHAPES, unit.known, is_preview)
 
 
-def _as_dump(file: InputFile, split: FileSplit, most_lines: int | None) -> Dump | None:
+def _as_dump(file: InputFile, split: FileSplit, is_preview: bool) -> Dump | None:
     if format_of(file) != "JSON":
         return None
     with closing(json_records(file, may_be_cut=True)) as records:
@@ -67,7 +62,9 @@ def _as_dump(file: InputFile, split: FileSplit, most_lines: int | None) -> Dump 
         return Dump(file.place, _REDDIT, partial(reddit_dumps.read_dump, file, split))
     if any(map(x_archives.recognises, first)):
         return Dump(
-            file.place, "X archive", partial(x_archives.read_archive, file, most_lines and RECORDS_TO_RECOGNISE)
+            file.place,
+            "X archive",
+            partial(x_archives.read_archive, file, RECORDS_TO_RECOGNISE if is_preview else None),
         )
     if any(map(guardian_comments.recognises, first)):
         return Dump(file.place, "Guardian discussion", partial(guardian_comments.read_saved, file))

@@ -1,22 +1,24 @@
 """Files as a source. Each file's format is found from its content."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import PurePosixPath
 from typing import Any
 
 from pydantic import Field
 
 from threadsift import storage
+from threadsift.connectors.field_mapping import FieldMapping
 from threadsift.connectors.file_previews import Preview, check_rows, log_previews, previews_of
-from threadsift.connectors.file_readers import Dump, readers_of
+from threadsift.connectors.file_readers import readers_of
 from threadsift.connectors.files.streams import WHOLE_FILE, FileSplit, InputFile, find_files
-from threadsift.connectors.records import Comment, Input, Reject, Request, Source, Unit
+from threadsift.connectors.records import Input, Record, Reject, Request, Source, Unit
 from threadsift.connectors.table_units import TableUnit
-from threadsift.connectors.tabular.comments import OwnTable, TableOptions
-from threadsift.connectors.tabular.identity import SeenRows
+from threadsift.connectors.tabular.input_rows import InputRows
+from threadsift.connectors.tabular.options import TableOptions
+from threadsift.connectors.tabular.reader import OwnTable
 from threadsift.connectors.tabular.source_names import default_source
 from threadsift.errors import ThreadsiftError
 from threadsift.fingerprints import fingerprint
@@ -57,16 +59,22 @@ class FileUnit(TableUnit):
         """Those that are not whole without this file."""
         return self.previewed_sources | {self.source}
 
-    def read(self) -> Iterator[Comment | Reject]:
-        seen, readers = SeenRows(), readers_of(self.file, self.options, self.default_source, self.split)
-        return chain.from_iterable(self._records(reader, seen) for reader in readers)
-
-    def _records(self, reader: Dump | OwnTable, seen: SeenRows) -> Iterator[Comment | Reject]:
+    def read(self) -> Iterator[Record]:
         """A reject inside an archive or a workbook says which file or sheet it is in."""
-        records = reader.read() if isinstance(reader, Dump) else (reading.record for reading in reader.read(seen))
-        if inner := reader.place.removeprefix(self.origin).lstrip("/, "):
-            return (replace(r, reason=f"{inner}: {r.reason}") if isinstance(r, Reject) else r for r in records)
-        return records
+        own_rows = InputRows()
+        for reader in readers_of(self.file, self, self.split):
+            if isinstance(reader, OwnTable):
+                own_rows.add(reader)
+            elif reader.place == self.origin:
+                yield from reader.read()
+            else:
+                yield from (self._placed(r, reader.place) if isinstance(r, Reject) else r for r in reader.read())
+        for rows in own_rows.finish():
+            yield replace(rows, rejects=[self._placed(reject, rows.place) for reject in rows.rejects])
+
+    def _placed(self, reject: Reject, place: str) -> Reject:
+        inner = place.removeprefix(self.origin).lstrip("/, ")
+        return replace(reject, reason=f"{inner}: {reject.reason}") if inner else reject
 
 
 def shared_out(units: Sequence[Unit], readers: int) -> list[list[Unit]]:
@@ -107,15 +115,25 @@ class Files(Source, TableOptions):
         units, faults = self._units(request)
         unread = [unit for unit in units.values() if not request.is_stored(unit.input)]
         shown = []
-        for unit in sorted(unread, key=lambda unit: unit.file.modified or 0)[-PREVIEWED_FILES:]:
+        inferred = defaultdict[str, list[FieldMapping]](list)  # By source, so that its new files are all read alike.
+
+        def with_mappings(unit: FileUnit) -> FileUnit:
+            known = request.known_mappings(unit.input)
+            return replace(unit, known=replace(known, of_source=(*known.of_source, *inferred[unit.source])))
+
+        newest = sorted(unread, key=lambda unit: unit.file.modified or 0)[-PREVIEWED_FILES:]
+        for unit in sorted(newest, key=lambda unit: -unit.file.size):  # The largest shows most.
             try:
-                previews = _checked_previews(unit)
+                previews = _checked_previews(with_mappings(unit))
             except ThreadsiftError as error:
                 faults.append(_unreadable(unit.origin, unit.source, error))
                 continue
             sources = frozenset(comment.source for preview in previews for comment in preview.comments)
             units[unit.origin] = replace(unit, previewed_sources=sources)
+            new = (preview.mapping for preview in previews if preview.mapping not in inferred[unit.source])
+            inferred[unit.source] += filter(None, new)
             shown += previews
+        units |= {unit.origin: with_mappings(units[unit.origin]) for unit in unread}
         log_previews(shown)
         faulty = faulty_sources(faults)
         whole: list[Unit] = [unit for unit in units.values() if faulty.isdisjoint(unit.sources)]
@@ -144,7 +162,7 @@ class Files(Source, TableOptions):
 
 
 def _checked_previews(unit: FileUnit) -> list[Preview]:
-    previews = list(previews_of(unit.file, unit.options, unit.default_source))
+    previews = list(previews_of(unit.file, unit))
     for preview in previews:
         check_rows(preview)
     return previews

@@ -8,9 +8,12 @@ from bs4.element import NavigableString, PageElement, Tag
 
 from threadsift.connectors.records import Unusable
 
-_BLOCKS = {"p", "div", "blockquote", "pre", "li", "h1", "h2", "h3", "h4", "h5", "h6", "tr"}
+_BLOCKS = {"p", "div", "blockquote", "pre", "li", "h1", "h2", "h3", "h4", "h5", "h6", "tr", "aside"}
 _UNSEEN = {"script", "style"}
-_INLINE = "a|b|i|u|s|em|strong|span|br|hr|img|ul|ol|code|del|ins|strike|sub|sup|font|small|cite|table|tbody|td|th"
+_INLINE = (
+    "a|b|i|u|s|em|strong|span|br|wbr|hr|img|ul|ol|code|del|ins|strike|sub|sup|font|small|cite|table|thead|tbody|td|th"
+    "|header|article|svg|use"
+)
 _TAGS = "|".join([*_BLOCKS, _INLINE])
 _BB_TAGS = "quote|b|i|u|s|url|img|color|size|font|code|list|spoiler|center|user|email|attach|media"
 _IS_HTML = re.compile(rf"(?i)<(?:br\s*/?|p|/(?:{_TAGS}))>|<(?:a href|img src)=")
@@ -18,11 +21,15 @@ _STRAY_BRACKET = re.compile(rf"(?i)<(?!/?(?:{_TAGS})(?:\s*/?>|\s+[\w-]+=[^<>]*>)
 _HAS_OWN_BREAKS = re.compile(r"(?i)<(?:br|p)\b")
 _IS_BBCODE = re.compile(rf"(?i)\[/(?:{_BB_TAGS})(?::\w+)?\]")
 _BB_TAG = re.compile(rf"(?i)\[(/?)({_BB_TAGS}|\*)(?:[=: ][^\[\]]{{0,300}})?\](?!\(http)")
+_MENTION = re.compile(r"<@!?([A-Z0-9]+)(?:\|[^<>]*)?>")  # As Slack and Discord write one.
+# A text that matches this nowhere is the same after `markup_to_text`. RE2 can run it.
+MAY_HAVE_MARKUP = r"<[a-zA-Z/@]|\[/|&[#\w]+;"
 _ENTITY = re.compile(r"&(?:\w{2,8}|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
 
 
 def markup_to_text(cell: str) -> str:
     """The text of a cell that may be plain, HTML or BBCode. Only known tags count, so `<you idiot>` stays."""
+    cell = _MENTION.sub(r"@\1", cell)
     is_bbcode = "[/" in cell and _IS_BBCODE.search(cell)
     if not is_bbcode and not ("<" in cell and _IS_HTML.search(cell)):
         return _ENTITY.sub(lambda entity: unescape(entity[0]), cell) if "&" in cell else cell

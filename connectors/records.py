@@ -12,6 +12,7 @@ import msgspec
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
+from threadsift.connectors.field_mapping import FieldMapping, KnownMappings
 from threadsift.settings import Days
 
 if TYPE_CHECKING:
@@ -63,6 +64,20 @@ class Reject:
 
 
 @dataclass(frozen=True)
+class TableRows:
+    """What a batch of a user's table gave."""
+
+    place: str
+    comments: pa.Table  # With the fields of `Comment`, and each one's `line`.
+    rejects: list[Reject]
+    skipped: int  # The records that the mapping marks as no comments.
+    mapping: FieldMapping | None  # None if the table is empty.
+
+
+Record = Comment | Reject | TableRows
+
+
+@dataclass(frozen=True)
 class Input:
     """What a unit is all or part of: a file, a table, or whatever a service has sent."""
 
@@ -85,7 +100,7 @@ class Unit(Protocol):
     def input(self) -> Input:
         """One that is already stored, in this version and with these options, is not read again."""
 
-    def read(self) -> Iterator[Comment | Reject]:
+    def read(self) -> Iterator[Record]:
         """Raises ThreadsiftError if the input as a whole cannot be trusted."""
 
 
@@ -99,6 +114,7 @@ class Request:
     state: str  # Its own folder in the warehouse, which lasts from run to run.
     catch_up: bool = False  # Whether this is a night, which goes on from where the last one stopped.
     is_stored: Callable[[Input], bool] = lambda _: False  # For a source that pays to open an input.
+    known_mappings: Callable[[Input], KnownMappings] = lambda _: KnownMappings()  # For a user's table.
     spark: "Callable[[], SparkSession] | None" = None  # Starts it, for a source that reads through it.
     scratch: str | None = None  # A folder that executors can reach, and that is deleted when the run ends.
     # For the source to add to:

@@ -1,49 +1,33 @@
-"""How a tool's exports differ from a plain table. A source with rules of its own declares its shapes itself."""
+"""How a tool's exports differ from a plain table."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-import msgspec
+import pyarrow as pa
 
-from threadsift.connectors.placeholders import Status
-from threadsift.connectors.records import Comment
-
-
-class Fields(msgspec.Struct, gc=False):
-    """One row of a table, with its ids and times parsed and its text as it was written."""
-
-    source: str
-    comment_id: str
-    thread_id: str | None
-    parent_id: str | None
-    is_post: bool
-    community: str | None
-    created_at: int
-    observed_at: int | None
-    status: Status
-    author: str | None
-    title: str | None  # Left out where it is only the title of what the row replies to.
-    text: str | None
-    url: str | None
-    cells: dict[str, Any]  # By field, for each field that has a column. A shape's own fields are None if blank.
+Templates = str | tuple[str, ...]
+Query = Callable[[str, pa.Table], pa.Table]  # Runs SQL on a table, which it knows as `rows`.
 
 
 @dataclass(frozen=True)
 class Shape:
-    """Lists of column names are separated by spaces, and compared without case, spaces or punctuation."""
+    """The marks that identify a tool's exports, and a template of the DuckDB expression for each unusual field.
+
+    In a template, `{a b}` stands for the first of these columns that has a value, and `{$author}` for the column that
+    the field would be read from in a plain table. Names are compared without case, spaces or punctuation. A template
+    is passed over if a placeholder finds no column. Of several templates, the first that gives a value counts. An empty
+    one leaves the field out.
+    """
 
     name: str
-    # A table has this shape if it has all the columns of any one of `marks`, and its cells match `values`.
+    # A table has this shape if it has all the columns of any one of `marks`, and its first rows meet `condition`.
     marks: tuple[str, ...] = ("",)
-    values: Mapping[str, str] = field(default_factory=dict)  # A pattern for each of some fields.
-    # Names that go before the usual ones. "" leaves a field out. A new field is for `rules` to read.
-    columns: Mapping[str, str] = field(default_factory=dict)
-    ids_from: Mapping[str, str] = field(default_factory=dict)  # Ids that are made from several fields.
-    blanks: Mapping[str, str] = field(default_factory=dict)  # A pattern of cells that mean nothing, by field.
-    skips: Mapping[str, str] = field(default_factory=dict)  # A pattern of cells that mark a record as no comment.
-    # What a thread or parent may have before the id, though the row itself has it bare.
-    comment_prefix: str = ""
-    post_prefix: str = ""
+    condition: str = ""  # A template of an aggregate expression.
+    fields: Mapping[str, Templates] = field(default_factory=dict)
     source: str | None = None  # Where the rows belong, if they have times and the user names no source.
-    rules: Callable[[Fields], Comment] | None = None
+    # A service's own rules, in place of decoding markup. It returns the fields that it changes.
+    rules: Callable[[pa.Table, Query], pa.Table] | None = None
+
+    def templates(self, name: str) -> tuple[str, ...]:
+        found = self.fields.get(name, ())
+        return (found,) if isinstance(found, str) else found

@@ -1,15 +1,17 @@
 """What the units of users' own tables share, whether they read a file or a table of Spark's catalog."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.connectors.field_mapping import KnownMappings
+from threadsift.connectors.tabular.options import TableOptions
 
 
 @dataclass(frozen=True)
 class TableUnit:
     options: TableOptions
     default_source: str  # Of the rows that name no source, unless the options name one.
+    known: KnownMappings = field(default=KnownMappings(), kw_only=True)
 
     @property
     def source(self) -> str:

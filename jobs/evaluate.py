@@ -54,6 +54,7 @@ def evaluate(
     format: Annotated[Literal["table", "json"], Option(help="How to print the report.")] = "table",
     vote_share: opt.VoteShare = VOTE_SHARE,
     column: opt.Columns = None,
+    sql: opt.Sql = None,
     encoding: opt.Encoding = None,
     date_order: opt.DateOrder = None,
     verbose: opt.Verbose = False,
@@ -68,7 +69,7 @@ def evaluate(
         fits["adapted"] = partial(adapted_fit.fit, base=models[base])
     looks_ahead = bool(recipe) or any(classifier.window.both_sides for classifier in models.values())
     rows = labelled_rows(
-        files, warehouse, opt.table_options(None, column, encoding, date_order), vote_share, looks_ahead
+        files, warehouse, opt.table_options(None, column, sql, encoding, date_order), vote_share, looks_ahead
     )
     rows = with_sampling(rows) if warehouse else rows
     if warehouse and not pc.any(rows["natural"]).as_py():

@@ -32,12 +32,14 @@ def import_labels(
     conf: opt.Conf = None,
     warehouse: opt.Warehouse = None,
     encoding: opt.Encoding = None,
+    date_order: opt.DateOrder = None,
     verbose: opt.Verbose = False,
 ) -> None:
     """Store raters' votes or moderators' decisions. Report agreement, prevalence and precision. Starts no JVM."""
     settings, imported = load_settings(conf, warehouse=warehouse), None
     if files:
-        votes = read_votes(files, rater, opt.table_options(None, None, encoding, None).encoding)
+        options = opt.table_options(encoding=encoding, date_order=date_order)
+        votes = read_votes(files, rater, options.encoding, options.date_order)
         with writing("import-labels", settings) as run:
             imported = store_votes(run.warehouse, votes)
             run.counts.votes.update(imported)

@@ -31,6 +31,7 @@ def ingest(
     max_reject_share: opt.MaxRejectShare = None,
     source: opt.SourceName = None,
     column: opt.Columns = None,
+    sql: opt.Sql = None,
     encoding: opt.Encoding = None,
     date_order: opt.DateOrder = None,
     partitions: opt.Partitions = None,
@@ -39,7 +40,7 @@ def ingest(
 ) -> None:
     """Store the comments in FILES, or without any, those of the sources in the settings file."""
     settings = load_settings(conf, warehouse=warehouse, max_reject_share=max_reject_share, partitions=partitions)
-    sources = choose_sources(settings, files, opt.table_options(source, column, encoding, date_order).model_dump())
+    sources = choose_sources(settings, files, opt.table_options(source, column, sql, encoding, date_order).model_dump())
     days = opt.days(day, first, last)
     if dry_run:
         exists = storage.exists(f"{settings.warehouse}/warehouse.json")

@@ -24,6 +24,7 @@ def run(
     max_reject_share: opt.MaxRejectShare = None,
     source: opt.SourceName = None,
     column: opt.Columns = None,
+    sql: opt.Sql = None,
     encoding: opt.Encoding = None,
     date_order: opt.DateOrder = None,
     partitions: opt.Partitions = None,
@@ -43,7 +44,7 @@ def run(
         max_reject_share=max_reject_share,
         partitions=partitions,
     )
-    sources = choose_sources(settings, files, opt.table_options(source, column, encoding, date_order).model_dump())
+    sources = choose_sources(settings, files, opt.table_options(source, column, sql, encoding, date_order).model_dump())
     classifier, days = configured_model(settings), opt.days(day, first, last)
     with writing("run", settings, create=True) as record:
         failures = ingest_sources(record, sources, days)

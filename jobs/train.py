@@ -53,6 +53,7 @@ def train(
     vote_share: opt.VoteShare = VOTE_SHARE,
     conf: opt.Conf = None,
     column: opt.Columns = None,
+    sql: opt.Sql = None,
     encoding: opt.Encoding = None,
     date_order: opt.DateOrder = None,
     verbose: opt.Verbose = False,
@@ -67,7 +68,7 @@ def train(
         raise UsageError(f"{out} holds something other than a model. Give --out a new folder.")
     if conf and not files:
         warehouse = warehouse or settings.warehouse
-    options = opt.table_options(None, column, encoding, date_order)
+    options = opt.table_options(None, column, sql, encoding, date_order)
     rows = labelled_rows(files, warehouse, options, vote_share, looks_ahead=not start or start.window.both_sides)
     words = tuple(profanity.read_text(encoding="utf-8-sig").split()) if profanity else None
 

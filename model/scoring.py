@@ -26,7 +26,7 @@ from threadsift.model.evidence import evidence_columns
 from threadsift.model.quotations import score_quotations
 from threadsift.model.reader import Reader
 from threadsift.model.text_scores import score_alone
-from threadsift.model_output import CATEGORIES, CONTEXT_FEATURES, MODEL_OUTPUT, OUTPUTS
+from threadsift.model_output import CATEGORIES, CONTEXT_FEATURES, MODEL_OUTPUT, OUTPUTS, PREDICTED
 from threadsift.schemas import COMMENTS, conform, with_columns, without_lone_surrogates
 
 if TYPE_CHECKING:
@@ -75,13 +75,14 @@ class Model:
         """
         if isinstance(texts, str):
             raise TypeError("Give a list of texts, not one string")
-        rows = pa.table({"text": texts if isinstance(texts, pa.Array | pa.ChunkedArray) else _as_column(list(texts))})
-        columns = pa.schema(MODEL_OUTPUT.field(name) for name in ("language", "score", "flagged", *CATEGORIES))
-        scored = self.score_batches(conform(batch, COMMENTS) for batch in batches_of(rows))
-        found = pa.concat_tables(
-            [columns.empty_table(), *(batch.select(columns.names) for batch in scored)]
-        ).to_pandas()
+        column = texts if isinstance(texts, pa.Array | pa.ChunkedArray) else _as_column(list(texts))
+        found = self.predict_column(column).to_pandas()
         return found.set_axis(texts.index) if hasattr(texts, "iloc") else found  # type: ignore[attr-defined]
+
+    def predict_column(self, texts: pa.Array | pa.ChunkedArray) -> pa.Table:
+        """Does the work of `predict` on Arrow's types."""
+        scored = self.score_batches(conform(batch, COMMENTS) for batch in batches_of(pa.table({"text": texts})))
+        return pa.concat_tables([PREDICTED.empty_table(), *(batch.select(PREDICTED.names) for batch in scored)])
 
     def score_texts(self, texts: Iterable[str | None]) -> Array:
         """The column `score` of `predict`."""

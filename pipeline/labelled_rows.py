@@ -7,8 +7,8 @@ from threadsift.analysis.labelling.prevalence import pooled_samples
 from threadsift.analysis.labelling.sampling import KEY
 from threadsift.analysis.labelling.votes import decisions, merged, merged_categories
 from threadsift.connectors.file_readers import SHAPES
-from threadsift.connectors.tabular.comments import TableOptions
 from threadsift.connectors.tabular.labelled import read_labelled
+from threadsift.connectors.tabular.options import TableOptions
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.features.context.threads import Window
 from threadsift.log import log

@@ -55,6 +55,7 @@ class StoredInput(Struct, omit_defaults=True):
     finished_days: list[tuple[date, date]] = []  # The ranges that this version need not be read for again.
     row_days: dict[str, tuple[date, date]] = {}  # The first and last day of its rows, by source.
     has_lost_rows: bool = False  # `repair` gave some up, and it has not been read since.
+    mappings: list[str] = []  # Keys of `Lineage.mappings`, for a user's own table.
 
     def may_have_rows_on(self, day: SourceDay) -> bool:
         source, its_date = day
@@ -69,6 +70,7 @@ class Lineage(Struct, omit_defaults=True):
     purge: bool = False  # The files that the last commit replaced hold text that must not stay.
     # Of `comments`:
     inputs: dict[str, StoredInput] = {}  # By `input_id`.
+    mappings: dict[str, dict[str, Any]] = {}  # How users' tables are read. The latest to be used is last.
     former_sources: dict[str, list[str]] = {}  # The other names that each source's comments have been stored under.
     incomplete_sources: set[str] = set()  # Those that `remove` or `repair` has taken rows from.
     inherited: dict[str, str] = {}  # What `pipeline.upgrades` keeps of an earlier format.

@@ -9,6 +9,8 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+from operator import call
 from typing import TypeVar
 
 import pyarrow as pa
@@ -16,6 +18,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 
 from threadsift import storage
+from threadsift.parallel import map_in_threads
 from threadsift.schemas import conform
 from threadsift.tables.buckets import write_in_buckets
 from threadsift.tables.layout import LARGE_DAY, ROWS, DataFile, DayCounts, Layout, SourceDay
@@ -32,20 +35,29 @@ _REPETITIVE = [
 
 
 def write_files(
-    batches: Iterable[pa.Table], layout: Layout, count: Count | None = None, large: Collection[SourceDay] = ()
+    batches: Iterable[pa.Table],
+    layout: Layout,
+    count: Count | None = None,
+    large: Collection[SourceDay] = (),
+    threads: int = 1,
 ) -> list[DataFile]:
     """Small days share files. `large` names the days that must not, however few of their rows are among these."""
-    written, large = [], set(large)
-    for rows in gathered(batches, BUFFER_BYTES, lambda batch: batch.nbytes):
-        if layout.by_day:
-            days = by_day(rows)
-            large.update(day for day, part in days.items() if len(part) >= LARGE_DAY)
-            written += [_write_days(some, layout, count) for some in _packed(days, large)]
-        elif column := layout.partition_by:
-            written += [_write(part, layout, {column: value}) for (value,), part in split_by(rows, [column])]
-        else:
-            written.append(_write(rows, layout, {}))
-    return written
+    large = set(large)
+
+    def writings() -> Iterator[Callable[[], DataFile]]:
+        for rows in gathered(batches, BUFFER_BYTES, lambda batch: batch.nbytes):
+            if layout.by_day:
+                days = by_day(rows)
+                large.update(day for day, part in days.items() if len(part) >= LARGE_DAY)
+                yield from (partial(_write_days, some, layout, count) for some in _packed(days, large))
+            elif column := layout.partition_by:
+                yield from (
+                    partial(_write, part, layout, {column: value}) for (value,), part in split_by(rows, [column])
+                )
+            else:
+                yield partial(_write, rows, layout, {})
+
+    return list(map_in_threads(call, writings(), threads))
 
 
 def write_frame(frame: DataFrame, write: Callable[[Iterator[pa.Table]], list[Written]]) -> list[Written]:

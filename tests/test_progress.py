@@ -7,7 +7,7 @@ from support.samples import random_dump, write_dump
 from threadsift import progress
 from threadsift.connectors.file_source import FileUnit, ReadProgress
 from threadsift.connectors.files import streams
-from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.connectors.tabular.options import TableOptions
 from threadsift.log import current_run, log, naming_run
 from threadsift.progress import Done, Meter, describe
 

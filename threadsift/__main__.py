@@ -1,5 +1,7 @@
 """The `threadsift` command."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -41,7 +43,14 @@ def build_app(names: list[str]) -> typer.Typer:
 
 def main() -> None:
     # A command's libraries take a while to import, so only the one that was asked for is loaded.
-    execute(build_app([name for name in COMMANDS if [name] == sys.argv[1:2]] or sorted(COMMANDS)))
+    names = [name for name in COMMANDS if [name] == sys.argv[1:2]] or sorted(COMMANDS)
+    # What they build lasts to the end, and the garbage collector would go through it again and again.
+    gc.disable()
+    app = build_app(names)
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
+    execute(app)
 
 
 if __name__ == "__main__":

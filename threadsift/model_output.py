@@ -40,3 +40,6 @@ MODEL_OUTPUT = pa.schema(
         ("model_id", pa.string()),
     ]
 )
+
+# What a text gets without its thread.
+PREDICTED = pa.schema(MODEL_OUTPUT.field(name) for name in ("language", "score", "flagged", *CATEGORIES))

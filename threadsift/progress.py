@@ -75,8 +75,19 @@ class Meter:
         return Done(*map(sum, zip(*notes, strict=True)))
 
 
+@dataclass
+class LocalMeter:
+    """The count of a step that runs in this process."""
+
+    total: float
+    so_far: Done = Done()  # noqa: RUF009
+
+    def done(self) -> Done:
+        return self.so_far
+
+
 @contextmanager
-def progress(what: str, meter: Meter | None = None) -> Iterator[None]:
+def progress(what: str, meter: Meter | LocalMeter | None = None) -> Iterator[None]:
     """Say what is being done, and how far it has come while it lasts."""
     log.info("%s", what)
     started, ended = time.monotonic(), threading.Event()

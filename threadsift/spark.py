@@ -21,10 +21,9 @@ from pyspark.sql import SparkSession
 from threadsift import storage
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.log import log
+from threadsift.machine import GIB, MEMORY_FOR_CORE, machine_memory
 from threadsift.settings import Settings
 
-GIB = 2**30
-MEMORY_FOR_CORE = 3 * GIB // 2  # A Python worker at its largest, and its share of the heap.
 FEWEST_ROWS_IN_TASK, MOST_ROWS_IN_TASK = 20_000, 1_000_000
 SPARK_FAILURES = (PySparkException, Py4JError)
 
@@ -182,24 +181,6 @@ def _check_java() -> None:
             f"Found {found} {'in JAVA_HOME' if home else 'on PATH'}: install Java 17 or later "
             "(apt install openjdk-17-jre-headless, or brew install openjdk@17)."
         )
-
-
-def machine_memory() -> int:
-    """Bytes of memory, or the limit of our container or service if that is less."""
-    physical, own = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), Path("/proc/self/cgroup")
-    return min([physical, *(cgroup_limits(own.read_text(), Path("/sys/fs/cgroup")) if own.exists() else [])])
-
-
-def cgroup_limits(memberships: str, root: Path) -> list[int]:
-    """The memory limits of a process's control groups and of those above them, in version 2 or 1."""
-    files = {"": "./{}/memory.max", "memory": "memory/{}/memory.limit_in_bytes"}
-    limits = [
-        root / files[controller].format(level)
-        for _, controller, group in (line.split(":", 2) for line in memberships.splitlines())
-        if controller in files
-        for level in (group, *Path(group).parents)
-    ]
-    return [int(limit) for path in limits if path.exists() and (limit := path.read_text().strip()).isdigit()]
 
 
 def task_count(spark: SparkSession, rows: int, settings: Settings) -> int:

@@ -30,16 +30,21 @@ from threadsift.connectors.catalog.frames import (
     save_parts,
     saved_batches,
 )
+from threadsift.connectors.field_mapping import KnownMappings
 from threadsift.connectors.file_previews import Preview, check_rows, log_previews, table_preview
 from threadsift.connectors.file_readers import SHAPES
 from threadsift.connectors.late_rows import late_days, save_day_counts
-from threadsift.connectors.records import Comment, Input, Reject, Request, Source, Unit
+from threadsift.connectors.records import Input, Record, Request, Source, Unit
 from threadsift.connectors.state import load_state, save_state
 from threadsift.connectors.table_units import TableUnit
-from threadsift.connectors.tabular.comments import SAMPLE_ROWS, OwnTable, TableOptions
-from threadsift.connectors.tabular.formats.rows import flat_rows
+from threadsift.connectors.tabular.columns import find_column
+from threadsift.connectors.tabular.expressions import is_column
+from threadsift.connectors.tabular.formats.rows import numbered
 from threadsift.connectors.tabular.formats.table import Table
-from threadsift.connectors.tabular.identity import SeenRows
+from threadsift.connectors.tabular.input_rows import InputRows
+from threadsift.connectors.tabular.options import TableOptions
+from threadsift.connectors.tabular.reader import OwnTable
+from threadsift.connectors.tabular.sample import SAMPLE_ROWS
 from threadsift.errors import ThreadsiftError
 from threadsift.fingerprints import fingerprint
 from threadsift.log import log
@@ -61,14 +66,12 @@ class Part(TableUnit):
     def input(self) -> Input:
         return replace(self.table, source=self.source, is_source_chosen=bool(self.options.source))
 
-    def read(self) -> Iterator[Comment | Reject]:
-        table = Table(
-            self.origin,
-            FORMAT,
-            rows=lambda: flat_rows(saved_batches(self.place)),
-            sample=lambda: flat_rows(saved_batches(self.sample_place)),
-        )
-        return (found.record for found in OwnTable(table, self.options, self.default_source, SHAPES).read(SeenRows()))
+    def read(self) -> Iterator[Record]:
+        table = Table(self.origin, FORMAT, lambda: numbered(saved_batches(self.place)))
+        sample = next(numbered(saved_batches(self.sample_place)))
+        rows = InputRows()
+        rows.add(OwnTable(table, self.options, self.default_source, SHAPES, self.known, sample))
+        return rows.finish()
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,9 @@ class Sample:
     preview: Preview
 
     def columns(self, field: str) -> list[str]:
-        return self.preview.columns.get(field, [])
+        """Returns the table's columns that a field is read from."""
+        found = (find_column(name, self.rows.column_names) for name in self.preview.columns.get(field, []))
+        return list(filter(None, found))
 
 
 class Catalog(Source, TableOptions):
@@ -107,15 +112,17 @@ class Catalog(Source, TableOptions):
         with self._explained(request):
             if not (sample := self._sample(request)):
                 return []
-            self._check_ids(request, sample)
             rows, days = self._selection(request, sample)
             log.info("Reading %s%s", name, _span(days))
             places = save_parts(_for_readers(rows, sample), folder)
-        save_batches(sample_place := f"{folder}/sample.parquet", sample.rows.schema, sample.rows.to_batches())
+        save_batches(
+            sample_place := f"{folder}/sample.parquet", sample.rows.schema, sample.rows.combine_chunks().to_batches()
+        )
         # A whole table counts as a new version of one file, so that `input_rows` does not list it anew each night.
-        read = Input(name, None if days else fingerprint(folder), fingerprint(self.table, self.query, self.digest))
+        read = self._input(request, None if days else fingerprint(folder))
+        known = KnownMappings(of_input=(sample.reader.settled.mapping,))
         origin, options = name + _span(days), self.table_options()
-        return [Part(options, request.name, origin, read, place, sample_place) for place in places]
+        return [Part(options, request.name, origin, read, place, sample_place, known=known) for place in places]
 
     def stored(self, request: Request, units: list[Unit]) -> None:
         """A run for chosen days leaves the place as it is, except that a first night's days say where to start."""
@@ -136,6 +143,10 @@ class Catalog(Source, TableOptions):
     @property
     def _settings_key(self) -> str:
         return fingerprint(self.table, self.query, self.table_options().model_dump_json(exclude_defaults=True))
+
+    def _input(self, request: Request, version: str | None) -> Input:
+        options = fingerprint(self.table, self.query, self.digest)
+        return Input(self._name(request), version, options, source=self.source or request.name)
 
     def _name(self, request: Request) -> str:
         """A query's text is kept out of logs and tables, since it may name people."""
@@ -161,28 +172,15 @@ class Catalog(Source, TableOptions):
             raise ThreadsiftError(f"{name} has more than one column named {twice[0]!r}.")
         if not len(rows := frame.limit(SAMPLE_ROWS).toArrow()):
             return None
-        reader = OwnTable(
-            Table(name, FORMAT, lambda: flat_rows(rows.to_batches())), self.table_options(), request.name, SHAPES
-        )
+        table = Table(name, FORMAT, lambda: numbered(rows.combine_chunks().to_batches()))
+        known = request.known_mappings(self._input(request, None))
+        reader = OwnTable(table, self.table_options(), request.name, SHAPES, known)
         sample = Sample(rows, reader, table_preview(reader))
         if not sample.columns("created_at"):
             raise ThreadsiftError(f"{name} has no column of times. Name one with columns.created_at.")
         log_previews([sample.preview])
         check_rows(sample.preview)
         return sample
-
-    def _check_ids(self, request: Request, sample: Sample) -> None:
-        """Ids are found from the sample. If a later one showed other ids, each comment would be stored twice."""
-        restart = any(mapping.ids_restart for mapping in sample.reader.layout.mappings.values())
-        now = (" + ".join(sample.columns("comment_id")) or "the content") + (" within each thread" if restart else "")
-        state = load_state(request.state)
-        if (before := state.cursors.get("ids", now)) != now and self._reached(request):
-            raise ThreadsiftError(
-                f"The ids of {self._name(request)} came from {before}, and would now come from {now}. "
-                "Name their column with columns.comment_id."
-            )
-        state.cursors["ids"] = now
-        save_state(request.state, state)
 
     def _selection(self, request: Request, sample: Sample) -> tuple[DataFrame, Days | None]:
         """The rows to read, and their days, or None if they are the whole table."""
@@ -227,8 +225,8 @@ def _why_whole(frame: DataFrame, sample: Sample) -> str | None:
     if sample.reader.depends_on_parents:
         return "its replies lack a thread or a time of day, which their parents must supply"
     times = sample.columns("created_at")
-    if len(times) > 1:
-        return "its times are in several columns"
+    if not is_column(sample.reader.fields["created_at"]):
+        return "its times are in several columns, or are computed"
     if 2 * frame.limit(SAMPLE_ROWS).where(on_days(frame, times[0], Days())).count() < len(sample.rows):
         return f"Spark cannot compare the times in {times[0]}"
     return None
@@ -237,11 +235,12 @@ def _why_whole(frame: DataFrame, sample: Sample) -> str | None:
 def _for_readers(rows: DataFrame, sample: Sample) -> DataFrame:
     """Only the columns that are used, with rows that must be compared with each other in one partition."""
     if sample.columns("comment_id"):  # Without ids, any column may be what tells two rows apart.
-        used = sample.reader.layout.used_names()
+        used = {name for field in sample.preview.columns for name in sample.columns(field)}
         rows = rows.select(*(column(name) for name in rows.columns if name in used))
     if sample.reader.depends_on_parents:
         return rows.repartition(1)
-    fields = [*(["thread_id"] if sample.reader.needs_links else []), "comment_id", "text", "title"]
+    needs_parents = sample.columns("parent_id") and (sample.reader.has_coarse_times or sample.columns("reply_key"))
+    fields = [*(["thread_id"] if needs_parents else []), "comment_id", "text", "title"]
     return rows.repartition(F.coalesce(*(column(name).cast("string") for f in fields for name in sample.columns(f))))
 
 

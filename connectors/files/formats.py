@@ -20,6 +20,7 @@ _NOT_READ = {
     b"Obj\1": "an Avro file",
     b"ARROW1": "an Arrow file",
 }
+_WHATSAPP = re.compile(rb"\W*\d{1,4}[/.-]\d\d?[/.-]\d{2,4},? \d\d?[:.]\d\d[^-\],;]*(\]| -) ")
 _MARKUP = re.compile(rb"<(\?xml|!doctype|[\w:]+(\s+[\w:]+=|>\s*(<|$)))|<html", re.IGNORECASE)
 
 
@@ -43,6 +44,8 @@ def format_of(file: InputFile) -> Format:
         raise ThreadsiftError(f"{file.place} is empty.")
     if _MARKUP.match(first[0]):
         raise _not_read(file, "XML or HTML")
+    if _WHATSAPP.match(first[0]):
+        raise _not_read(file, "a WhatsApp chat")
     opens_as_json = re.match(rb"\{|\[\s*([{\[]|$)", first[0])
     # Lines of JSON under a stray one are not a table, though `"text": {` could pass for a header.
     goes_on_as_json = 2 * sum(line.startswith(b'{"') for line in first) >= len(first) or first[1:2] == [b"{"]

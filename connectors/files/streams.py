@@ -37,6 +37,11 @@ DATA_SUFFIXES = {
     *[".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls"],
 }
 HIDDEN = (".", "_", "~$")  # The last starts the name of Excel's lock files.
+_BESIDE_CONVOKIT = ["speakers", "users", "conversations", "corpus", "index"]
+_BESIDE_SLACK = [
+    *["channels", "users", "org_users", "groups", "dms", "mpims", "integration_logs", "content_flags"],
+    *["canvases", "lists", "file_conversations", "huddle_transcripts"],
+]
 
 # Pushshift's files declare a 2 GiB window. This zstd reader, unlike others, notices a file that was cut short.
 _LONG_WINDOW = {int(zstd.DecompressionParameter.window_log_max): 31}
@@ -151,13 +156,16 @@ def is_named_like_data(path: str) -> bool:
 
 
 def side_files(paths: Iterable[str]) -> set[str]:
-    """The files that only describe a ConvoKit corpus's `utterances.jsonl`."""
-    folders = [path.rpartition("utterances.json")[0] for path in paths if "utterances.json" in path]
-    return {
-        f"{folder}{name}.json"
-        for folder in folders
-        for name in ("speakers", "users", "conversations", "corpus", "index")
-    }
+    """Returns the files that only describe a ConvoKit corpus or a Slack export."""
+    paths = set(paths)
+    found = set()
+    for path in paths:
+        folder = path.removesuffix(path.rpartition("/")[2])
+        if path.startswith(f"{folder}utterances.json"):
+            found |= {f"{folder}{name}.json" for name in _BESIDE_CONVOKIT}
+        elif path == f"{folder}channels.json" and f"{folder}users.json" in paths:
+            found |= {f"{folder}{name}.json" for name in _BESIDE_SLACK}
+    return found
 
 
 def find_files(

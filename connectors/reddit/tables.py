@@ -1,113 +1,150 @@
 """Reddit's comments and posts in tables: dumps as CSV or Parquet, PRAW scripts' files, listings and ConvoKit."""
 
-import re
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-import msgspec
+import pyarrow as pa
 
-from threadsift.connectors.records import MICROS, Comment
-from threadsift.connectors.reddit.dumps import Item, Meta, prefixed, to_comment
-from threadsift.connectors.shape import Fields, Shape
+from threadsift.connectors.shape import Query, Shape, Templates
 
-_POST_IN_LINK = re.compile(r"/comments/([0-9a-z]+)")
-_ID = r"(t[13]_)?([0-9a-z]{5,13}|\d*[a-z][0-9a-z]*)"  # Not a row's number.
-_META_FIELDS = Meta.__struct_fields__
-
-
-def _to_comment(row: Fields) -> Comment:
-    cells, meta = row.cells, _meta(row.cells)
-    item = Item(
-        id=row.comment_id,
-        subreddit=row.community and re.sub("^/?u/", "u_", re.sub("^/?r/", "", row.community)),
-        author=row.author,
-        created_utc=row.created_at / MICROS,
-        edited=cells.get("edited"),
-        retrieved_on=row.observed_at and row.observed_at / MICROS,
-        removed_by_category=cells.get("removed_by_category"),
-        meta=meta,
+_RULES = r"""
+    WITH bare AS (
+        SELECT *,
+            regexp_replace(comment_id, '^t[13]_', '') AS own,
+            regexp_replace(coalesce(
+                thread_id,
+                CASE WHEN starts_with(parent_id, 't3_') THEN parent_id END,
+                nullif(regexp_extract(url, '/comments/([0-9a-z]+)', 1), '')
+            ), '^t3_', '') AS thread,
+            -- Some dumps hold the number that a parent's id spells.
+            CASE WHEN regexp_full_match(parent_id, '\d{8,18}') THEN lower(to_base(parent_id::BIGINT, 36))
+                ELSE parent_id END AS parent
+        FROM rows
+    ), placed AS (
+        SELECT *,
+            CASE WHEN regexp_matches(comment_id, '^t[13]_') THEN starts_with(comment_id, 't3_')
+                WHEN is_post IS NOT NULL THEN is_post
+                WHEN own = thread THEN true
+                ELSE thread_id IS NULL AND parent_id IS NULL AND title IS NOT NULL
+            END AS opens_thread
+        FROM bare
     )
-    thread_id = row.thread_id or _thread_in(row)
-    if row.comment_id.startswith("t3_") or (row.is_post and not row.comment_id.startswith("t1_")):
-        item.title, item.selftext = row.title or "", row.text
-    else:
-        item.link_id, item.body = thread_id or row.comment_id, row.text or ""
-        item.parent_id = cells["parent_id"] if type(cells.get("parent_id")) is int else row.parent_id
-    comment = to_comment(item)
-    if item.link_id and not row.parent_id and "parent_id" not in cells:
-        comment.parent_id = None  # Unknown, which is not the same as a reply to the post.
-    if item.link_id and not thread_id:
-        comment.thread_id, comment.url = comment.comment_id, row.url
-        comment.parent_id = row.parent_id and prefixed(row.parent_id, "t1_")
-    status = comment.status if row.status == "visible" else row.status
-    return msgspec.structs.replace(comment, source=row.source, status=status, text=comment.text or None)
+    SELECT
+        if(opens_thread, 't3_', 't1_') || own AS comment_id,
+        't3_' || if(opens_thread, own, thread) AS thread_id,
+        CASE WHEN opens_thread THEN NULL
+            WHEN regexp_matches(parent, '^t[13]_') THEN parent
+            ELSE if(parent = thread, 't3_', 't1_') || parent END AS parent_id,
+        opens_thread AS is_post,
+        regexp_replace(regexp_replace(community, '^/?r/', ''), '^/?u/', 'u_') AS community,
+        replace(replace(replace(if(opens_thread, title, NULL), '&gt;', '>'), '&lt;', '<'), '&amp;', '&') AS title,
+        replace(replace(replace(text, '&gt;', '>'), '&lt;', '<'), '&amp;', '&') AS text,
+        coalesce('https://www.reddit.com/comments/' || if(opens_thread, own, thread || '/_/' || own) || '/', url) AS url
+    FROM placed
+"""
 
 
-def _thread_in(row: Fields) -> str | None:
-    if row.parent_id and row.parent_id.startswith("t3_"):
-        return row.parent_id
-    return found[1] if (found := _POST_IN_LINK.search(row.url or "")) else None
+def _apply_rules(rows: pa.Table, query: Query) -> pa.Table:
+    return query(_RULES, rows)
 
 
-def _meta(cells: dict[str, Any]) -> Meta:
-    """A struct in Parquet, and JSON text in CSV."""
-    with suppress(ValueError, TypeError):
-        return msgspec.json.decode(cells["meta"], type=Meta) if cells.get("meta") else _flat_meta(cells)
-    return _flat_meta(cells)
+def _taken_down(was_deleted_later: str, remover: str) -> str:
+    """Arctic Shift fetches each item again, and notes in `_meta` whether it was gone."""
+    by_author = f"coalesce({remover}, 'deleted') IN ('deleted', 'author')"
+    return f"CASE WHEN lower({was_deleted_later}) = 'true' THEN if({by_author}, 'deleted', 'removed') END"
 
 
-def _flat_meta(cells: dict[str, Any]) -> Meta:
-    was_deleted_later = str(cells.get("was_deleted_later")).lower() in ("true", "1", "1.0")
-    return Meta(cells.get("retrieved_2nd_on"), was_deleted_later, cells.get("removal_type"))
+def _in_meta(key: str) -> str:
+    """`_meta` is a struct in Parquet, and JSON text in CSV."""
+    return f"TRY(json_extract_string({{_meta}}, '{key}'))"
 
 
-_DUMP = Shape(
-    "Reddit dump",
-    marks=("id link_id created_utc retrieved_on", "id selftext created_utc retrieved_on"),
-    columns={
-        "thread_id": "link_id submission_id post_id root",
-        "created_at": "created_utc",
-        "observed_at": "retrieved_on retrieved_utc",
-        "community": "subreddit subreddit_name_prefixed",
-        "url": "permalink",
+def _mostly(field: str, pattern: str) -> str:
+    """A few cells may have been spoiled, as by a spreadsheet."""
+    return f"avg(regexp_full_match(as_id({{${field}}}), '{pattern}')::INT) > 0.98"
+
+
+_POST_IN_LINK = "regexp_extract({link}, '/comments/([0-9a-z]+)', 1)"
+_HAS_IDS = _mostly("comment_id", r"\w+")
+_HAS_REDDIT_IDS = _mostly("comment_id", r"(t[13]_)?([0-9a-z]{5,13}|\d*[a-z][0-9a-z]*)")  # Not the rows' numbers.
+
+_TABLE = Shape(
+    "Reddit",
+    fields={
+        "parent_id": "coalesce(as_id({$parent_id}), {$thread_id})",
+        "author": "nullif({$author}, 'None')",  # PRAW gives None for a deleted account.
+        "created_at": "{created_utc}",
+        "observed_at": (
+            "{_meta.retrieved_2nd_on}",
+            _in_meta("retrieved_2nd_on"),
+            "greatest(try_cast({retrieved_on retrieved_utc} AS DOUBLE), try_cast({edited} AS DOUBLE))::VARCHAR",
+            "{retrieved_on retrieved_utc edited}",
+        ),
+        "community": "{subreddit subreddit_name_prefixed}",
+        "status": (
+            _taken_down("{_meta.was_deleted_later}", "{_meta.removal_type removed_by_category}"),
+            _taken_down(_in_meta("was_deleted_later"), _in_meta("removal_type")),
+            "CASE WHEN {removed_by_category} IN ('deleted', 'author') THEN 'deleted' "
+            "WHEN as_id({removed_by_category}) IS NOT NULL THEN 'removed' END",
+        ),
         "source": "",
-        "meta": "_meta",
-        **{name: name for name in ("edited", "removed_by_category", *_META_FIELDS)},
+        "skip": "{kind} = 'more'",  # A listing's note of the comments that it leaves out.
     },
-    skips={"kind": "more"},  # A listing's note of the comments that it leaves out.
-    comment_prefix="t1_",
-    post_prefix="t3_",
     source="reddit",
-    rules=_to_comment,
+    rules=_apply_rules,
 )
-# PRAW gives None for a deleted account, and scripts write that as text.
-_SCRIPT = replace(_DUMP, name="Reddit", blanks={"author": "None"})
+
+
+def _reddit(*marks: str, name: str = "Reddit", condition: str = "", **fields: Templates) -> Shape:
+    return replace(_TABLE, name=name, marks=marks or ("",), condition=condition, fields={**_TABLE.fields, **fields})
+
+
 SHAPES = [
     Shape(
         "Reddit posts and comments from Kaggle",
         marks=("comms_num title body",),
-        columns={"title": "title"},
-        blanks={"title": "Comment"},
+        fields={"title": "nullif({title}, 'Comment')"},
     ),
-    _DUMP,
-    replace(_DUMP, name="ConvoKit's Reddit corpus", marks=("reply_to subreddit speaker", "reply_to subreddit root")),
-    replace(_SCRIPT, marks=("id link_id created_utc",)),
-    replace(_SCRIPT, marks=("",), values={"parent_id": r"t[13]_\w+", "comment_id": r"\w+"}),
-    replace(_SCRIPT, marks=("",), values={"thread_id": r"t3_\w+", "comment_id": r"\w+"}),
-    replace(
-        _SCRIPT,
-        marks=(
-            *(
-                "selftext",
-                "upvote_ratio",
-                "subreddit permalink",
-                "subreddit num_comments",
-                "subreddit score",
-                "subreddit post_id",
-            ),
-            *("created_utc subreddit", "created_utc permalink", "created_utc score"),
-        ),
-        values={"comment_id": _ID},
+    _reddit(
+        *(f"id created_utc retrieved_on {mark}" for mark in ("link_id", "selftext")),
+        name="Reddit dump",
+        author="{author}",
+        title="{title}",
+    ),
+    _reddit(
+        "reply_to subreddit speaker", "reply_to subreddit root", name="ConvoKit's Reddit corpus", author="{$author}"
+    ),
+    _reddit(
+        "id permalink subreddit gildings link parent body",
+        name="Reddit's data download",
+        thread_id=_POST_IN_LINK,
+        parent_id=("{parent}", _POST_IN_LINK),
+    ),
+    _reddit(
+        "author score created link",
+        name="PushshiftDumps' CSV",
+        condition="bool_and({link} LIKE '%reddit.com/%/comments/%')",
+        comment_id=("nullif(regexp_extract({link}, '/comments/[^/]+/[^/]*/([0-9a-z]+)', 1), '')", _POST_IN_LINK),
+        thread_id=_POST_IN_LINK,
+        title="{title}",
+        author="regexp_replace({author}, '^u/', '')",
+    ),
+    _reddit(
+        *("selftext", "upvote_ratio", "subreddit num_comments", "subreddit permalink gildings title"),
+        condition=_HAS_REDDIT_IDS,
+        title="{$title}",
+    ),
+    _reddit("id link_id created_utc"),
+    # Where top-level comments name their post as their parent, a row without a parent is a post.
+    _reddit(
+        condition=" AND ".join([_HAS_IDS, _mostly("parent_id", r"t[13]_\w+"), "bool_or({$parent_id} LIKE 't3%')"]),
+        kind="CASE WHEN as_id({$parent_id $thread_id}) IS NULL THEN 'post' END",
+        title="{$title}",
+    ),
+    _reddit(condition=" AND ".join([_HAS_IDS, _mostly("parent_id", r"t1_\w+")])),
+    _reddit(condition=" AND ".join([_HAS_IDS, _mostly("thread_id", r"t3_\w+")])),
+    _reddit(
+        *("subreddit permalink", "subreddit score", "subreddit post_id"),
+        *("created_utc subreddit", "created_utc permalink", "created_utc score"),
+        condition=_HAS_REDDIT_IDS,
     ),
 ]

@@ -1,86 +1,103 @@
-"""One cell of a user's table as a name, an id or a truth value."""
+"""Reads a column of a user's table, in which every cell is text, as names, ids or truth values."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
-from threadsift.connectors.placeholders import PLACEHOLDERS
-from threadsift.connectors.records import Unusable
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from threadsift.connectors.placeholders import PLACEHOLDERS
+
+POST_KINDS = ("post", "submission", "story", "article", "question", "topic", "t3")
+_TRUE = ("true", "t", "yes", "y", "1", "1.0")
 # As programs spell them. `Nan` and `None` can be people's names, so an author's cell is compared with its case.
-_NULLS = {"", "null", "NULL", "nan", "NaN", "NA", "n/a", "N/A", "#N/A", "\\N", "<NA>", "NaT"}
-_NULLS_IN_ANY_CASE = {"none", *(spelling.lower() for spelling in _NULLS)}
-_NOBODY = {*PLACEHOLDERS, "Deleted User"}
-_TRUE = {"true", "t", "yes", "y", "1", "1.0"}
-_AS_FLOAT = re.compile(r"(\d+)\.0+|\d([.,]\d+)?[eE]\+\d+")
+_NULLS = ["", "null", "NULL", "nan", "NaN", "NA", "n/a", "N/A", "#N/A", "\\N", "<NA>", "NaT"]
+_NULLS_IN_ANY_CASE = ["none", *(spelling.lower() for spelling in _NULLS)]
+_NOBODY = [*PLACEHOLDERS, "u/[deleted]", "/u/[deleted]", "Deleted User"]
+_WHOLE_FLOAT = r"^(\d+)\.0+$"
+_ROUNDED = r"^(\d([.,]\d+)?[eE]\+\d+|(9\d{15}|\d{17,})\.0+)$"  # A float holds whole numbers exactly up to 2^53.
 _NAME_IN_RECORD = [
     re.compile(rf"""["']{key}["']: ?["']([^"']+)""")
     for key in ("acct", "username", "screen_name", "login", "handle", "name")
 ]
 
 
-def is_blank(value: Any) -> bool:
-    if type(value) is str:
-        return not value or value.isspace()
-    return value is None or value != value or value == []
+def is_among(cells: pa.Array, values: Any) -> pa.Array:
+    return pc.is_in(cells, pa.array(values, pa.string()))
 
 
-def is_null(value: Any) -> bool:
-    return value.strip().lower() in _NULLS_IN_ANY_CASE if type(value) is str else value is None or is_blank(value)
+def null_where(cells: pa.Array, mask: pa.Array) -> pa.Array:
+    return pc.if_else(mask.fill_null(False), None, cells) if mask.true_count else cells
 
 
-def is_true(value: Any) -> bool:
-    return value is not None and str(value).strip().lower() in _TRUE
+def changed_where(cells: pa.Array, mask: pa.Array, change: Callable[[str], str | None]) -> pa.Array:
+    """Applies a Python function to the few cells that need it."""
+    if not mask.true_count:
+        return cells
+    mask = mask.fill_null(False)
+    return pc.replace_with_mask(cells, mask, pa.array(map(change, cells.filter(mask).to_pylist()), pa.string()))
 
 
-def as_text(value: Any) -> str | None:
-    """A list is a text in pieces, each a string or a record with a `text`, as chat exports hold formatted text."""
-    if is_blank(value):
-        return None
-    if isinstance(value, list):
-        pieces = [piece.get("text") if isinstance(piece, dict) else piece for piece in value]
-        if not all(isinstance(piece, str) for piece in pieces):
-            raise Unusable("text is a list of values")
-        return "".join(map(str, pieces))
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+def changed_once_each(cells: pa.Array, change: Callable[[str], str]) -> pa.Array:
+    """Applies a Python function to a column with few distinct cells, in the order in which they first come."""
+    encoded = cells.dictionary_encode()
+    return pa.array(map(change, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
 
 
-def as_name(value: Any) -> str | None:
-    """None also for a list, which is no name."""
-    if value is None or isinstance(value, list):
-        return None
-    name = (value if type(value) is str else as_text(value) or "").strip()
-    return None if name.lower() in _NULLS_IN_ANY_CASE else name
+def as_text(cells: pa.Array) -> pa.Array:
+    """White space alone is no text."""
+    return null_where(cells, pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")))
 
 
-def as_author(value: Any) -> str | None:
-    name = "" if isinstance(value, list) else (as_text(value) or "").strip()
-    if name.startswith("{") and ":" in name:  # A whole account, which pandas has written into one cell.
-        return next((found[1] for pattern in _NAME_IN_RECORD if (found := pattern.search(name))), None)
-    if name.endswith(".0") and name[:-2].isdecimal():
-        return name[:-2]
-    return None if name in _NULLS or name in _NOBODY else name
+def as_name(cells: pa.Array) -> pa.Array:
+    """Trims each cell. One that spells NULL becomes NULL."""
+    if cells.null_count == len(cells):
+        return cells
+    trimmed = pc.utf8_trim_whitespace(cells)
+    return null_where(trimmed, is_among(pc.ascii_lower(trimmed), _NULLS_IN_ANY_CASE))
 
 
-def is_deleted_account(value: Any) -> bool:
-    return type(value) is str and value.strip() in _NOBODY
+def as_id(cells: pa.Array) -> pa.Array:
+    """Programs that hold a column with blanks as floats write 17 as 17.0. An id that they have rounded is NULL."""
+    names = as_name(cells)
+    if not pc.match_substring_regex(names, r"[.+]").true_count:
+        return names
+    return _without_fraction(null_where(names, is_rounded(names)))
 
 
-def identifier(value: Any) -> str | None:
-    """An id as text. Programs that hold a column with blanks as floats write 17 as 17.0, and round long ids."""
-    spelled = None if type(value) is bool else as_name(value)
-    if not spelled or not (number := _AS_FLOAT.fullmatch(spelled)):
-        return spelled
-    if not number[1] or int(number[1][:20]) >= 2**53:
-        raise Unusable("id was rounded to a float; export the column as text")
-    return number[1]
+def is_rounded(cells: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(cells, _ROUNDED).fill_null(False)
 
 
-def is_rounded(value: Any) -> bool:
-    return not is_null(value) and bool(_AS_FLOAT.fullmatch(str(value))) and optional_identifier(value) is None
+def as_author(cells: pa.Array) -> pa.Array:
+    names = pc.utf8_trim_whitespace(cells)
+    names = changed_where(names, pc.starts_with(names, "{"), _name_in_record)
+    return _without_fraction(null_where(names, is_among(names, _NULLS + _NOBODY)))
 
 
-def optional_identifier(value: Any) -> str | None:
-    try:
-        return identifier(value)
-    except Unusable:
-        return None
+def is_deleted_account(cells: pa.Array) -> pa.Array:
+    return is_among(pc.utf8_trim_whitespace(cells), _NOBODY)
+
+
+def is_true(cells: pa.Array) -> pa.Array:
+    return is_among(pc.ascii_lower(as_name(cells)), _TRUE)
+
+
+def is_post(kinds: pa.Array) -> pa.Array:
+    """Whether each cell of the field `kind` marks an opening post. NULL where it is empty."""
+    names = pc.ascii_lower(as_name(kinds))
+    return null_where(is_among(names, POST_KINDS + _TRUE), names.is_null())
+
+
+def _without_fraction(names: pa.Array) -> pa.Array:
+    if not pc.ends_with(names, ".0").true_count and not pc.ends_with(names, ".00").true_count:
+        return names
+    return pc.replace_substring_regex(names, _WHOLE_FLOAT, r"\1")
+
+
+def _name_in_record(cell: str) -> str | None:
+    """Finds the name in a whole account, which pandas has written into one cell."""
+    if ":" not in cell:
+        return cell
+    return next((found[1] for pattern in _NAME_IN_RECORD if (found := pattern.search(cell))), None)

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import pyarrow as pa
 
 from threadsift import storage
-from threadsift.connectors.batches import to_table
+from threadsift.connectors.batches import as_records, to_table
+from threadsift.connectors.field_mapping import KnownMappings
 from threadsift.connectors.files.archives import unpacked
 from threadsift.connectors.files.streams import find_files
-from threadsift.connectors.records import Comment, Reject, Unusable
+from threadsift.connectors.records import Comment, Unusable
 from threadsift.connectors.shape import Shape
-from threadsift.connectors.tabular.cells import is_null
-from threadsift.connectors.tabular.comments import OwnTable, TableOptions, own_tables
-from threadsift.connectors.tabular.identity import SeenRows
+from threadsift.connectors.tabular.cells import as_name
+from threadsift.connectors.tabular.columns import LABEL_SYNONYMS
+from threadsift.connectors.tabular.input_rows import InputRows
+from threadsift.connectors.tabular.options import TableOptions
+from threadsift.connectors.tabular.reader import OwnTable, own_tables
+from threadsift.connectors.tabular.shapes import TOOL_SHAPES
 from threadsift.connectors.tabular.source_names import default_source
-from threadsift.connectors.tabular.tools import TOOL_SHAPES
 from threadsift.errors import ThreadsiftError
 from threadsift.model_output import CATEGORIES
 from threadsift.schemas import LABELLED, conform, with_columns
@@ -48,7 +51,7 @@ def read_labelled(
             same = rows.setdefault((row.comment.source, row.comment.comment_id), [])
             same.append(row)
             if same[0].comment.text != row.comment.text:
-                where = f"{table.place}, line {row.line}"
+                where = f"{table.table.place}, line {row.line}"
                 raise ThreadsiftError(f"{where}: id {row.comment.comment_id} has another text in an earlier row.")
     columns = {
         name: pa.array([_majority(same, name, vote_share) for same in rows.values()], pa.bool_()) for name in _VOTED
@@ -65,7 +68,7 @@ def _tables(paths: list[str], options: TableOptions, shapes: Sequence[Shape]) ->
     for place in map(storage.absolute, paths):
         for file in find_files(place, options.encoding, may_hold_labels):
             for member in unpacked(file, may_hold_labels):
-                yield from own_tables(member, options, default_source(place, file.place), shapes)
+                yield from own_tables(member, options, default_source(place, file.place), shapes, KnownMappings())
 
 
 def may_hold_labels(path: str) -> bool:
@@ -81,38 +84,41 @@ def _majority(rows: list[_LabelledRow], name: str, vote_share: float) -> bool | 
 
 def _labelled_rows(table: OwnTable) -> list[_LabelledRow]:
     """A bad row stops everything: there is no `rejects` here, and labels cost too much to lose quietly."""
-    found, place = [], table.place
-    for line, record, cells in table.read(SeenRows()):
-        try:
-            if isinstance(record, Reject):
-                raise Unusable(record.reason)
-            votes = {name: _vote(name, cells[name]) for name in _VOTED if not is_null(cells.get(name))}
-            language = None if is_null(cells.get("language")) else str(cells["language"]).strip().lower()
-            found.append(_LabelledRow(line, record, votes, _weight(cells.get("weight")), language))
-        except Unusable as error:
-            raise ThreadsiftError(f"{place}, line {line}: {error}.") from error
-    if found and "label" not in table.fields:
+    found, place = [], table.table.place
+    own_rows = InputRows(extra_fields=list(LABEL_SYNONYMS))
+    own_rows.add(table)
+    for rows in own_rows.finish():
+        if rows.rejects:
+            raise ThreadsiftError(f"{place}, line {rows.rejects[0].line}: {rows.rejects[0].reason}.")
+        labels = pa.table({name: as_name(rows.comments[name].combine_chunks()) for name in LABEL_SYNONYMS})
+        comments = cast(list[Comment], as_records(rows))
+        for line, comment, cells in zip(rows.comments["line"].to_pylist(), comments, labels.to_pylist(), strict=True):
+            try:
+                votes = {name: _vote(name, cells[name]) for name in _VOTED if cells[name]}
+                weight = cells["weight"] and _weight(cells["weight"])
+            except Unusable as error:
+                raise ThreadsiftError(f"{place}, line {line}: {error}.") from error
+            found.append(_LabelledRow(line, comment, votes, weight, cells["language"] and cells["language"].lower()))
+    if found and not table.fields.get("label"):
         raise ThreadsiftError(f"{place} has no column named label. Name it with --column label=NAME.")
     return found
 
 
-def _vote(name: str, cell: Any) -> float:
-    vote = _VERDICTS.get(str(cell).strip().lower(), _number(cell))
+def _vote(name: str, cell: str) -> float:
+    vote = _VERDICTS.get(cell.lower(), _number(cell))
     if not 0 <= vote <= 1:
-        raise Unusable(f"{name} {str(cell)[:30]!r} is not 1 or 0, true or false, yes or no, or a share of raters")
+        raise Unusable(f"{name} {cell[:30]!r} is not 1 or 0, true or false, yes or no, or a share of raters")
     return vote
 
 
-def _weight(cell: Any) -> float | None:
-    if is_null(cell):
-        return None
+def _weight(cell: str) -> float:
     if not 0 <= (weight := _number(cell)) <= 1e6:
-        raise Unusable(f"weight {str(cell)[:30]!r} is not a number from 0 to 1,000,000")
+        raise Unusable(f"weight {cell[:30]!r} is not a number from 0 to 1,000,000")
     return weight
 
 
-def _number(cell: Any) -> float:
+def _number(cell: str) -> float:
     try:
-        return float(str(cell).replace(",", "."))
+        return float(cell.replace(",", "."))
     except ValueError:
         return float("nan")

@@ -1,283 +1,150 @@
-"""Chooses which column feeds which field, from a table's names and its first rows."""
+"""Settles a table's mapping: the user's options go first, then what was stored for its source, then inference."""
 
-import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
-from threadsift.connectors.records import MICROS, Unusable
+from threadsift.connectors.field_mapping import FieldMapping, KnownMappings
 from threadsift.connectors.shape import Shape
-from threadsift.connectors.tabular.cells import as_name, identifier, is_blank, is_null
 from threadsift.connectors.tabular.columns import (
-    ALL_SYNONYMS,
-    CONTAINER,
-    bare,
+    FIELDS,
     find_column,
-    matching,
-    may_be_time,
-    prefixes_of,
+    header_score,
+    layout_of,
+    text_columns,
     title_columns,
-    words,
 )
-from threadsift.connectors.tabular.formats.table import Cells
-from threadsift.connectors.tabular.times import precision, to_micros
-from threadsift.fingerprints import content_id
+from threadsift.connectors.tabular.expressions import columns_of, quoted
+from threadsift.connectors.tabular.formats.table import Batch, HeaderScore, NoHeader
+from threadsift.connectors.tabular.inference import apply_shape, find_shape, match_names
+from threadsift.connectors.tabular.matching import Match
+from threadsift.connectors.tabular.options import TableOptions
+from threadsift.connectors.tabular.sample import Sample
+from threadsift.connectors.tabular.shapes import PLAIN_TABLE
+from threadsift.connectors.tabular.templates import has_marks, own_text_columns
+from threadsift.errors import ThreadsiftError
 
-POST_KINDS = {"post", "submission", "story", "article", "question", "topic", "t3"}
-_REPLY_KINDS = {"comment", "reply", "answer"}
-_FROM_CONTAINER = {"thread_id": "id url", "community": ""}  # Further names that mean these fields there.
-_CLIENT_APP = re.compile(r"(?i)iphone|ipad|android|\bios\b|web (app|client)|<a |https?:")
-_MOST_SOURCES = 20
-_ZONES_DIFFER_BY = 26 * 3600 * MICROS
-
-
-@dataclass
-class ColumnMapping:
-    columns: dict[str, str] = field(default_factory=dict)  # By field.
-    time_parts: list[str] = field(default_factory=list)  # A date and a time, or a year, a month, a day and an hour.
-    ids_restart: bool = False  # Whether each thread numbers its comments anew.
-    thread_is_link: bool = False  # A link can hold a name, and ids reach tables that hold none, so it is hashed.
-    notes: list[str] = field(default_factory=list)  # Why a column with an obvious name is not used.
-
-    def cells(self, record: Cells) -> Cells:
-        cells = {name: record.get(column) for name, column in self.columns.items()}
-        if self.thread_is_link:
-            cells["thread_id"] = None if is_null(cells["thread_id"]) else content_id(cells["thread_id"])
-        if self.time_parts and not is_null(cells["created_at"]):
-            parts = [str(record[column]) for column in self.time_parts if not is_null(record.get(column))]
-            if len(self.time_parts) == 2:
-                cells["created_at"] = " ".join([parts[0].removesuffix(" 00:00:00"), *parts[1:]])
-            else:
-                cells["created_at"] = "/".join(parts[:3]) + "".join(f" {hour}:00" for hour in parts[3:])
-        return cells
+_IN_CONTENT_IDS = ("thread_id", "parent_id", "author", "created_at", "title", "text")
 
 
-def names_in(sample: Sequence[Cells]) -> list[str]:
-    return list(dict.fromkeys(name for record in sample for name in record))
+@dataclass(frozen=True)
+class Settled:
+    mapping: FieldMapping
+    shape: Shape
+    questions: dict[str, str]  # By field. The mapping may misread the table until they are answered.
+    notes: list[str]
 
 
-def has_marks(shape: Shape, names: Sequence[str], text_columns: Sequence[str | None]) -> bool:
-    prefixes = [prefix for column in text_columns for prefix in prefixes_of(column)]
-    return any(all(matching(name, names, prefixes) for name in marks.split()) for marks in shape.marks)
+def scoring_headers(options: TableOptions, shapes: Sequence[Shape], known: KnownMappings) -> HeaderScore:
+    """Returns the function that tells a header, or a JSON record, by its names."""
+    given = {name: _named_columns(name, options) for name in options.chosen}
+    stored_texts = [column for old in (*known.of_input, *known.of_source) for column in columns_of(old.fields["text"])]
+    own_texts = [shape for shape in shapes if "text" in shape.fields]
 
-
-def has_values(shape: Shape, records: Sequence[Cells]) -> bool:
-    """`records` are by field. A few cells may have been spoiled, as by a spreadsheet."""
-    for name, pattern in shape.values.items():
-        values = list(filter(None, (as_name(record.get(name)) for record in records)))
-        if sum(bool(re.fullmatch(pattern, value)) for value in values) <= 0.98 * len(values):
-            return False
-    return True
-
-
-class Matcher:
-    """Maps the records of `sample`, whose text is in `text_column`. `chosen` is the user's own mapping."""
-
-    def __init__(
-        self, sample: Sequence[Cells], text_column: str | None, shape: Shape, chosen: Mapping[str, str]
-    ) -> None:
-        self.sample, self.names, self.shape, self.chosen = sample, names_in(sample), shape, chosen
-        self.prefixes = prefixes_of(text_column)
-        self.is_comment = "comment" in words(text_column or "")
-        self.found = ColumnMapping({"text": text_column} if text_column else {})
-
-    def match(self) -> ColumnMapping:
-        columns = self.found.columns
-        columns |= {
-            name: found for name, asked in self.chosen.items() if asked and (found := find_column(asked, self.names))
-        }
-        # Ids are judged by the fields before them, and the source by the ids.
-        last = ["comment_id", "thread_id", "title", "source"]
-        for name in [*(name for name in ALL_SYNONYMS if name not in last), *last]:
-            if name != "text" and name not in self.chosen:
-                candidates = (column for column in self._candidates(name) if self._fits(name, column))
-                if column := self._best_time(list(candidates)) if name == "created_at" else next(candidates, None):
-                    columns[name] = column
-        for name, synonyms in self.shape.columns.items():
-            if name not in ALL_SYNONYMS and (found_columns := matching(synonyms, self.names, self.prefixes)):
-                columns[name] = found_columns[0]
-        self._find_time_parts()
-        is_link = words(columns.get("thread_id", ""))[-1:] in (("url",), ("link",))
-        self.found.thread_is_link = is_link and "thread_id" not in self.chosen
-        return self.found
-
-    def _values(self, column: str | None) -> list[Any]:
-        return [record.get(column or "") for record in self.sample]
-
-    def _filled(self, column: str | None) -> list[Any]:
-        return [value for value in self._values(column) if not is_null(value)]
-
-    def _candidates(self, name: str) -> list[str]:
-        """Best first, but a column that is empty so far goes last."""
-        if (own := self.shape.columns.get(name)) == "" or name in self.shape.ids_from:
-            return []
-        declared = matching(own or "", self.names, self.prefixes)
-        found = [*declared, *matching(ALL_SYNONYMS[name], self.names, self.prefixes)]
-        if name in _FROM_CONTAINER:
-            found += matching(f"{ALL_SYNONYMS[name]} {_FROM_CONTAINER[name]}", self.names, [CONTAINER])
-        if name == "title":
-            found += title_columns(self.names)
-        if name == "author" and self.is_comment:
-            found += matching("name", self.names)
-        if name == "created_at":
-            others = sorted(filter(may_be_time, self.names), key=lambda column: "updated" in words(column))
-            # Rows with ids can come again, and then the time of an update must tell their versions apart.
-            others = [
-                column for column in others if "updated" not in words(column) or not self._candidates("comment_id")
-            ]
-            found += filter(self._holds_times, others)
-        taken = {
-            column for field, column in self.found.columns.items() if field != "created_at" or column not in declared
-        }
-        free = [column for column in found if column not in taken]
-        return sorted(dict.fromkeys(free), key=lambda column: all(map(is_blank, self._values(column))))
-
-    def _fits(self, name: str, column: str) -> bool:
-        values = self._filled(column)
-        if values and all(isinstance(value, list) for value in values):
-            return False
-        match name:
-            case "comment_id":
-                return self._is_own_id(column)
-            case "thread_id" | "parent_id":
-                return not values or not {str(value).lower() for value in values} <= {"true", "false"}
-            case "created_at":
-                return self._is_time(column, values)
-            case "kind" if words(column)[-1] == "type":
-                kinds = {str(value).lower() for value in values}
-                return bool(kinds & POST_KINDS and kinds & _REPLY_KINDS)
-            case "title":
-                return self._is_own_title(values)
-            case "source":
-                return self._is_source(column)
-        return True
-
-    def _is_own_id(self, column: str) -> bool:
-        """Not if different comments share it, as they share a post's id."""
-        if bare(column) == "submissionid" and not title_columns(self.names):
-            return False
-        if bare(column) == "postid" and (self.is_comment or self._is_ever_parent(column)):
-            return False
-        columns = self.found.columns
-        threads = self._values(next((name for name in self._candidates("thread_id") if name != column), None))
-        sources = self._values(next(iter(self._candidates("source")), None))
-        rows = zip(
-            self._values(column),
-            sources,
-            threads,
-            *(self._values(columns.get(name)) for name in ("text", "author", "created_at")),
-            strict=True,
-        )
-        rows_with_id = [tuple(map(str, row)) for row in rows if not is_null(row[0])]
-        ids, ids_in_threads = ({row[:length] for row in rows_with_id} for length in (2, 3))
-        comments = len({(*row[:2], row[3]) for row in rows_with_id})
-        # A second text for an id is an edit, unless its author, time or thread differs too.
-        if "author" in columns or "created_at" in columns or any(threads):
-            comments = min(comments, len({(*row[:3], *row[4:]) for row in rows_with_id}))
+    def score(names: Sequence[str]) -> int:
+        if given.get("text"):
+            texts = list(filter(None, (find_column(column, names) for column in given["text"])))
         else:
-            comments //= 2
-        if len(ids) >= 0.9 * comments:
-            return True
-        if len(ids_in_threads) >= comments:
-            self.found.ids_restart = True
-            self.found.notes.append(f"Each thread counts {column} anew, so ids are stored as THREAD/ID.")
-            return True
-        self.found.notes.append(f"Different comments share a value of {column}, so it is not their id.")
-        return False
+            texts = text_columns(names) or [column for column in stored_texts if column in names]
+            for shape in () if texts else own_texts:
+                if (found := own_text_columns(shape, names)) and has_marks(shape, names):
+                    texts = found
+            texts = texts or title_columns(names)
+        return header_score(names, texts, (column for columns in given.values() for column in columns))
 
-    def _is_ever_parent(self, column: str) -> bool:
-        """Whether a row's parent can be the post in `column`."""
-        parents = map(str, self._values(self.found.columns.get("parent_id")))
-        return any(
-            parent.endswith(f"t3_{post}") or parent == str(post)
-            for parent, post in zip(parents, self._values(column), strict=True)
-            if post
-        )
+    return score
 
-    def _is_own_title(self, titles: list[Any]) -> bool:
-        """Not if it is the title of the post or video that the row comments on."""
-        if "title" in self.shape.columns or "kind" in self.found.columns:
-            return True
-        repeats = 2 * len(set(map(str, titles))) <= len(titles) and len(titles) > 1
-        return not ("text" in self.chosen or self.is_comment or (repeats and "thread_id" not in self.found.columns))
 
-    def _is_source(self, column: str) -> bool:
-        """Not if it names the app that each comment was written with."""
-        columns = self.found.columns
-        sources = [as_name(value) or "" for value in self._values(column)]
-        ids, threads, parents = (self._ids(columns.get(name)) for name in ("comment_id", "thread_id", "parent_id"))
-        source_of = dict(zip(ids, sources, strict=True))
-        ids_need_it = _spans_sources(ids, sources)
-        splits_threads = _spans_sources(threads, sources) or any(
-            parent and source_of.get(parent, source) != source for parent, source in zip(parents, sources, strict=True)
-        )
-        if (
-            any(map(_CLIENT_APP.search, sources))
-            or len(set(sources)) > _MOST_SOURCES
-            or (splits_threads and not ids_need_it)
-        ):
-            self.found.notes.append(
-                f"{column} seems not to say where the data came from. If it does, pass --column source={column}."
+def _named_columns(name: str, options: TableOptions) -> Sequence[str]:
+    return columns_of(options.sql[name]) if name in options.sql else list(filter(None, [options.columns[name]]))
+
+
+def settle(place: str, batch: Batch, options: TableOptions, shapes: Sequence[Shape], known: KnownMappings) -> Settled:
+    """`batch` holds the table's first records."""
+    sample = Sample(batch)
+    layout = layout_of(sample.names)
+    stored = _stored_mapping(known, layout, batch)
+    earlier = {name: stored.fields[name] for name in stored.chosen} if stored and known.keeps_choices else {}
+    earlier = {name: sql for name, sql in earlier.items() if name not in options.chosen and _can_read(sql, batch)}
+    chosen = earlier | _chosen(place, options, batch, stored)
+
+    match = match_names(sample, chosen)
+    if stored:
+        named = [shape for shape in shapes if shape.name == stored.shape]
+        shape = find_shape(sample, named, match, otherwise=next(iter(named), PLAIN_TABLE))
+    else:
+        shape = find_shape(sample, shapes, match)
+    if own_text_columns(shape, sample.names):
+        match = match_names(sample, chosen, shape)
+    apply_shape(match, shape, sample, chosen, [*options.sql, *earlier])
+    if stored:
+        _keep_stored(match, stored, chosen, batch, is_same_layout=stored.layout == layout)
+    # Titles alone are posts only where the shape says so. Otherwise the text is under a name that we don't know.
+    if sample.names and not match.fields["text"] and not (shape.rules and match.fields.get("title")):
+        raise NoHeader(place, sample.names)
+    fields = {name: match.fields[name] for name in FIELDS if name in match.fields}
+    date_order = options.date_order or (stored.date_order if stored else None)
+    mapping = FieldMapping(layout, shape.name, fields, tuple(sorted(chosen)), date_order)
+    return Settled(mapping, shape, match.questions, list(dict.fromkeys(match.notes)))
+
+
+def _stored_mapping(known: KnownMappings, layout: str, batch: Batch) -> FieldMapping | None:
+    """An input keeps its own mapping even if it has gained or lost columns."""
+    same_layout = (old for old in known.of_input if old.layout == layout)
+    of_source = (old for old in known.of_source if old.layout == layout)
+    for old in (*same_layout, *known.of_input[: len(known.of_input) == 1], *of_source):
+        if any(find_column(column, batch.names) for column in columns_of(old.fields["text"])):
+            return old
+    return None
+
+
+def _can_read(expression: str, batch: Batch) -> bool:
+    """A key that no JSON record has so far may still come."""
+    return not batch.has_header or not _missing(expression, batch)
+
+
+def _missing(expression: str, batch: Batch) -> list[str]:
+    return [column for column in columns_of(expression) if not find_column(column, [*batch.names, *batch.constants])]
+
+
+def _chosen(place: str, options: TableOptions, batch: Batch, stored: FieldMapping | None) -> dict[str, str]:
+    """Returns the user's choices as expressions. A column that the table has never had is a mistake."""
+    chosen = {
+        name: column and quoted(find_column(column, batch.names) or column) for name, column in options.columns.items()
+    }
+    chosen |= {name: sql.strip() for name, sql in options.sql.items()}
+    for name, expression in chosen.items():
+        had_it = stored and stored.fields.get(name) == expression and _can_read(expression, batch)
+        if batch.names and not had_it and (missing := _missing(expression, batch)):
+            raise ThreadsiftError(f"{place} has no column {missing[0]!r} to read {name} from.")
+    return chosen
+
+
+def _keep_stored(
+    match: Match, stored: FieldMapping, chosen: Collection[str], batch: Batch, is_same_layout: bool
+) -> None:
+    """Replaces new guesses with the stored ones, unless a new one only adds a column that was empty or absent."""
+    guessed = {name: sql for name, sql in stored.fields.items() if name not in stored.chosen and name not in chosen}
+    has_other_options = set(stored.chosen) - set(chosen) or any(match.fields[n] != stored.fields.get(n) for n in chosen)
+    if has_other_options:  # The other guesses may have rested on what the user now corrects.
+        guessed = {
+            name: guessed[name] for name in ("comment_id", "parent_id") if name in guessed and "comment_id" in guessed
+        }
+    if own_id := guessed.get("comment_id"):
+        if own_id in match.shared_ids or not _can_read(own_id, batch):
+            match.questions["comment_id"] = (
+                f"The stored ids came from {own_id}, which no longer tells its comments apart. Name their column with "
+                "--column comment_id=NAME. If that gives other ids, first take the stored rows out with "
+                "`threadsift remove`."
             )
-            return False
-        return True
-
-    def _ids(self, column: str | None) -> list[str | None]:
-        with suppress(Unusable):
-            return list(map(identifier, self._values(column)))
-        return list(map(as_name, self._values(column)))
-
-    def _is_time(self, column: str, values: list[Any]) -> bool:
-        if any(re.search(r"\bago\b", str(value)) for value in values):
-            self.found.notes.append(f"{column} holds times such as '2 days ago', which name no day.")
-            return False
-        if not values:
-            self.found.notes.append(f"{column} is empty in the first rows, and is not read.")
-        return bool(values) and (bare(column) not in ("dt", "ds", "day") or self._holds_times(column))
-
-    def _holds_times(self, column: str) -> bool:
-        """A small number could be a spreadsheet's date, but is more likely a count."""
-        values = self._filled(column)[:20]
-        return bool(values) and all(len(str(value)) >= 6 and _micros(value, True) for value in values)
-
-    def _best_time(self, candidates: list[str]) -> str | None:
-        """The first that can be read, or a more exact spelling of the same moments."""
-        readable = [column for column in candidates if any(_micros(value, True) for value in self._filled(column)[:20])]
-        if not readable:
-            return next(iter(candidates), None)
-        same = [column for column in readable if self._same_moments(readable[0], column)]
-        return max(same or readable[:1], key=lambda column: max(map(precision, self._filled(column)[:20])))
-
-    def _same_moments(self, column: str, other: str) -> bool:
-        pairs = [pair for pair in zip(self._values(column), self._values(other), strict=True) if not is_null(pair[0])]
-        return any(
-            all(abs(_micros(one, day_first) - _micros(two, day_first)) < _ZONES_DIFFER_BY for one, two in pairs[:20])
-            for day_first in (True, False)
-        )
-
-    def _find_time_parts(self) -> None:
-        found = self.found
-        if not (date := found.columns.get("created_at")):
-            parts = [matching(part, self.names) for part in ("year", "month", "day", "hour")]
-            if all(parts[:3]) and "created_at" not in self.chosen:
-                found.time_parts = [part[0] for part in parts if part]
-                found.columns["created_at"] = found.time_parts[0]
-        elif not any(map(precision, self._filled(date))):
-            clocks = matching("time", self.names, self.prefixes)
-            if clocks and any(re.match(r"\s*\d\d?:\d\d", str(value)) for value in self._filled(clocks[0])):
-                found.time_parts = [date, clocks[0]]
-
-
-def _spans_sources(ids: list[str | None], sources: list[str]) -> bool:
-    """Whether any id occurs under two sources."""
-    pairs = {(found, source) for found, source in zip(ids, sources, strict=True) if found}
-    return len(pairs) > len(set(filter(None, ids)))
-
-
-def _micros(value: Any, day_first: bool) -> int:
-    """0 if it is no time."""
-    try:
-        return to_micros(value, lambda _: day_first)
-    except Unusable:
-        return 0
+    elif "comment_id" in guessed and batch.has_header and not is_same_layout and not has_other_options:
+        for name in _IN_CONTENT_IDS:
+            if name not in stored.fields and name not in chosen and match.fields.get(name):
+                match.notes.append(f"{match.fields[name]} is new and is not read, since the stored ids would change.")
+                guessed[name] = ""
+    for name, expression in guessed.items():
+        is_wider = expression and set(columns_of(expression)) < set(columns_of(match.fields.get(name, "")))
+        may_widen = name == "text" or not batch.has_header
+        if _can_read(expression, batch) and not (is_wider and may_widen and not match.shared_ids):
+            match.fields[name] = expression
+            if name != "comment_id":
+                match.questions.pop(name, None)

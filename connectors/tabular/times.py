@@ -2,17 +2,19 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
-from typing import Any, cast
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple, cast
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from dateutil import parser
+from numpy.typing import NDArray
 
 from threadsift.connectors.records import LAST_TIME, MICROS, Unusable
-from threadsift.errors import ThreadsiftError
+from threadsift.connectors.tabular.cells import as_name
+from threadsift.connectors.tabular.engine import query
 
 DAY = 86_400 * MICROS
 FIRST_REAL_TIME = DAY  # Rows without times are numbered within the first day.
@@ -20,99 +22,145 @@ UNDATED = DAY - 1  # When such rows count as observed: before any row that has a
 UNITS_PER_SECOND = 1, 10**3, 10**6, 10**9  # What a number since 1970 may count. Its size tells which.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH_DAYS = 25_569  # Spreadsheets count days from 1899-12-30.
-_DAY_AND_MONTH = re.compile(r"(?<![\d/.:-])(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
-_NUMBER = re.compile(r"(?!(19|20)\d{6}(\d{6})?$)\d+([.,]\d+)?")  # But not 20240305, which is a date.
 _UNREADABLE = "time is not in a known spelling"
+_NONE = np.iinfo(np.int64).min
+
+_NUMBER = r"^\d+([.,]\d+)?([eE]\+\d\d)?$"
+_DATE_AS_NUMBER = r"^(19|20)\d{6}(\d{6})?$"
+_DAY_AND_MONTH = (
+    r"^(?P<before>(?:.*[^\d/.:-])?)(?P<first>\d\d?)(?P<mark>[/-]|\. ?)(?P<second>\d\d?)(?:[/-]|\. ?)"
+    r"(?P<year>\d{4}|\d\d)(?P<after>(?:\D.*)?)$"
+)
+# DuckDB reads the common spellings, and leaves the others to a parser that is a thousand times as slow.
+_COMMON_SPELLINGS = r"""
+    SELECT epoch_us(CASE
+        WHEN regexp_full_match(time,
+            '\d{4,7}-\d\d?-\d\d?([T ]\d\d?:\d\d(:\d\d(\.\d+)?)?(Z| UTC|[+-][01]\d(:?\d\d)?)?)?')
+        THEN try_cast(time AS TIMESTAMPTZ)
+        WHEN regexp_matches(time, '\d{4}')
+        THEN try_strptime(time, [
+            '%Y-%m-%d %I:%M %p', '%Y-%m-%d %I:%M:%S %p', '%Y/%m/%d', '%Y/%m/%d %H:%M', '%Y/%m/%d %H:%M:%S',
+            '%a %b %d %H:%M:%S %z %Y', '%a, %d %b %Y %H:%M:%S %z', '%d %b %Y %H:%M', '%B %d, %Y', '%b %d, %Y'
+        ])
+    END) FROM rows
+"""
 
 
-@dataclass
-class TimeReader:
-    """Reads one table's times. It looks through `all_times` only if a date reads both ways."""
+class Times(NamedTuple):
+    micros: pa.Array  # Since 1970. NULL where a cell is empty or cannot be read.
+    faults: pa.Array  # Why a cell cannot be read.
 
-    place: str
-    date_order: str | None
-    all_times: Callable[[], Iterable[Any]]
-
-    def required(self, value: Any) -> int:
-        if not 0 <= (micros := to_micros(value, self._day_first)) < LAST_TIME:
-            raise Unusable("time is not between 1970 and 2100")
-        return micros
-
-    def optional(self, value: Any) -> int | None:
-        """Tables write "never" as 0, False, the year 1 and in many other ways."""
-        try:
-            micros = self.required(value) if value else 0
-        except Unusable:
-            return None
-        return micros if micros >= FIRST_REAL_TIME else None
-
-    def _day_first(self, spelled: str) -> bool:
-        """A date with dots has its day first, unless the user or the column says otherwise."""
-        if self._column_day_first is None and "." not in spelled:
-            raise ThreadsiftError(
-                f"{self.place}: {spelled} could be day/month or month/day. Pass --date-order dmy or mdy."
-            )
-        return self._column_day_first is not False
-
-    @cached_property
-    def _column_day_first(self) -> bool | None:
-        return self.date_order == "dmy" if self.date_order else _days_come_first(self.all_times())
+    def real(self) -> pa.Array:
+        """Returns only the real times. Tables write "never" as 0, False, the year 1 and in many other ways."""
+        return pc.if_else(pc.greater_equal(self.micros, FIRST_REAL_TIME), self.micros, None)
 
 
-def to_micros(value: Any, day_first: Callable[[str], bool]) -> int:
-    """Microseconds since 1970. `day_first` is asked only about a date that reads both ways."""
-    if not isinstance(value, date):
-        spelled = str(value).strip()
-        if _NUMBER.fullmatch(spelled):
-            return _from_number(float(spelled.replace(",", ".")))
-        value = _from_words(spelled, day_first)
-    if not isinstance(value, datetime):
-        value = datetime(value.year, value.month, value.day, tzinfo=UTC)
-    return int((value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1))
+class DateOrders(NamedTuple):
+    """What some cells show of whether days or months come first."""
+
+    shown: set[str]  # `dmy` or `mdy`, for the dates that read only one way.
+    ambiguous: str | None  # A date that reads both ways.
 
 
-def precision(value: Any) -> int:
+def read_times(cells: pa.Array, date_order: str | None = None) -> Times:
+    """A date that reads both ways has its day first, unless `date_order` is `mdy`."""
+    spelled = as_name(cells)
+    micros = np.full(len(spelled), _NONE)
+    faults = np.full(len(spelled), None, object)
+    is_number = _matches(spelled, _NUMBER) & ~_matches(spelled, _DATE_AS_NUMBER)
+    if is_number.any():
+        numbers = pc.replace_substring(spelled.filter(is_number), ",", ".").cast(pa.float64())
+        micros[is_number] = _from_numbers(numbers.to_numpy())
+    is_given = np.array(spelled.is_valid())
+    if len(rows := np.flatnonzero(is_given & ~is_number)):
+        micros[rows], faults[rows] = _from_words(spelled.take(rows), date_order)
+    faults[is_number & (micros == _NONE)] = _UNREADABLE
+    is_in_range = (micros >= 0) & (micros < LAST_TIME)
+    faults[(micros != _NONE) & ~is_in_range] = "time is not between 1970 and 2100"
+    return Times(pa.array(micros, mask=~is_in_range), pa.array(faults, pa.string()))
+
+
+def date_orders(cells: pa.Array) -> DateOrders:
+    parts = _day_and_month(cells).drop_null()
+    first, second = (parts.field(name).cast(pa.int8()).to_numpy() for name in ("first", "second"))
+    shown = {order for order, days in {"dmy": first, "mdy": second}.items() if (days > 12).any()}
+    rows = np.flatnonzero((first <= 12) & (second <= 12) & (first != second))
+    example = "{first}{mark}{second}{mark}{year}".format(**parts[rows[0]].as_py()) if len(rows) else None
+    return DateOrders(shown, example)
+
+
+def precision(cells: pa.Array) -> NDArray[np.int64]:
     """0 for a date alone, 1 for a time of day without a zone, and 2 for a time that names one moment everywhere."""
-    spelled = str(value).strip()
-    if re.fullmatch(r"1\d{9,}([.,]\d+)?", spelled) or re.search(r":\d\d[.\d]* ?(Z|UTC|GMT|[+-]\d\d)", spelled):
-        return 2
-    return int(":" in spelled and not spelled.endswith("00:00:00"))
+    is_moment = _matches(cells, r"^\s*1\d{9,}([.,]\d+)?\s*$|:\d\d[.\d]* ?(Z|UTC|GMT|[+-]\d\d)")
+    has_clock = _matches(cells, ":") & ~_matches(cells, r"00:00:00\s*$")
+    return np.where(is_moment, 2, has_clock)
 
 
-def _days_come_first(values: Iterable[Any]) -> bool | None:
-    """What a whole column shows of its dates' order: None if nothing, or both."""
-    found = (_DAY_AND_MONTH.search(str(value)) for value in values)
-    orders = {int(parts[1]) > 12 for parts in found if parts and max(int(parts[1]), int(parts[3])) > 12}
-    return orders.pop() if len(orders) == 1 else None
+def _matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return np.array(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 
-def _from_number(number: float) -> int:
-    if 30_000 <= number < 80_000:
-        return round((number - _SPREADSHEET_EPOCH_DAYS) * 86_400) * MICROS
+def _day_and_month(cells: pa.Array) -> pa.StructArray:
+    may_match = pc.match_substring_regex(cells, r"(^|[^\d/.:-])\d\d?[/.-] ?\d\d?[/.-]")
+    return pc.extract_regex(pc.if_else(may_match, cells, None), _DAY_AND_MONTH)
+
+
+def _from_numbers(numbers: NDArray[np.float64]) -> NDArray[np.int64]:
+    micros = np.full(len(numbers), _NONE)
+    is_day = (numbers >= 30_000) & (numbers < 80_000)
+    micros[is_day] = np.rint((numbers[is_day] - _SPREADSHEET_EPOCH_DAYS) * 86_400).astype(np.int64) * MICROS
     for per_second in UNITS_PER_SECOND:
-        if 1e8 <= number / per_second < 1e10:
-            return round(number * (MICROS / per_second))
-    raise Unusable(_UNREADABLE)
+        fits = (numbers >= 1e8 * per_second) & (numbers < 1e10 * per_second)
+        micros[fits] = np.rint(numbers[fits] * (MICROS / per_second))
+    return micros
 
 
-def _from_words(spelled: str, day_first: Callable[[str], bool]) -> datetime:
-    if spelled.lower() in ("false", "true", "none", "null", "nan", "nat"):  # Frequent, and the parser is slow.
-        raise Unusable(_UNREADABLE)
+def _from_words(spelled: pa.Array, date_order: str | None) -> tuple[NDArray[np.int64], NDArray[np.object_]]:
+    spelled = _with_year_first(spelled, date_order)
+    micros = np.array(query(_COMMON_SPELLINGS, pa.table({"time": spelled})).column(0).fill_null(_NONE)).copy()
+    faults = np.full(len(spelled), None, object)
+    rows = np.flatnonzero(micros == _NONE)
+    distinct = spelled.take(rows).dictionary_encode()
+    if found := [_micros_or_fault(time) for time in distinct.dictionary.to_pylist()]:
+        places = distinct.indices.to_numpy()
+        micros[rows] = np.array([time for time, _ in found])[places]
+        faults[rows] = np.array([fault for _, fault in found], object)[places]
+    return micros, faults
+
+
+def _with_year_first(spelled: pa.Array, date_order: str | None) -> pa.Array:
+    """Respells each date such as 25/03/24 as 2024-03-25."""
+    parts = _day_and_month(spelled)
+    if parts.null_count == len(parts):
+        return spelled
+    before, first, _, second, year, after = parts.flatten()
+    reads_both_ways = pc.less_equal(pc.max_element_wise(first.cast(pa.int8()), second.cast(pa.int8())), 12)
+    is_day_first = pc.if_else(reads_both_ways, date_order != "mdy", pc.greater(first.cast(pa.int8()), 12))
+    century = pc.if_else(pc.equal(pc.utf8_length(year), 4), "", pc.if_else(pc.less(year, "70"), "20", "19"))
+    month, day = pc.if_else(is_day_first, second, first), pc.if_else(is_day_first, first, second)
+    after = pc.replace_substring_regex(after, "^,", "")
+    return pc.coalesce(pc.binary_join_element_wise(before, century, year, "-", month, "-", day, after, ""), spelled)
+
+
+def _micros_or_fault(spelled: str) -> tuple[int, str | None]:
+    try:
+        time = _parsed(spelled)
+    except Unusable as error:
+        return _NONE, str(error)
+    return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1), None
+
+
+def _parsed(spelled: str) -> datetime:
     if spelled[4:5] == "-":
         with suppress(ValueError):
             return datetime.fromisoformat(spelled)
-    order = False
-    spelled = re.sub(r"^(\d{1,2}\.) (\d{1,2}\.) ", r"\1\2", spelled)
-    if (parts := _DAY_AND_MONTH.search(spelled)) and int(parts[1]) != int(parts[3]):
-        first, second = int(parts[1]), int(parts[3])
-        order = first > 12 or (second <= 12 and day_first(parts[0]))
     # The parser reads "UTC+2" the POSIX way, as two hours behind. People mean ahead.
     spelled = re.sub(r"(?:UTC|GMT)(?=[+-]\d)", " ", spelled[:100])
     try:
         with warnings.catch_warnings(action="error"):
             # The parser fills in what is missing from `default`, so two defaults expose a partial date.
             one, other = (
-                parser.parse(spelled, dayfirst=order, default=default, tzinfos=_zone)
+                parser.parse(spelled, default=default, tzinfos=_zone)
                 for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
             )
     except (ValueError, ArithmeticError, Warning) as error:

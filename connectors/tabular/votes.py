@@ -1,25 +1,28 @@
 """Raters' votes on a batch, and moderators' decisions on comments."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import msgspec
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from threadsift import storage
 from threadsift.connectors.files.archives import unpacked
 from threadsift.connectors.files.streams import InputFile, find_files
-from threadsift.connectors.records import MICROS, Reject
-from threadsift.connectors.tabular.cells import as_author, identifier, is_null
-from threadsift.connectors.tabular.columns import words
+from threadsift.connectors.records import MICROS
+from threadsift.connectors.tabular import cells
+from threadsift.connectors.tabular.columns import find_column
+from threadsift.connectors.tabular.date_order import DateOrder
 from threadsift.connectors.tabular.formats.rows import tables_in
-from threadsift.connectors.tabular.formats.table import NoHeader
+from threadsift.connectors.tabular.formats.table import Batch, NoHeader, Table
 from threadsift.connectors.tabular.labelled import may_hold_labels
-from threadsift.connectors.tabular.times import to_micros
+from threadsift.connectors.tabular.times import precision, read_times
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.model_output import CATEGORIES
 
@@ -35,6 +38,7 @@ _ACTION_SPELLINGS = {
 }
 _ACTIONS = {action: verdict for verdict, actions in _ACTION_SPELLINGS.items() for action in actions.split()}
 _COLUMNS = ["item", "source", "comment_id", "copy_ids", "rater", "verdict", "categories", "voted_at", "decided_at"]
+Row = dict[str, Any]  # The cells of `_COLUMNS`, with "" for an empty one, and the `time` that they give.
 
 
 class Vote(NamedTuple):
@@ -51,12 +55,14 @@ class Vote(NamedTuple):
     line: int
 
 
-def read_votes(paths: list[str], rater: str | None, encoding: str | None) -> pd.DataFrame:
+def read_votes(
+    paths: list[str], rater: str | None, encoding: str | None, date_order: str | None = None
+) -> pd.DataFrame:
     """A row for each vote, with the columns of `Vote`."""
     votes, folders = [], dict[str, PurePosixPath]()
     files = (file for path in paths for file in find_files(storage.absolute(path), encoding, may_hold_labels))
     for file in (member for found in files for member in unpacked(found, may_hold_labels)):
-        rows, place = list(_rows(file)), PurePosixPath(file.place)
+        rows, place = list(_rows(file, date_order)), PurePosixPath(file.place)
         cast = [(line, row) for line, row in rows if row["verdict"]]
         named = {row["rater"].casefold() for _, row in rows} - {""}
         usual = (rater or "").strip().casefold() or (next(iter(named)) if len(named) == 1 else None)
@@ -77,7 +83,7 @@ def read_votes(paths: list[str], rater: str | None, encoding: str | None) -> pd.
     return pd.DataFrame(votes)
 
 
-def _rows(file: InputFile) -> Iterator[tuple[int, dict[str, str]]]:
+def _rows(file: InputFile, date_order: str | None) -> Iterator[tuple[int, Row]]:
     """A bad row stops everything, since labels cost too much to lose quietly."""
     lacking = ThreadsiftError(
         f"{file.place} lacks the column item or verdict. Keep the batch's own header, "
@@ -85,34 +91,47 @@ def _rows(file: InputFile) -> Iterator[tuple[int, dict[str, str]]]:
     )
     try:
         for table in tables_in(file, _header_score):
-            for row in table.rows():
-                if isinstance(row, Reject):
-                    raise ThreadsiftError(f"{table.place}, line {row.line}: {row.reason}.")
-                cells = {_plain(name): cell for name, cell in row.cells.items()}
-                if not cells.keys() & {"item", "comment_id"}:
+            order = DateOrder(table.place, date_order, None, partial(_decision_times, table))
+            for batch in table.batches():
+                if batch.rejects:
+                    raise ThreadsiftError(f"{table.place}, line {batch.rejects[0].line}: {batch.rejects[0].reason}.")
+                if not any(find_column(name, batch.names) for name in ("item", "comment_id")):
                     raise lacking
-                yield row.line, {name: _spelled(name, cells.get(name)) for name in _COLUMNS}
+                order.note(_decision_time(batch))
+                yield from zip(batch.lines.tolist(), _cells(batch, order.value).to_pylist(), strict=True)
     except NoHeader:
         raise lacking from None
 
 
 def _header_score(names: Sequence[str]) -> int:
-    found = set(map(_plain, names)).intersection(_COLUMNS)
+    found = {name for name in _COLUMNS if find_column(name, names)}
     return len(found) if "verdict" in found and found & {"item", "comment_id"} else 0
 
 
-def _plain(name: str) -> str:
-    return "_".join(words(name))
+def _decision_times(table: Table) -> Iterator[pa.Array]:
+    return map(_decision_time, table.batches())
 
 
-def _spelled(name: str, cell: Any) -> str:
-    if name == "rater":
-        cell = as_author(cell)
-    elif isinstance(cell, list):
-        cell = json.dumps(cell)
-    elif is_null(cell) and not (name == "categories" and cell is not None and str(cell).strip().lower() == "none"):
-        cell = None
-    return "" if cell is None else " ".join(str(cell).split())
+def _decision_time(batch: Batch) -> pa.Array:
+    """A tool's log may list the newest first, so a decision's time counts even without a zone.
+
+    The labelling page stamps each vote with a zone. A stamp without one was rewritten by a spreadsheet.
+    """
+    spelled = pc.coalesce(batch.text("voted_at"), batch.text("decided_at"))
+    return pc.if_else(pc.or_(cells.as_name(batch.text("item")).is_null(), precision(spelled) == 2), spelled, None)
+
+
+def _cells(batch: Batch, date_order: str | None) -> pa.Table:
+    # Our CSV files put an apostrophe before what a spreadsheet would take for a formula.
+    found = {name: pc.replace_substring_regex(batch.text(name), r"^'([=+@-])", r"\1") for name in _COLUMNS}
+    says_none = pc.equal(pc.ascii_lower(pc.utf8_trim_whitespace(found["categories"])), "none")
+    spelled = {name: cells.as_name(column) for name, column in found.items()}
+    spelled["rater"] = cells.as_author(found["rater"])
+    spelled["categories"] = pc.if_else(says_none, "none", spelled["categories"])
+    spelled["usable_id"] = cells.as_id(found["comment_id"])
+    times = read_times(_decision_time(batch), date_order)
+    columns = {name: pc.replace_substring_regex(column, r"\s+", " ").fill_null("") for name, column in spelled.items()}
+    return pa.table(columns | {"time": times.micros, "time_fault": times.faults})
 
 
 def _rater_from_name(place: PurePosixPath) -> str:
@@ -123,7 +142,7 @@ def _rater_from_name(place: PurePosixPath) -> str:
     return stem
 
 
-def _vote(row: dict[str, str], rater: str | None, file: InputFile, line: int) -> Vote:
+def _vote(row: Row, rater: str | None, file: InputFile, line: int) -> Vote:
     if not _ITEM.fullmatch(item := row["item"].lower()):
         raise ValueError("the item is missing or was changed, and there is no comment_id. Restore it from the batch")
     verdict = _verdict(row["verdict"], _VERDICTS)
@@ -132,23 +151,20 @@ def _vote(row: dict[str, str], rater: str | None, file: InputFile, line: int) ->
     return Vote(item, None, None, rater, verdict, _categories(row["categories"]), _time(row, file), file.place, line)
 
 
-def _decisions(row: dict[str, str], rater: str, file: InputFile, line: int) -> list[Vote]:
+def _decisions(row: Row, rater: str, file: InputFile, line: int) -> list[Vote]:
     """A row of the queue also stands for its near copies. Its `categories` are the model's, not the moderator's."""
     try:
         copies = msgspec.json.decode(row["copy_ids"] or "[]", type=list[str])
     except ValueError:
         raise ValueError("copy_ids is not a JSON list of ids. Restore it from the queue") from None
-    # Our CSV files put an apostrophe before what a spreadsheet would take for a formula.
-    ids = [identifier(re.sub(r"^'(?=[=+@-])", "", row["comment_id"])), *copies]
-    source, verdict = row["source"].lower() or None, _verdict(row["verdict"], _VERDICTS | _ACTIONS)
-    # A tool's log may list the newest first, so its times count even without a zone.
-    spelled = row["voted_at"] or row["decided_at"]
-    time = datetime.fromtimestamp(to_micros(spelled, _refuse_order) / MICROS, UTC) if spelled else _time(row, file)
-    return [Vote(None, source, own_id, rater, verdict, None, time, file.place, line) for own_id in dict.fromkeys(ids)]
-
-
-def _refuse_order(spelled: str) -> bool:
-    raise ValueError(f"{spelled} could be day/month or month/day. Write times as 2026-03-04 14:00")
+    if not row["usable_id"]:
+        raise ValueError("id was rounded to a float; export the column as text")
+    if row["time_fault"]:
+        raise ValueError(row["time_fault"])
+    ids = dict.fromkeys([row["usable_id"], *copies])
+    source = row["source"].lower() or None
+    verdict = _verdict(row["verdict"], _VERDICTS | _ACTIONS)
+    return [Vote(None, source, own_id, rater, verdict, None, _time(row, file), file.place, line) for own_id in ids]
 
 
 def _verdict(cell: str, spellings: dict[str, str]) -> str:
@@ -164,11 +180,8 @@ def _categories(cell: str) -> list[str] | None:
     return [name for name in CATEGORIES if name in marked] if cell else None
 
 
-def _time(row: dict[str, str], file: InputFile) -> datetime:
-    """The page stamps each vote. One without a stamp, or whose stamp was rewritten, is as old as its file."""
-    try:
-        if (stamp := datetime.fromisoformat(row["voted_at"] or row["decided_at"])).tzinfo:
-            return stamp.astimezone(UTC)
-    except ValueError:
-        pass
+def _time(row: Row, file: InputFile) -> datetime:
+    """A row without a time is as old as its file."""
+    if row["time"] is not None:
+        return datetime.fromtimestamp(row["time"] / MICROS, UTC)
     return datetime.fromtimestamp(file.modified / 1e9, UTC) if file.modified else datetime.now(UTC)

@@ -14,8 +14,8 @@ import msgspec
 from threadsift.connectors.records import MICROS, Comment, Reject, Unusable
 
 SOURCE = "twitter"
-_EPOCH_MILLIS = 1_288_834_974_657
-_FIRST_TIMED_ID = 30_000_000_000  # Until November 2010, ids were counted up and held no time.
+EPOCH_MILLIS = 1_288_834_974_657
+FIRST_TIMED_ID = 30_000_000_000  # Until November 2010, ids were counted up and held no time.
 _RETWEET = re.compile(r"RT @\w+: ")
 
 Id = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,19}\Z")] | Annotated[int, msgspec.Meta(ge=0)]
@@ -210,7 +210,7 @@ def written_at(post: Post) -> int:
 
 
 def time_of_id(post_id: str) -> int | None:
-    return ((int(post_id) >> 22) + _EPOCH_MILLIS) * 1000 if _FIRST_TIMED_ID <= int(post_id) < 2**63 else None
+    return ((int(post_id) >> 22) + EPOCH_MILLIS) * 1000 if FIRST_TIMED_ID <= int(post_id) < 2**63 else None
 
 
 def post_url(post_id: str) -> str:

@@ -1,48 +1,48 @@
 """X's posts in tables: twarc-csv, snscrape, twint, and API replies that a script has flattened."""
 
-import re
 from dataclasses import replace
 
-from threadsift.connectors.records import MICROS, Comment
-from threadsift.connectors.shape import Fields, Shape
-from threadsift.connectors.x.posts import SOURCE, post_text, post_url, time_of_id
+import pyarrow as pa
+import pyarrow.compute as pc
 
-# In a list of references that was written into one cell, as JSON or by Python.
-_REFERENCE = re.compile(r"""type["'=:\s]+(replied_to|retweeted)["',\s]+id["'=:\s]+(\d+)""")
+from threadsift.connectors.shape import Query, Shape
+from threadsift.connectors.x.posts import EPOCH_MILLIS, FIRST_TIMED_ID, SOURCE, post_text, post_url
 
 
-def _to_comment(row: Fields) -> Comment:
-    """An edited post is stored under its first id, and at that id's time, as it is from an archive."""
-    first = re.search(r"[0-9]{1,19}", str(row.cells.get("edits") or ""))
-    own_id = first[0] if first else row.comment_id
-    is_edit = own_id != row.comment_id
-    # A time without a zone is the collector's local time, so there too the id knows better.
-    asks_id = (is_edit or "timezone" in row.cells) and re.fullmatch("[0-9]{1,19}", own_id)
-    created_at = (time_of_id(own_id) if asks_id else None) or row.created_at
-    thread_id = row.thread_id if row.thread_id and row.thread_id != row.comment_id else own_id
-    references = dict(_REFERENCE.findall(str(row.cells.get("references"))))
-    row.parent_id = row.parent_id or references.get("replied_to")
-    is_retweet = "retweeted" in references or str(row.cells.get("retweeted") or "").lower() not in ("", "false", "0")
-    return Comment(
-        row.source,
-        own_id,
-        thread_id,
-        row.parent_id,
-        "post" if thread_id == own_id and not row.parent_id else "comment",
-        None,
-        created_at // MICROS * MICROS if asks_id else created_at,
-        row.status,
-        row.author,
-        post_text(row.text or "", is_retweet),
-        post_url(own_id),
-        row.created_at if is_edit else row.observed_at,
+def _apply_rules(rows: pa.Table, _: Query) -> pa.Table:
+    thread_id = pc.coalesce(rows["thread_id"], rows["comment_id"])
+    texts = (post_text(text or "", is_retweet=False) for text in rows["text"].to_pylist())
+    return pa.table(
+        {
+            "thread_id": thread_id,
+            "is_post": pc.and_(pc.equal(thread_id, rows["comment_id"]), rows["parent_id"].is_null()),
+            "text": pa.array(texts, pa.string()),
+            "url": pc.binary_join_element_wise(post_url(""), rows["comment_id"], ""),
+        }
     )
 
 
-def _from_twarc_csv(row: Fields) -> Comment:
-    row.text = row.text and row.text.replace("\\n", "\n")
-    return _to_comment(row)
+def _reference(kind: str) -> str:
+    """Finds an id in a list of references that was written into one cell, as JSON or by Python."""
+    return rf"""nullif(regexp_extract({{referenced_tweets}}, 'type\W+{kind}\W+id\W+(\d+)', 1), '')"""
 
+
+def _text(written: str) -> tuple[str, ...]:
+    """A retweet's words are somebody else's, so they become a quotation."""
+    quoted = f"regexp_replace({written}, '(?m)^', '> ', 'g')"
+    signs = f"lower(as_id({_RETWEETED})) NOT IN ('0', 'false')", f"{_reference('retweeted')} IS NOT NULL"
+    return *(f"CASE WHEN {sign} THEN {quoted} END" for sign in signs), written
+
+
+def _time_of(post_id: str) -> str:
+    seconds = f"(({post_id}::BIGINT >> 22) + {EPOCH_MILLIS}) // 1000"
+    return f"TRY(CASE WHEN {post_id}::BIGINT >= {FIRST_TIMED_ID} THEN {seconds} END)::VARCHAR"
+
+
+_RETWEETED = "{referenced_tweets.retweeted.id retweeted_tweet.id retweeted_tweet retweeted_status.id is_retweet}"
+# An edited post is stored under its first id, and at that id's time, as it is from an archive.
+_FIRST_ID = r"nullif(regexp_extract({edit_history_tweet_ids}, '\d+'), '')"
+_IS_EDIT = f"{_FIRST_ID} != {{$comment_id}}"
 
 _POSTS = Shape(
     "X",
@@ -50,29 +50,36 @@ _POSTS = Shape(
         *("conversation_id in_reply_to_tweet_id", "conversation_id retweet_count", "conversation_id retweets_count"),
         *("conversation_id edit_history_tweet_ids", "in_reply_to_status_id", "in_reply_to_status_id_str"),
     ),
-    values={"comment_id": r"\d{10,19}"},
-    columns={
-        "text": "note_tweet.text extended_tweet.full_text full_text raw_content content text",
-        "comment_id": "id_str id tweet_id status_id",
-        "parent_id": "referenced_tweets.replied_to.id",
-        "retweeted": "referenced_tweets.retweeted.id retweeted_tweet.id retweeted_tweet retweeted_status.id is_retweet",
-        "references": "referenced_tweets",
-        "edits": "edit_history_tweet_ids",
-        "timezone": "timezone",
+    condition=r"avg(regexp_full_match({$comment_id}, '\d{10,19}')::INT) > 0.98",
+    fields={
+        "text": _text("{note_tweet.text extended_tweet.full_text $text}"),
+        "title": "",
+        "comment_id": f"coalesce({_FIRST_ID}, {{$comment_id}})",
+        "thread_id": f"if({_IS_EDIT} AND {{$thread_id}} = {{$comment_id}}, {_FIRST_ID}, {{$thread_id}})",
+        "parent_id": ("{referenced_tweets.replied_to.id $parent_id}", _reference("replied_to")),
+        "created_at": (f"CASE WHEN {_IS_EDIT} THEN {_time_of(_FIRST_ID)} END", "{$created_at}"),
+        "observed_at": (f"CASE WHEN {_IS_EDIT} THEN {{$created_at}} END", "{$observed_at}"),
         "community": "",
         "source": "",  # The app that it was posted with.
     },
     source=SOURCE,
-    rules=_to_comment,
+    rules=_apply_rules,
 )
 SHAPES = [
     replace(
         _POSTS,
         name="twarc-csv",
         marks=("referenced_tweets.replied_to.id", "__twarc.version"),
-        values={},
-        rules=_from_twarc_csv,
+        condition="",
+        fields={**_POSTS.fields, "text": _text(r"replace({note_tweet.text $text}, '\n', chr(10))")},
     ),
-    replace(_POSTS, name="snscrape", marks=("conversation_id rendered_content",), values={}),
+    replace(_POSTS, name="snscrape", marks=("conversation_id rendered_content",), condition=""),
+    # Its times are the collector's local ones, so the id knows better.
+    replace(
+        _POSTS,
+        name="twint",
+        marks=("conversation_id retweets_count timezone",),
+        fields={**_POSTS.fields, "created_at": (_time_of("{$comment_id}"), "{$created_at}")},
+    ),
     _POSTS,
 ]

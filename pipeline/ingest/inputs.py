@@ -1,9 +1,10 @@
 """Stores the units that one section of the settings, or the command line, has planned."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 from threadsift.connectors.file_source import Fault, faulty_sources, sources_of
-from threadsift.connectors.records import Request, Unit
+from threadsift.connectors.records import Input, Request, Unit
 from threadsift.connectors.table_units import TableUnit
 from threadsift.log import log
 from threadsift.pipeline.ingest.naming import in_stored_sources, note_former_source
@@ -12,6 +13,7 @@ from threadsift.pipeline.ingest.staging import Staged, discard, faults_in, scree
 from threadsift.pipeline.ingest.storing import clashes_in, commit_merge, discard_merge, merge_inputs
 from threadsift.pipeline.maintenance.erase import finish_erasures, listed_erasure
 from threadsift.pipeline.upgrades import format_1_inputs
+from threadsift.pipeline.upgrades.unmapped_sources import faults_of_changed_ids
 from threadsift.tables.comments.overlaps import overlapping_sources
 from threadsift.tables.delta import Table
 from threadsift.tables.runs import Run
@@ -90,14 +92,15 @@ def _read(
             again.append(unit)
         elif len(others) == 1:
             log.info("%s has comments of the source %s, and joins it. --source keeps it apart.", unit.origin, others[0])
-            again.append(unit.in_source(others[0]))
+            joined = unit.in_source(others[0])
+            again.append(replace(joined, known=records.known_mappings(cast(Unit, joined).input)))
         else:
             message = f"{unit.origin} has comments of the sources {' and '.join(others)}. Choose one with --source."
             faults.append(Fault(message, sources_of(unit)))
     if again:
         kept += (restaged := staged_anew(again))
         faults += faults_in(restaged, run.settings.max_reject_share)
-    return kept, faults
+    return kept, faults + faults_of_changed_ids(run, comments, [p for p in kept if _adds(records, p.unit.input)])
 
 
 def _without_faults(run: Run, staged: list[Staged], faults: list[Fault]) -> list[Staged]:
@@ -105,3 +108,9 @@ def _without_faults(run: Run, staged: list[Staged], faults: list[Fault]) -> list
     faulty = faulty_sources(faults)
     discard(run, (part for part in staged if faulty & sources_of(part.unit)))
     return [part for part in staged if not faulty & sources_of(part.unit)]
+
+
+def _adds(records: InputRecords, input: Input) -> bool:
+    """Whether the stored rows stay beside the input's. They don't if the same content is read with other options."""
+    record = records.record_of(input)
+    return not (record and record.version == input.version and records.is_correction(input))

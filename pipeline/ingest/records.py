@@ -8,8 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
 
+import msgspec
+
+from threadsift.connectors.field_mapping import FieldMapping, KnownMappings
 from threadsift.connectors.records import Input
-from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.connectors.tabular.options import TableOptions
 from threadsift.fingerprints import fingerprint
 from threadsift.settings import Days, Settings
 from threadsift.tables.layout import SourceDay
@@ -27,7 +30,10 @@ class InputRecords:
         self.days = days
         self._other_sections = set() if section == COMMAND_LINE else settings.sources.keys() - {section}
         self._ids_by_name = defaultdict(list)
+        self._mapping_keys = defaultdict[str | None, set[str]](set)  # By source, and by section for a renamed source.
         for input_id, record in lineage.inputs.items():
+            for name in {record.source, record.section}:
+                self._mapping_keys[name].update(record.mappings)
             self._ids_by_name[record.name_id].append(input_id)
 
     def is_ours(self, record: StoredInput) -> bool:
@@ -73,7 +79,34 @@ class InputRecords:
         record = self.record_of(input)
         return record is not None and (record.options != input.options or self.moves(input))
 
-    def note(self, input: Input, shown_name: str, row_days: Iterable[SourceDay]) -> None:
+    def known_mappings(self, input: Input) -> KnownMappings:
+        """Returns the stored mappings that an input must keep to. A correction of the same content has none."""
+        record = self.record_of(input)
+        if record and input.version and record.version == input.version and record.options != input.options:
+            return KnownMappings()
+        source = record.source if record and not input.is_source_chosen else input.source
+        of_source = [key for key in reversed(self.lineage.mappings) if key in self._mapping_keys[source]]
+        return KnownMappings(
+            of_input=self._mappings(record.mappings if record else []),
+            of_source=self._mappings(of_source),
+            keeps_choices=self.section == COMMAND_LINE,  # A settings file states all of its choices each time.
+        )
+
+    def _mappings(self, keys: list[str]) -> tuple[FieldMapping, ...]:
+        return tuple(msgspec.convert(self.lineage.mappings[key], FieldMapping) for key in keys)
+
+    def _store_mapping(self, mapping: FieldMapping) -> str:
+        content = msgspec.json.encode(mapping)
+        key = fingerprint(content.decode())
+        self.lineage.mappings.pop(key, None)
+        self.lineage.mappings[key] = msgspec.json.decode(content)
+        return key
+
+    def drop_unused_mappings(self) -> None:
+        used = {key for record in self.lineage.inputs.values() for key in record.mappings}
+        self.lineage.mappings = {key: mapping for key, mapping in self.lineage.mappings.items() if key in used}
+
+    def note(self, input: Input, shown_name: str, row_days: Iterable[SourceDay], mappings: list[FieldMapping]) -> None:
         """Records that the input has been read, and has given rows on `row_days`."""
         before, days = self.record_of(input), self.days_of(input)
         section = self.section or (before.section if before else COMMAND_LINE)
@@ -89,6 +122,7 @@ class InputRecords:
             [_ends(days)] if input.version else [],
             dict(before.row_days) if before else {},
         )
+        record.mappings = list(dict.fromkeys(map(self._store_mapping, mappings))) or (before.mappings if before else [])
         if before and input.version and before.version == input.version:
             if not self.is_correction(input):
                 record.finished_days = sorted({*before.finished_days, *record.finished_days})

@@ -64,7 +64,16 @@ def ingest_sources(run: Run, sources: dict[str, Source], days: Days, catch_up: b
 def make_request(settings: Settings, records: InputRecords, catch_up: bool = False) -> Request:
     state = Warehouse(settings.warehouse).source_state(records.section)
     spark = partial(session, settings)
-    return Request(records.section, records.days, settings.folder, state, catch_up, records.is_stored, spark)
+    return Request(
+        records.section,
+        records.days,
+        settings.folder,
+        state,
+        catch_up,
+        records.is_stored,
+        records.known_mappings,
+        spark,
+    )
 
 
 def _count(run: Run, request: Request, outcome: Outcome) -> None:

@@ -1,39 +1,39 @@
 """The executors' half of ingest: read each unit into staged files."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from itertools import chain, islice
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift import storage
 from threadsift.analysis.privacy.erasure import Erasure
 from threadsift.connectors.batches import Screens, Tally, check_rejects, check_unit, read_batches
+from threadsift.connectors.field_mapping import FieldMapping
 from threadsift.connectors.file_source import Fault, ReadProgress, shared_out, sources_of
 from threadsift.connectors.records import Unit
 from threadsift.errors import ThreadsiftError
-from threadsift.features.siphash import siphash
 from threadsift.fingerprints import fingerprint
+from threadsift.machine import GIB, machine_memory
 from threadsift.pipeline.ingest.records import InputRecords
 from threadsift.progress import Meter, progress
 from threadsift.schemas import COMMENTS
 from threadsift.settings import Days
-from threadsift.spark import GIB, is_local, machine_memory
+from threadsift.spark import is_local
 from threadsift.tables.comments.inputs import as_input_rows
 from threadsift.tables.comments.store import KEY
 from threadsift.tables.delta import Table
-from threadsift.tables.layout import DataFile, SourceDay, files_on, in_groups, rows_by_day
+from threadsift.tables.layout import DataFile, SourceDay
 from threadsift.tables.reading import by_day, is_on_days, only, scan_files
-from threadsift.tables.rewriting import DRIVER_ROWS, map_pieces
 from threadsift.tables.runs import Run
 from threadsift.tables.writing import write_files
 
 READER_MEMORY = 3 * GIB  # A dump's zstd window alone is 2 GiB.
+MOST_WRITERS = 4
 
 
 @dataclass
@@ -48,6 +48,10 @@ class Staged:
     forgotten: list[pa.Table] = field(default_factory=list)  # Entries for the rows that were left out as forgotten.
     forgotten_days: set[SourceDay] = field(default_factory=set)  # Those rows lie on some of these.
     error: str | None = None
+
+    @property
+    def mappings(self) -> list[FieldMapping]:
+        return [mapping for tally in self.tallies for mapping in tally.mappings]
 
     def without_forgotten(self, erasure: Erasure, rows: pa.Table) -> pa.Table:
         kept = erasure.from_comments(rows)
@@ -81,6 +85,7 @@ def stage(run: Run, units: Sequence[Unit], records: InputRecords, erasure: Erasu
     readers = min(cores, max(1, machine_memory() // READER_MEMORY)) if is_local(run.spark) else cores
     shares = shared_out(units, readers)
     parts = list(chain.from_iterable(shares))
+    writers = min(MOST_WRITERS, max(1, cores // len(parts))) if is_local(run.spark) else 1  # Cores without a task.
     meter = Meter.of(run.scratch, sum(ReadProgress(part).size for part in parts))
 
     def stage_unit(unit: Unit, add_done: Callable[[int, float], None]) -> Staged:
@@ -101,7 +106,7 @@ def stage(run: Run, units: Sequence[Unit], records: InputRecords, erasure: Erasu
             add_done(0, reading.size - reading.done)
 
         try:
-            staged.comments = write_files(comments(), rows)
+            staged.comments = write_files(comments(), rows, threads=writers)
             keys = scan_files(rows, staged.comments, only(COMMENTS, *KEY))
             staged.input_rows = write_files((as_input_rows(some, *ids[unit.input]) for some in keys), input_rows)
         except ThreadsiftError as error:
@@ -156,18 +161,3 @@ def discard(run: Run, staged: Iterable[Staged]) -> None:
         for name, files in ("comments", part.comments), ("rejects", part.rejects), ("input_rows", part.input_rows):
             for file in files:
                 storage.remove_file(f"{run.warehouse.layout(name).place}/{file.path}")
-
-
-def without_repeats(run: Run, comments: Table, staged: list[DataFile], days: set[SourceDay]) -> set[SourceDay]:
-    """Those of `days` on which the staged files hold no id twice. Two ids with one hash only cause a needless merge."""
-    layout, rows = comments.layout, Counter({day: n for day, n in rows_by_day(staged).items() if day in days})
-
-    def free_days(piece: tuple[set[SourceDay], list[DataFile]]) -> list[SourceDay]:
-        hashes = defaultdict(list)
-        for batch in scan_files(layout, piece[1], only(COMMENTS, "source", "day", "comment_id"), piece[0]):
-            for day, part in by_day(batch).items():
-                hashes[day].append(siphash(part["comment_id"], bytes(16)))
-        return [day for day, parts in hashes.items() if np.diff(np.sort(np.concatenate(parts))).all()]
-
-    pieces = [(group, files_on(staged, group)) for group in in_groups(rows, DRIVER_ROWS)]
-    return {day for found in map_pieces(run, pieces, rows.total(), free_days) for day in found}

@@ -7,13 +7,15 @@ import pyarrow as pa
 from pyspark.sql import functions as F
 
 from threadsift.analysis.privacy.erasure import Erasure
+from threadsift.connectors.field_mapping import FieldMapping
 from threadsift.connectors.file_source import Fault, sources_of
 from threadsift.connectors.records import Input
 from threadsift.fingerprints import fingerprint
 from threadsift.log import log
 from threadsift.pipeline.ingest.corrections import Correction, move_labels, plan_correction
 from threadsift.pipeline.ingest.records import InputRecords
-from threadsift.pipeline.ingest.staging import Staged, without_repeats
+from threadsift.pipeline.ingest.repeats import without_repeats
+from threadsift.pipeline.ingest.staging import Staged
 from threadsift.pipeline.maintenance.erase import add_to_forgotten
 from threadsift.pipeline.maintenance.erasure_requests import request_check
 from threadsift.pipeline.upgrades import format_1_inputs
@@ -86,10 +88,14 @@ def commit_merge(run: Run, comments: Table, records: InputRecords, erasure: Eras
     if listed := [file for part in merge.staged for file in part.input_rows]:
         run.warehouse.table("input_rows").swap(listed)
     relisted = _relisted_inputs(records, merge)
+    mappings = defaultdict[Input, list[FieldMapping]](list)
+    for part in merge.staged:
+        mappings[part.unit.input] += part.mappings
     shown_names = erasure.from_names([input.name for input in merge.files])
     for (input, files), shown_name in zip(merge.files.items(), shown_names, strict=True):
-        records.note(input, shown_name, rows_by_day(files))
+        records.note(input, shown_name, rows_by_day(files), mappings[input])
         format_1_inputs.drop_record(comments.lineage, input, records.days)
+    records.drop_unused_mappings()
     commit_comments(run, comments, merge.change)
     if relisted:
         _list_once(run, listed_before, relisted, listed, merge.correction)

@@ -28,7 +28,7 @@ def is_stored(lineage: Lineage, unit: Unit, days: Days) -> bool:
         return False
     if not lineage.incomplete_sources:
         return True
-    previews = previews_of(unit.file, unit.options, unit.default_source)
+    previews = previews_of(unit.file, unit)
     return lineage.incomplete_sources.isdisjoint(row.source for preview in previews for row in preview.comments)
 
 

@@ -11,7 +11,7 @@ import msgspec
 from pydantic import ValidationError
 
 from threadsift import storage
-from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.connectors.tabular.options import TableOptions
 from threadsift.connectors.tabular.source_names import default_source
 from threadsift.fingerprints import fingerprint
 from threadsift.schemas import SERVICE_SOURCES

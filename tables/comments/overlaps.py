@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import duckdb
 import pyarrow as pa
 
+from threadsift.locked_sql import locked_down
 from threadsift.schemas import COMMENTS, SERVICE_SOURCES
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import DataFile, SourceDay, rows_by_day
-from threadsift.tables.queries.sql import locked_down
 from threadsift.tables.reading import only, scan_files
 
 _COMPARED = only(COMMENTS, "source", "comment_id", "created_at", "text")

@@ -96,7 +96,7 @@ def new_tidy_days(table: Table, staged: list[DataFile]) -> set[SourceDay]:
     return {
         day
         for day, rows in sizes.items()
-        if day not in stored and day[0] in FIXED_TIME_SOURCES
+        if day not in stored
         if rows < LARGE_DAY or (day not in shared and rows >= (files[day] - 1) * LARGE_DAY)
     }
 

@@ -6,27 +6,27 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from threadsift.errors import UsageError
 from threadsift.log import CONTROL_CHARACTERS, log, printable
 
 MOST_ROWS_SHOWN = 1000
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_FORMULA = r"^([\s\p{Z}]*[=+\-@]|[\t\r])"
+_NUMBER = r"^[+-](\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?$"
+_MAY_HAVE_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\x{202a}-\x{202e}\x{2066}-\x{2069}]"
 _NUMBERS = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal  # DuckDB sums integers as decimals.
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
@@ -35,6 +35,7 @@ class Format(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
+    jsonl = "jsonl"
     parquet = "parquet"
 
 
@@ -44,6 +45,12 @@ def _rows(reader: pa.RecordBatchReader) -> Iterator[tuple[Any, ...]]:
 
 
 def write_table(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
+    # Rich takes a tenth of a second to import, and only this format needs it.
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     rows = [[_shown(value) for value in row] for row in islice(_rows(reader), MOST_ROWS_SHOWN + 1)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for place, field in enumerate(reader.schema):
@@ -77,19 +84,29 @@ def write_csv(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
     text = io.TextIOWrapper(sink, encoding="utf-8", newline="")
     try:
         writer = csv.writer(text)
-        writer.writerow(map(_cell, reader.schema.names))
-        writer.writerows(map(_cell, row) for row in _rows(reader))
+        writer.writerow(_cells(pa.array(reader.schema.names, pa.string())))
+        for batch in reader:
+            writer.writerows(zip(*map(_cells, batch.columns), strict=True))
     finally:
         text.detach()
 
 
-def _cell(value: Any) -> Any:
-    """An apostrophe stops a spreadsheet from running a comment as a formula."""
-    if isinstance(value, list | dict | bool):
-        return _json(value)
-    if not isinstance(value, str):
-        return value
-    return f"'{text}" if _FORMULA.match(text := printable(value)) else text
+def _cells(column: pa.Array) -> list[Any]:
+    """An apostrophe stops a spreadsheet from running a comment as a formula. A plain number needs none."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_nested(column.type) or pa.types.is_boolean(column.type):
+        return [None if value is None else _json(value) for value in column.to_pylist()]
+    if column.type not in (pa.string(), pa.large_string(), pa.string_view()):
+        return list(column.to_pylist())
+    texts = column.cast(pa.large_string())
+    if pc.match_substring_regex(texts, _MAY_HAVE_CONTROLS).true_count:
+        texts = pa.array((text and printable(text) for text in texts.to_pylist()), pa.large_string())
+    cells: list[Any] = texts.to_pylist()
+    is_formula = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
+    for row in pc.indices_nonzero(is_formula).to_pylist():
+        cells[row] = f"'{cells[row]}"
+    return cells
 
 
 def _json(value: Any) -> str:
@@ -97,13 +114,20 @@ def _json(value: Any) -> str:
     return CONTROL_CHARACTERS.sub(lambda found: f"\\u{ord(found[0]):04x}", _encode(value).decode())
 
 
-def write_json(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
-    """One array, with a row on each line."""
+def write_json(reader: pa.RecordBatchReader, sink: IO[bytes], format: Format = Format.json) -> None:
     names = reader.schema.names
     keys = [name if name not in names[:place] else f"{name}_{place}" for place, name in enumerate(names)]
+    write_json_records((dict(zip(keys, row, strict=True)) for row in _rows(reader)), sink, format)
+
+
+def write_json_records(records: Iterable[dict[str, Any]], sink: IO[bytes], format: Format) -> None:
+    """Writes a record on each line. For `json`, they are in one array."""
+    lines = (_json(record).encode() for record in records)
+    if format is Format.jsonl:
+        sink.writelines(line + b"\n" for line in lines)
+        return
     sink.write(b"[")
-    for number, row in enumerate(_rows(reader)):
-        sink.write((b",\n" if number else b"\n") + _json(dict(zip(keys, row, strict=True))).encode())
+    sink.writelines((b",\n" if number else b"\n") + line for number, line in enumerate(lines))
     sink.write(b"\n]\n")
 
 
@@ -117,18 +141,19 @@ WRITERS: dict[Format, Callable[[pa.RecordBatchReader, IO[bytes]], None]] = {
     Format.table: write_table,
     Format.csv: write_csv,
     Format.json: write_json,
+    Format.jsonl: partial(write_json, format=Format.jsonl),
     Format.parquet: write_parquet,
 }
 
 
-def check_output(out: Path | None, warehouse: str, format: Format | None = None) -> None:
+def check_output(out: Path | None, warehouse: str | None, format: Format | None = None) -> None:
     """Refuse, before any work is done, a place that the result cannot or must not go to."""
     if not out:
         if format == Format.parquet and sys.stdout.isatty():
             raise UsageError("Parquet is not for a terminal: add --out FILE.")
     elif out.is_dir():
         raise UsageError(f"{out} is a folder. Give --out a file.")
-    elif out.resolve().is_relative_to(warehouse) and not _is_beside_tables(out.resolve(), warehouse):
+    elif warehouse and out.resolve().is_relative_to(warehouse) and not _is_beside_tables(out.resolve(), warehouse):
         raise UsageError(f"{out} is inside the warehouse, where it could replace a table's file. Choose another place.")
 
 

@@ -1,37 +1,16 @@
 """SQL over the warehouse with DuckDB, which needs no JVM."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
 
+from threadsift.locked_sql import locked_down
 from threadsift.tables.queries.views import MACROS, VIEWS
 from threadsift.tables.warehouse import TABLES, Warehouse
 from threadsift.tables.writing import OUR_FILE
-
-_LOCK_DOWN = """
-    SET TimeZone = 'UTC';
-    SET enable_progress_bar = false;
-    SET python_enable_replacements = false;
-    SET allow_persistent_secrets = false;
-    SET enable_external_access = false;
-    SET allowed_configs = ['TimeZone', 'memory_limit', 'threads'];
-    SET lock_configuration = true;
-"""
-
-
-@contextmanager
-def locked_down(memory_limit: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection that can open no file but those it spills to."""
-    with tempfile.TemporaryDirectory(prefix="threadsift-") as spill:
-        config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": spill}
-        with duckdb.connect(config=config | ({"memory_limit": memory_limit} if memory_limit else {})) as connection:
-            connection.execute(_LOCK_DOWN)
-            yield connection
 
 
 @contextmanager

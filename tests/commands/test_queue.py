@@ -7,7 +7,7 @@ from support.forum import DISTRESS, THREAT, VICTIM, raid, said, store
 from support.raters import read_sheet, write_sheet
 from support.samples import DAY, INSULT
 
-from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.connectors.tabular.options import TableOptions
 from threadsift.pipeline.labelled_rows import labelled_rows
 
 

@@ -1,8 +1,10 @@
 """Made-up files in the shapes that people really have, each read with no options."""
 
 import json
+import tomllib
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
@@ -37,6 +39,29 @@ EXPORTS = {
     "reddit_listing.json": "isolde_penn 10:00 A *, marek_dunn 10:04 A 1, hob_yarrow 10:07 A 2, - 10:10 A 1",
     "discord.json": "sunniva_k 10:00 A -, brack_olm 10:02 A 1, - 10:03 A -, sunniva_k 10:05 A -",
     "hackernews.json": "quillfeather9 10:00 A *, norbeck_t 10:06 A 1, zeph_ardo 10:12 A 2, - 10:15 A 1",
+    "stackexchange.csv": "alder_fox 10:00 A -, wren_moss 10:01 A -, tamsin_oak 10:02 B -, alder_fox 10:03 C -, "
+    "wren_moss 10:04 D -, tamsin_oak 10:05 E -",
+    "reddit_gdpr.csv": "- 10:00 A ?, - 10:01 A ?, - 10:02 B ?",
+    "telegram.json": "alder_fox 10:00 A -, Wren Moss 10:01 A 1, tamsin_oak 10:02 A 2, alder_fox 10:03 A -",
+    "meta_messages.json": "wren_moss 10:03 A -, Jörg Birke 10:02 A -, wren_moss 10:01 A -, Jörg Birke 10:00 A -",
+    "slack_username.json": "U01 10:00 A -, U02 10:01 B -, U03 10:02 C -",
+    "slack": "U01 10:00 A -, U02 10:01 B -, U03 10:02 C -, U01 10:03 D -",
+    "discord_mention.json": "wren_moss 10:00 A -, alder_fox 10:01 A -, tamsin_oak 10:02 A -",
+    "mastodon_warning.json": "alder_fox 10:00 A *, tamsin_oak 10:01 A 1",
+    "jetstream.jsonl": "did:plc:aaa 10:00 A *, did:plc:bbb 10:01 A 1, did:plc:ccc 10:02 A 2",
+    "ytdlp.info.json": "Bakers 09:00 A *, @alder_fox 10:00 A 1, @wren_moss 10:01 A 2, @tamsin_oak 10:02 A 2, "
+    "@alder_fox 10:03 A 1",
+    "pushshift_to_csv.csv": "alder_fox 10:00 A -, wren_moss 10:01 A -, tamsin_oak 10:02 A -, - 10:03 A -",
+    "youtube_downloader.json": "@alder_fox 10:00 A -, @wren_moss 10:01 A 1, @tamsin_oak 10:02 A 1, "
+    "@alder_fox 10:03 B -",
+    "zeeschuimer.ndjson": "alder_fox 10:00 A -, wren_moss 10:01 B -",
+    "lemmy.json": "alder_fox 10:00 A -, wren_moss 10:01 A 1, tamsin_oak 10:02 A 2",
+    "element.json": "@alder_fox:chat.example 10:00 A -, @wren_moss:chat.example 10:01 A -, "
+    "@tamsin_oak:chat.example 10:02 A 2",
+    "steam_reviews.jsonl": "profiles/70 10:00 A -, profiles/71 10:01 B -",
+    "discourse_topic.json": "alder_fox 10:00 A *, wren_moss 10:01 A -, tamsin_oak 10:02 A 2, alder_fox 10:03 A 3",
+    "discourse_explorer.csv": "alder_fox 10:00 A *, wren_moss 10:01 A -, tamsin_oak 10:02 A 2, alder_fox 10:03 A 3",
+    "fourchan.json": "- 10:00 A *, - 10:01 A -, - 10:02 A 2",
 }
 
 
@@ -52,7 +77,7 @@ def outline(rows):
     times = [datetime.fromtimestamp(row.created_at / 1e6, UTC) for row in rows]
     assert {f"{time:%F}" for time in times} == {"2024-03-09"}
     return ", ".join(
-        f"{row.author or '-'} {time:%H:%M} {'ABCD'[threads.index((row.source, row.thread_id))]} "
+        f"{row.author or '-'} {time:%H:%M} {'ABCDE'[threads.index((row.source, row.thread_id))]} "
         f"{'*' if row.kind == 'post' else numbers.get(row.parent_id, '?')}"
         for row, time in zip(rows, times, strict=True)
     )
@@ -87,6 +112,17 @@ def test_a_tools_export_has_its_authors_times_threads_and_replies(name):
         ("exports/discord.json", 4, {"text": None, "community": "crosswords"}),
         ("exports/hackernews.json", 3, {"text": "> real data\n\nYou're an ignorant shill.", "status": "removed"}),
         ("exports/hackernews.json", 4, {"text": None, "status": "deleted"}),
+        ("exports/stackexchange.csv", 1, {"text": "Which flour did you use?"}),
+        ("exports/reddit_gdpr.csv", 1, {"comment_id": "t1_kc0001", "parent_id": "t3_1ba001"}),
+        ("exports/reddit_gdpr.csv", 2, {"thread_id": "t3_1ba001", "parent_id": "t1_kc0002"}),
+        ("exports/telegram.json", 3, {"comment_id": "4", "text": "@wren_moss you are a pathetic idiot"}),
+        ("exports/meta_messages.json", 1, {"text": "You’re a 🤡"}),
+        ("exports/slack", 3, {"text": "@U02 you are a pathetic idiot", "community": "baking"}),
+        ("exports/discord_mention.json", 3, {"text": "@wren_moss you are a pathetic idiot"}),
+        ("exports/mastodon_warning.json", 2, {"text": "you are a pathetic idiot\n\nSee above."}),
+        ("exports/jetstream.jsonl", 1, {"comment_id": "at://did:plc:aaa/app.bsky.feed.post/k1"}),
+        ("exports/discourse_topic.json", 2, {"comment_id": "901", "text": "Dark rye, and plenty of water."}),
+        ("exports/fourchan.json", 3, {"comment_id": "7002", "thread_id": "7000", "text": "you are a pathetic idiot"}),
         ("tables/cp1252.csv", 3, {"text": "That’s uncalled for, café"}),
         ("tables/spark-written.csv", 1, {"text": 'he said "go away" to me'}),
         ("tables/swallowed-rows.tsv", 3, {"text": 'my screen is 27"'}),
@@ -113,12 +149,26 @@ def test_a_row_has_its_values(name, number, expected):
     [
         ("exports/disqus.xml", "is XML.*It reads CSV"),
         ("exports/wordpress.xml", "is XML.*It reads CSV"),
+        ("exports/whatsapp.txt", "is a WhatsApp chat"),
+        ("exports/instagram_graph.csv", "created_at and timestamp disagree"),
         ("tables/corrected-options.csv", "03/04/2024 could be day/month or month/day. Pass --date-order"),
     ],
 )
 def test_what_cannot_be_read_rightly_is_refused_with_its_cause(name, complaint):
     with pytest.raises(ThreadsiftError, match=complaint):
         read_all(CASES / name)
+
+
+def test_one_option_answers_the_question_about_an_export():
+    rows = stored(CASES / "exports/instagram_graph.csv", columns={"created_at": "timestamp"})
+    assert outline(rows) == "alder_fox 10:00 A -, wren_moss 10:01 A -, tamsin_oak 10:02 A -"
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_the_settings_that_inspect_prints_read_an_export_in_the_same_way(command, name):
+    printed = command("inspect", CASES / "exports" / name).out.partition("to paste and edit:")[2]
+    (section,) = tomllib.loads(printed)["sources"].values()
+    assert stored(Path(section["paths"][0]), sql=section["sql"]) == stored(CASES / "exports" / name)
 
 
 def test_files_that_each_count_from_one_can_take_their_ids_from_the_content():

@@ -8,7 +8,7 @@ from support.raters import read_sheet, write_sheet
 from support.samples import DAY, comment, post
 from support.scored import scored_warehouse
 
-from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.connectors.tabular.options import TableOptions
 from threadsift.pipeline.labelled_rows import labelled_rows
 
 # Each score has so many comments, all harassment or none. So any fair sample gives the exact prevalence.

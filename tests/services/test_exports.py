@@ -1,5 +1,7 @@
 """A user's own exports as they come in ordinary life: renamed, overlapping, blank, cut short or clashing."""
 
+import json
+
 import pytest
 from support.exports import row, write_export
 from support.samples import INSULT, ROOT
@@ -133,3 +135,34 @@ def test_a_forgotten_name_is_left_in_no_file_and_in_no_later_comment(job, wareho
     assert name not in everything_in(warehouse)
     assert len(rows_of(warehouse, "labels")) == 1
     job("remove", theirs, "--model", "fast")
+
+
+def test_a_sources_mapping_serves_its_later_files_until_it_is_removed(job, stored, tmp_path):
+    def export(day, *ids):
+        rows = [{"nr": id, "remark": f"Text {id}", "date": f"{day}/01/2024", "user": "ann"} for id in ids]
+        return write_export(tmp_path / f"in/{day}.csv", rows)
+
+    export(25, 1)
+    job("ingest", tmp_path / "in", "--sql", "comment_id='c' || nr", "--column", "text=remark")
+    export(25, 1, 2)
+    export(3, 3)
+    job("ingest", tmp_path / "in")
+    assert [(id, day.day) for id, day in stored("day")] == [("c1", 25), ("c2", 25), ("c3", 3)]
+    assert "sql.comment_id = \"'c' || nr\"" in job("inspect", tmp_path / "in/3.csv").out
+    job("remove", "--source", "in")
+    assert "--column text=NAME" in job("ingest", tmp_path / "in", code=1).err
+
+
+def test_a_source_without_a_stored_mapping_is_not_stored_twice_under_new_ids(job, stored, warehouse, tmp_path):
+    export = tmp_path / "element.json"
+    export.write_text((ROOT / "tests/cases/exports/element.json").read_text())
+    job("ingest", export, "--column", "comment_id=")
+    before = stored()
+    for place in (warehouse / "lineage/comments").iterdir():  # As format 2 left it.
+        lineage = json.loads(place.read_text())
+        for record in lineage.get("inputs", {}).values():
+            record.pop("mappings")
+        place.write_text(json.dumps(lineage))
+    export.touch()
+    assert "would now give other ids than the source element" in job("ingest", export, code=1).err
+    assert stored() == before

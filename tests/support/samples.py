@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from threadsift.connectors.batches import to_table
+from threadsift.connectors.batches import as_records, to_table
 from threadsift.connectors.file_source import FileUnit
 from threadsift.connectors.files.streams import find_files
-from threadsift.connectors.records import MICROS, Comment
-from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.connectors.records import MICROS, Comment, TableRows
+from threadsift.connectors.tabular.options import TableOptions
 
 ROOT = Path(__file__).parents[2]
 START = 1_704_067_200  # 2024-01-01
@@ -55,7 +55,12 @@ def write_dump(path, rows):
 def read_file(path, **options):
     """The comments and rejects in a file, as an executor reads them."""
     chosen = TableOptions(**options)
-    return list(FileUnit(chosen, "own", find_files(str(path), chosen.encoding)[0]).read())
+    return records_of(FileUnit(chosen, "own", find_files(str(path), chosen.encoding)[0]))
+
+
+def records_of(*units):
+    found = (record for unit in units for record in unit.read())
+    return [one for record in found for one in (as_records(record) if isinstance(record, TableRows) else [record])]
 
 
 def comment(id, text="Sounds fine.", parent=None, at=0, thread="p", kind="comment", source="own"):

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from openpyxl import Workbook
 
+from support.samples import records_of
 from threadsift.connectors.file_source import Files
 from threadsift.connectors.records import Request
 from threadsift.settings import Days
@@ -59,4 +60,4 @@ def tarred(files):
 def read_all(path, **options):
     """The records of a file or folder, planned and read as `ingest` does it."""
     request = Request("", Days(), path.parent, "")
-    return [record for unit in Files(paths=[str(path)], **options).plan(request) for record in unit.read()]
+    return records_of(*Files(paths=[str(path)], **options).plan(request))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import ValidationError
 from typer import Argument, Option
 
-from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.connectors.tabular.options import TableOptions
 from threadsift.errors import UsageError
 from threadsift.log import show_logs
 from threadsift.settings import Days, describe_invalid
@@ -52,6 +52,9 @@ SourceName = Annotated[str | None, _of_tables("--source", "NAME", "What to call 
 Columns = Annotated[
     list[str] | None, _of_tables("--column", "FIELD=NAME", "Where a field is, such as text=Remark. Repeat for each.")
 ]
+Sql = Annotated[
+    list[str] | None, _of_tables("--sql", "FIELD=EXPRESSION", "A field as DuckDB SQL on the columns. Repeat for each.")
+]
 Encoding = Annotated[str | None, _of_tables("--encoding", "NAME", "Default: UTF-8, UTF-16 or Windows-1252.")]
 DateOrder = Annotated[str | None, _of_tables("--date-order", "dmy|mdy", "How to read a date like 01/02/2024.")]
 
@@ -66,14 +69,20 @@ def days(day: datetime | None, first: datetime | None, last: datetime | None) ->
 
 
 def table_options(
-    source: str | None, columns: list[str] | None, encoding: str | None, date_order: str | None
+    source: str | None = None,
+    columns: list[str] | None = None,
+    sql: list[str] | None = None,
+    encoding: str | None = None,
+    date_order: str | None = None,
 ) -> TableOptions:
-    if wrong := [pair for pair in columns or [] if "=" not in pair]:
-        raise UsageError(f"--column takes FIELD=NAME, such as text={wrong[0]}.")
-    chosen = dict(pair.split("=", 1) for pair in columns or [])
+    given = {"columns": _by_field(columns, "--column", "NAME"), "sql": _by_field(sql, "--sql", "EXPRESSION")}
     try:
-        return TableOptions.model_validate(
-            {"source": source, "columns": chosen, "encoding": encoding, "date_order": date_order}
-        )
+        return TableOptions.model_validate({"source": source, "encoding": encoding, "date_order": date_order, **given})
     except ValidationError as error:
         raise UsageError(describe_invalid(error)) from error
+
+
+def _by_field(pairs: list[str] | None, option: str, value: str) -> dict[str, str]:
+    if wrong := [pair for pair in pairs or [] if "=" not in pair]:
+        raise UsageError(f"{option} takes FIELD={value}, such as text={wrong[0]}.")
+    return {name.strip(): given for name, _, given in (pair.partition("=") for pair in pairs or [])}

@@ -1,56 +1,124 @@
 """Finds the records inside a nested value, and flattens each to dotted names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from threadsift.connectors.tabular.columns import CONTAINER, is_about_others, words
-from threadsift.connectors.tabular.formats.table import Cells, HeaderScore, Row
+import numpy as np
 
-# Inside a record that has a text, only lists with these names hold further records.
-_REPLIES = re.compile(r"\b(replies|comments|children|responses|answers|messages|posts)\b|^(data|items|results)$")
+from threadsift.connectors.records import Reject
+from threadsift.connectors.tabular.columns import (
+    CONTAINER,
+    RECORD_KIND,
+    SYNONYMS,
+    is_about_others,
+    matching,
+    text_columns,
+    title_columns,
+    words,
+)
+from threadsift.connectors.tabular.formats.table import Batch, Cells, HeaderScore
+
+_REPLIES = re.compile(r"\b(replies|comments|children|responses|answers|messages|posts)\b")
+_BELOW_A_POST = ("comments", "answers")
+_ANY_LIST = ("data", "items", "results")
+_IN_PIECES = ("text", "content", "body")  # Chat exports hold formatted text as a list under these names.
 _MOST_CONTAINER_VALUES = 50
 _KEY = re.compile(r"\d")  # In the keys of an object that is really a list of records by id.
+
+
+class Record(NamedTuple):
+    line: int
+    cells: Cells
+    depth: int  # How many records this one is nested in.
+    original: Cells
+
+
+def as_batch(found: Iterable[Record | Reject]) -> Batch:
+    records: list[Record] = []
+    rejects: list[Reject] = []
+    for one in found:
+        if isinstance(one, Reject):
+            rejects.append(one)
+        else:
+            records.append(one)
+    depths = [record.depth for record in records]
+    return Batch(
+        [record.cells for record in records],
+        np.array([record.line for record in records], np.int64),
+        rejects,
+        depths if any(depths) else None,
+        [record.original for record in records],
+    )
+
+
+@lru_cache(4096)
+def is_named_like_replies(name: str) -> bool:
+    return bool(_REPLIES.search(" ".join(words(name))))
 
 
 class RecordFinder:
     def __init__(self, score: HeaderScore) -> None:
         self._score = lru_cache(1024)(score)
 
-    def rows(self, value: Any, line: int, around: Cells | None = None, depth: int = 0) -> Iterator[Row]:
-        """Each record before those that are nested in it. `around` holds the values of the objects above it."""
+    def records(self, value: Any, line: int, around: Cells | None = None, depth: int = 0) -> Iterator[Record]:
+        """Yields each record before those that are nested in it. `around` holds the values of the objects above it."""
         if isinstance(value, dict):
             value = self._listed(value) or value
         if isinstance(value, list):
             for item in value:
-                yield from () if item is None else self.rows(item, line, around, depth)
+                yield from () if item is None else self.records(item, line, around, depth)
             return
-        cells = self._flattened(value) if isinstance(value, dict) else {"text": value}
-        lists = {
-            name: found for name, found in cells.items() if type(found) is list and self._holds_records(name, found)
-        }
-        if not lists:
-            yield Row(line, cells | around if around else cells, depth)
+        value = value if isinstance(value, dict) else {"text": value}
+        cells = self._flattened(value)
+        lists = {name: cell for name, cell in cells.items() if type(cell) is list}
+        holding = {name: items for name, items in lists.items() if self._holds_records(name, items)}
+        own = {name: cell for name, cell in cells.items() if name not in holding} if holding else cells
+        if holding and not self._is_record(own, holding):
+            yield from self._in_container(own, holding, line, around or {}, depth)
             return
-        own = {name: cell for name, cell in cells.items() if name not in lists}
-        if self._score(tuple(own)) > 1:
-            nested = {name: found for name, found in lists.items() if _REPLIES.search(" ".join(words(name)))}
-            below = [row for found in nested.values() for row in self.rows(found, line, around, depth + 1)]
-            own = {name: cell for name, cell in cells.items() if name not in nested}
-            yield Row(line, own | (around or {}), depth, [row.cells for row in below if row.depth == depth + 1])
-            yield from below
-            return
+        nested = {name: items for name, items in holding.items() if self._holds_replies(name, items)}
+        if nested:
+            cells = value = {name: cell for name, cell in cells.items() if name not in nested}
+        if around:
+            cells, value = cells | around, value | around
+        if lists and not depth and _is_post(cells, [name for name in lists if name in nested or not lists[name]]):
+            cells = cells | {RECORD_KIND: "post"}
+        yield Record(line, cells, depth, value)
+        for items in nested.values():
+            yield from self.records(items, line, around, depth + 1)
+
+    def _in_container(self, own: Cells, lists: Cells, line: int, around: Cells, depth: int) -> Iterator[Record]:
         values = {f"{CONTAINER}.{name}": cell for name, cell in islice(own.items(), _MOST_CONTAINER_VALUES)}
-        for name, found in lists.items():
+        for name, items in lists.items():
             key = {f"{CONTAINER}.id": name} if _KEY.search(name) and len(lists) > 1 else {}
-            yield from self.rows(found, line, (around or {}) | values | key, depth)
+            yield from self.records(items, line, around | values | key, depth)
+
+    def _is_record(self, own: Cells, lists: Cells) -> bool:
+        """Whether an object with these values is a record itself, and not only a container of the `lists`."""
+        if not any(map(is_named_like_replies, lists)) and text_columns(own) == ["message"] and "id" not in own:
+            return False  # That is how an API says that all went well.
+        without_titles = tuple(name for name in own if name not in title_columns(own))
+        return self._score(tuple(own)) > 1 or self._score(without_titles) > 0
+
+    def _holds_replies(self, name: str, items: list[Any]) -> bool:
+        """Inside a record, a list under any other name is a cell, unless its items have authors or times."""
+        if is_named_like_replies(name) or name.lower() in _ANY_LIST:
+            return True
+        names = self._flattened(items[0]) if type(items[0]) is dict else {}
+        has_author_or_time = matching(f"{SYNONYMS['author']} {SYNONYMS['created_at']}", names)
+        return bool(text_columns(names) and has_author_or_time)
 
     def _flattened(self, record: Cells, prefix: str = "") -> Cells:
+        if not prefix and {dict, list}.isdisjoint(map(type, record.values())):
+            return record
         cells = {}
         for name, cell in record.items():
-            if type(cell) is not dict:
+            if type(cell) is list and str(name).lower() in _IN_PIECES:
+                cells[f"{prefix}{name}"] = _joined(cell)
+            elif type(cell) is not dict:
                 cells[f"{prefix}{name}"] = cell
             elif listed := self._listed(cell):
                 cells[f"{prefix}{name}"] = listed
@@ -83,3 +151,16 @@ class RecordFinder:
         return bool(self._score(tuple(cells))) or any(
             type(found) is list and self._holds_records(name, found) for name, found in cells.items()
         )
+
+
+def _is_post(cells: Cells, lists: list[str]) -> bool:
+    """Whether a record holds its own comments, or holds its replies and has a title."""
+    replies = [words(name) for name in lists if is_named_like_replies(name)]
+    has_comments = any(name[-1] in _BELOW_A_POST and "replies" not in name for name in replies)
+    return has_comments or bool(replies and title_columns(cells))
+
+
+def _joined(pieces: list[Any]) -> str | list[Any]:
+    """Joins a text in pieces, each a string or a record with a `text`. A list of whole comments stays as it is."""
+    texts = [piece.get("text") if type(piece) is dict and "id" not in piece else piece for piece in pieces]
+    return "".join(map(str, texts)) if all(type(text) is str for text in texts) else pieces

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from itertools import chain, islice, takewhile
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -18,102 +18,115 @@ from threadsift.connectors.files.json_records import json_records
 from threadsift.connectors.files.streams import InputFile
 from threadsift.connectors.records import Reject
 from threadsift.connectors.tabular.formats.delimited import delimited_table
-from threadsift.connectors.tabular.formats.nested import RecordFinder
+from threadsift.connectors.tabular.formats.nested import Record, RecordFinder, as_batch, is_named_like_replies
 from threadsift.connectors.tabular.formats.spreadsheets import workbook_tables
-from threadsift.connectors.tabular.formats.table import Cells, HeaderScore, Row, Table
+from threadsift.connectors.tabular.formats.table import BATCH_ROWS, Batch, Cells, HeaderScore, Table
 from threadsift.errors import ThreadsiftError
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_OUT_OF_RANGE = datetime(9000, 1, 1, tzinfo=UTC)
+_RECORDS_IN_BATCH = 5_000  # As Python's objects, they take far more room than columns do.
 
 
-def tables_in(file: InputFile, score: HeaderScore, most_lines: int | None = None) -> Iterator[Table]:
-    """`file` is no archive. With `most_lines`, only so many are looked at to tell how a CSV is written."""
-    partition = partition_values(file)
-    for table in _tables(file, score, most_lines):
-        rows_of = table.rows_of and partial(_with_partition, table.rows_of, partition)
-        with_partition = replace(table, rows=partial(_with_partition, table.rows, partition), rows_of=rows_of)
-        yield with_partition if partition else table
+def tables_in(file: InputFile, score: HeaderScore, is_preview: bool = False) -> Iterator[Table]:
+    """`file` is no archive. For a preview, only its start is looked at to tell its encoding."""
+    for table in _tables(file, score, is_preview):
+        yield replace(table, batches=partial(_with_place, table.batches, file))
 
 
-def _tables(file: InputFile, score: HeaderScore, most_lines: int | None) -> Iterable[Table]:
+def _tables(file: InputFile, score: HeaderScore, is_preview: bool) -> Iterable[Table]:
     match format_of(file):
         case "CSV":
-            return [delimited_table(file, score, most_lines)]
+            return [delimited_table(file, score, is_preview)]
         case "Excel":
             return workbook_tables(file, score)
         case "JSON":
             encoding = file.declared_encoding(next(file.blocks())) or "utf-8"
-            return [Table(file.place, f"JSON, {encoding.upper()}", partial(_json_rows, file, score))]
-    rows = partial(_arrow_rows, file, score)
-    return [Table(file.place, "Parquet" if file.partition is None else "Delta table", rows, rows)]
+            return [Table(file.place, f"JSON, {encoding.upper()}", partial(_json_batches, file, score))]
+    described = "Parquet" if file.partition is None else "Delta table"
+    return [Table(file.place, described, partial(_arrow_batches, file, score))]
 
 
-def partition_values(file: InputFile) -> Cells:
+def _with_place(batches: Callable[[], Iterator[Batch]], file: InputFile) -> Iterator[Batch]:
+    """Adds the columns that the file's path gives."""
+    path = PurePosixPath(file.place)
+    partition = _partition_values(file)
+    for batch in batches():
+        cells = batch.cells
+        for name, value in partition.items():
+            if isinstance(cells, list):
+                for record in (*cells, *(batch.originals or ())):
+                    record[name] = value if record.get(name) is None else record[name]
+            elif name not in cells.column_names:
+                cells = cells.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(cells)))
+        yield replace(batch, cells=cells, constants={"file.name": path.name, "file.folder": path.parent.name})
+
+
+def _partition_values(file: InputFile) -> Cells:
     """From a Delta table's log, or else from the folders named `column=value` directly above the file."""
     if file.partition is not None:
-        return dict(file.partition)
+        return {name: None if value is None else str(value) for name, value in file.partition.items()}
     folders = takewhile(lambda folder: "=" in folder[1:], reversed(PurePosixPath(file.place).parent.parts))
     pairs = [folder.split("=", 1) for folder in folders]
     return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in reversed(pairs)}
 
 
-def _with_partition(
-    rows: Callable[..., Iterator[Row | Reject]], partition: Cells, *columns: set[str]
-) -> Iterator[Row | Reject]:
-    for row in rows(*columns):
-        if isinstance(row, Row):
-            row.cells.update({name: value for name, value in partition.items() if row.cells.get(name) is None})
-        yield row
+def _json_batches(file: InputFile, score: HeaderScore) -> Iterator[Batch]:
+    return _in_batches(_json_records(file, RecordFinder(score)))
 
 
-def _json_rows(file: InputFile, score: HeaderScore) -> Iterator[Row | Reject]:
+def _json_records(file: InputFile, finder: RecordFinder) -> Iterator[Record | Reject]:
     """A file that is one document has no line for each record, so there the records are counted."""
-    records, finder = json_records(file, dict[str, Any] | list[dict[str, Any]]), RecordFinder(score)
-    first = list(islice(records, 2))
-    for line, record in chain(first, records):
+    values = json_records(file, dict[str, Any] | list[dict[str, Any]])
+    first = list(islice(values, 2))
+    for line, value in chain(first, values):
         try:
-            rows = [record] if isinstance(record, Reject) else list(finder.rows(record, line))
+            found: list[Any] = [value] if isinstance(value, Reject) else list(finder.records(value, line))
         except RecursionError:
-            rows = [Reject(line, "nested too deeply")]
-        if len(first) == 1 and len(rows) > 1:
-            rows = [row._replace(line=number) for number, row in enumerate(rows, 1) if isinstance(row, Row)]
-        yield from rows
+            found = [Reject(line, "nested too deeply")]
+        if len(first) == 1 and len(found) > 1:
+            found = [record._replace(line=number) for number, record in enumerate(found, 1)]
+        yield from found
 
 
-def _arrow_rows(file: InputFile, score: HeaderScore, only: set[str] | None = None) -> Iterator[Row | Reject]:
-    finder, before = RecordFinder(score), 0
-    for batch in delta_tables.scan(file.place) if file.is_delta_table else _parquet_batches(file):
-        batch = batch.select([name for name in batch.schema.names if only is None or name in only])
-        rows = flat_rows([batch], before)
-        if any(map(pa.types.is_nested, batch.schema.types)):
-            rows = (found for row in rows for found in finder.rows(row.cells, row.line))
-        yield from rows
-        before += len(batch)
+def _in_batches(found: Iterable[Record | Reject]) -> Iterator[Batch]:
+    """A record is never parted from those that are nested in it."""
+    held: list[Record | Reject] = []
+    for one in found:
+        if len(held) >= _RECORDS_IN_BATCH and (isinstance(one, Reject) or not one.depth):
+            yield as_batch(held)
+            held = []
+        held.append(one)
+    if held:
+        yield as_batch(held)
 
 
-def flat_rows(batches: Iterable[pa.RecordBatch], number: int = 0) -> Iterator[Row]:
-    """Each row as one record, numbered on from `number`."""
-    for batch in batches:
-        names = batch.schema.names
-        for start in range(0, len(batch), 1000):
-            for values in zip(*map(_values, batch.slice(start, 1000).columns), strict=True):
-                number += 1
-                yield Row(number, dict(zip(names, values, strict=True)))
+def _arrow_batches(file: InputFile, score: HeaderScore) -> Iterator[Batch]:
+    finder = RecordFinder(score)
+    for batch in numbered(delta_tables.scan(file.place) if file.is_delta_table else _parquet_batches(file)):
+        cells: Any = batch.cells
+        if score(batch.names) and not any(map(_may_hold_records, cells.schema)):
+            yield batch
+            continue
+        values = zip(cells.to_pylist(maps_as_pydicts="lossy"), batch.lines.tolist(), strict=True)
+        yield from _in_batches(record for value, line in values for record in finder.records(value, line))
+
+
+def _may_hold_records(column: pa.Field) -> bool:
+    is_replies = pa.types.is_nested(column.type) and is_named_like_replies(column.name)
+    return is_replies or pa.types.is_map(column.type)
+
+
+def numbered(batches: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
+    """Yields each row as one record, counted from 1."""
+    first = 1
+    for batch in filter(len, batches):
+        yield Batch(pa.table(batch), np.arange(first, first + len(batch)))
+        first += len(batch)
 
 
 def _parquet_batches(file: InputFile) -> Iterator[pa.RecordBatch]:
     try:
         with file.open() as raw:
-            yield from pq.ParquetFile(raw, coerce_int96_timestamp_unit="us").iter_batches(5_000)
+            yield from pq.ParquetFile(raw, coerce_int96_timestamp_unit="us").iter_batches(BATCH_ROWS)
     except (pa.ArrowException, OSError) as error:
         raise ThreadsiftError(f"{file.place} is truncated or damaged ({error}). Copy it again.") from error
-
-
-def _values(column: pa.Array) -> list[Any]:
-    """A time in the wrong unit is often more than Python can hold. It becomes one that is merely too late."""
-    try:
-        return list(column.to_pylist(maps_as_pydicts="lossy" if pa.types.is_map(column.type) else None))
-    except OverflowError:
-        half = len(column) // 2
-        return _values(column[:half]) + _values(column[half:]) if half else [_OUT_OF_RANGE]

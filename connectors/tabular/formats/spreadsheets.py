@@ -6,24 +6,25 @@ from contextlib import contextmanager
 from functools import partial
 from io import BytesIO
 from itertools import islice
-from typing import Any
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
+import numpy as np
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from threadsift.connectors.files.archives import check_zip
 from threadsift.connectors.files.formats import opened_zip
 from threadsift.connectors.files.streams import BLOCK, InputFile
-from threadsift.connectors.records import Reject
 from threadsift.connectors.tabular.formats.table import (
+    BATCH_ROWS,
     HEADER_WITHIN_LINES,
+    Batch,
     HeaderScore,
     NoHeader,
-    Row,
     Table,
+    below_header,
     find_header,
-    named_row,
 )
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
@@ -46,29 +47,33 @@ def workbook_tables(file: InputFile, score: HeaderScore) -> Iterator[Table]:
         place = f"{file.place}, sheet {name}"
         if not sheet.start:  # It is empty.
             continue
-        first = [list(map(str, cells)) for cells in islice(_cells(file, sheet), sheet.start[0] + HEADER_WITHIN_LINES)]
+        first = list(islice(_cells(file, sheet), sheet.start[0] + HEADER_WITHIN_LINES))
         try:
             at = find_header(place, first, score)
         except NoHeader as error:
             without_header.append(error)
             continue
         found = True
-        yield Table(place, "Excel", partial(_rows, file, sheet, first[at], at + 1))
+        yield Table(place, "Excel", partial(_batches, file, sheet, first[at], at + 1))
     if not found:
         raise without_header[0] if without_header else ThreadsiftError(f"{file.place} is empty.")
     for passed in without_header:
         log.warning("Passing over %s, which has no column to read", passed.place)
 
 
-def _rows(file: InputFile, sheet: CalamineSheet, header: list[str], lines_above: int) -> Iterator[Row | Reject]:
-    below = enumerate(islice(_cells(file, sheet), lines_above, None), lines_above + 1)
-    return filter(None, (named_row(line, header, cells) for line, cells in below))
+def _batches(file: InputFile, sheet: CalamineSheet, header: list[str], lines_above: int) -> Iterator[Batch]:
+    below = islice(_cells(file, sheet), lines_above, None)
+    line = lines_above + 1
+    while rows := list(islice(below, BATCH_ROWS)):
+        columns = [pa.array([cell or None for cell in column], pa.string()) for column in zip(*rows, strict=True)]
+        yield below_header(pa.table(columns, names=header), np.arange(line, line + len(rows)), [])
+        line += len(rows)
 
 
-def _cells(file: InputFile, sheet: CalamineSheet) -> Iterator[list[Any]]:
+def _cells(file: InputFile, sheet: CalamineSheet) -> Iterator[list[str]]:
     with _explained(file):
         for cells in sheet.iter_rows():
-            yield [_number(cell) if type(cell) is float else cell for cell in cells]
+            yield [_number(cell) if type(cell) is float else str(cell) for cell in cells]
 
 
 def _number(cell: float) -> str:

@@ -1,33 +1,126 @@
 """A table of named cells, whatever format it was read from, and how its header is found."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from threadsift.connectors.records import Reject
+from threadsift.connectors.tabular.cells import null_where
+from threadsift.connectors.tabular.columns import find_column
+from threadsift.connectors.tabular.engine import query
 from threadsift.errors import ThreadsiftError
 
 Cells = dict[str, Any]
 HeaderScore = Callable[[Sequence[str]], int]  # How many wanted fields these names give; 0 without the essential one.
 HEADER_WITHIN_LINES = 30
+BATCH_ROWS = 20_000
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
-class Row(NamedTuple):
-    line: int
-    cells: Cells
-    depth: int = 0  # How many records this one is nested in.
-    replies: Sequence[Cells] = ()  # Those nested in it.
+@dataclass
+class Batch:
+    """Some records of a table. Where a file has no header, each record is a dictionary with keys of its own."""
+
+    cells: pa.Table | list[Cells]
+    lines: NDArray[np.int64]  # Or the records' positions, where there are no lines.
+    rejects: list[Reject] = field(default_factory=list)  # What lay among them and is no record.
+    depths: list[int] | None = None  # How many records each is nested in. They all come before it in this batch.
+    originals: list[Cells] | None = None  # The records before they were flattened.
+    constants: dict[str, str] = field(default_factory=dict)  # Further columns, which only an expression can name.
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def has_header(self) -> bool:
+        return isinstance(self.cells, pa.Table)
+
+    @cached_property
+    def names(self) -> list[str]:
+        if isinstance(self.cells, list):
+            return list(dict.fromkeys(chain.from_iterable(self.cells)))
+        return list(self._flat.column_names)
+
+    @cached_property
+    def filled_names(self) -> set[str]:
+        return {name for name in self.names if self.text(name).null_count < len(self)}
+
+    def text(self, wanted: str) -> pa.Array:
+        """Returns a column as text, with NULL for an empty cell. A list is JSON. All is NULL if there is no column."""
+        name = find_column(wanted, self.names)
+        if name is None:
+            return pa.repeat(pa.scalar(self.constants.get(wanted), pa.string()), len(self))
+        if isinstance(self.cells, list):
+            column = _spelled_values([record.get(name) for record in self.cells])
+        else:
+            column = _spelled_column(self._flat.column(self.names.index(name)).combine_chunks())
+        return null_where(column, pc.equal(column, ""))
+
+    def take(self, rows: Sequence[int]) -> "Batch":
+        """Returns the records at these positions, without their nesting."""
+        if isinstance(self.cells, list):
+            cells = [self.cells[row] for row in rows]
+        else:
+            cells = self.cells.take(pa.array(rows, pa.int64()))
+        return Batch(cells, self.lines[list(rows)], constants=self.constants)
+
+    def head(self, count: int) -> "Batch":
+        if len(self) <= count:
+            return self
+        rejects = [reject for reject in self.rejects if reject.line < self.lines[count]]
+        depths = self.depths and self.depths[:count]
+        return Batch(self.cells[:count], self.lines[:count], rejects, depths, constants=self.constants)
+
+    def records(self) -> list[Cells]:
+        if isinstance(self.cells, list):
+            return self.cells
+        columns = (self.text(name).to_pylist() for name in self.names)
+        return [dict(zip(self.names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+    @cached_property
+    def _flat(self) -> pa.Table:
+        """Has a column with a dotted name for each field of a struct."""
+        flat: Any = self.cells
+        while any(map(pa.types.is_struct, flat.schema.types)):
+            flat = flat.flatten()
+        return flat
+
+
+def _spelled_column(column: pa.Array) -> pa.Array:
+    if column.type in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+        return column.cast(pa.string())
+    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+        return _spelled_values(column.to_pylist())
+    return query("SELECT cell::VARCHAR FROM rows", pa.table({"cell": column})).column(0).combine_chunks()
+
+
+def _spelled_values(values: list[Any]) -> pa.Array:
+    if set(map(type, values)) <= {str, type(None)}:
+        return pa.array(values, pa.string())
+    return pa.array(map(_spelled, values), pa.string())
+
+
+def _spelled(value: Any) -> str | None:
+    if value is None or value == []:
+        return None
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return _encode(value).decode() if isinstance(value, list | dict | bool) else str(value)
 
 
 @dataclass(frozen=True)
 class Table:
     place: str
     format: str  # In words, with its encoding.
-    rows: Callable[[], Iterator[Row | Reject]]  # Each call reads from the start.
-    # With only these columns, where that is faster.
-    rows_of: Callable[[set[str]], Iterator[Row | Reject]] | None = None
-    # Of a part of a larger table: the rows that all parts choose their columns by.
-    sample: Callable[[], Iterator[Row | Reject]] | None = None
+    batches: Callable[[], Iterator[Batch]]  # Each call reads from the start.
 
 
 class NoHeader(ThreadsiftError):
@@ -71,10 +164,20 @@ def find_header(place: str, first_rows: Sequence[Sequence[str]], score: HeaderSc
     return at
 
 
-def named_row(line: int, header: Sequence[str], cells: Sequence[Any]) -> Row | Reject | None:
-    """None for an empty row, and for the header again, as in files that were joined."""
-    if (cells == header and len(header) > 1) or not "".join(map(str, cells)).strip():
-        return None
-    if len(cells) != len(header) and (any(cells[len(header) :]) or any(header[len(cells) :])):
-        return Reject(line, f"{len(cells)} cells under a header of {len(header)}")
-    return Row(line, dict(zip(header, cells, strict=False)))
+def below_header(cells: pa.Table, lines: NDArray[np.int64], rejects: list[Reject]) -> Batch:
+    """Returns a batch without the empty rows, and without the header again, as in files that were joined."""
+    if cells.num_columns == 1:  # Here a quoted empty cell is a record, as pandas writes one.
+        is_kept = cells.column(0).is_valid().to_numpy()
+    else:
+        is_empty = _in_every_column(cells, lambda column, _: pc.equal(pc.utf8_trim_whitespace(column), ""))
+        is_kept = ~is_empty & ~_in_every_column(cells, pc.equal)
+    return Batch(cells if is_kept.all() else cells.filter(is_kept), lines[is_kept], rejects)
+
+
+def _in_every_column(cells: pa.Table, test: Callable[[pa.ChunkedArray, str], pa.ChunkedArray]) -> NDArray[np.bool_]:
+    """Whether each row passes `test`, which is given a column and its name. Most rows fail at the first column."""
+    passes = np.ones(len(cells), bool)
+    for name, column in zip(cells.column_names, cells.columns, strict=True):
+        rows = np.flatnonzero(passes)
+        passes[rows] = test(column.take(rows).fill_null(""), name).to_numpy()
+    return passes

@@ -2,7 +2,7 @@ import json
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from support.samples import INSULT
+from support.samples import INSULT, records_of
 from support.warehouses import everything_in, rows_of
 
 from threadsift.connectors.catalog.frames import on_days
@@ -40,7 +40,7 @@ def read(spark, tmp_path):
             "forum", days, tmp_path, f"{tmp_path}/state", True, spark=lambda: spark, scratch=str(tmp_path)
         )
         units = source.plan(request)
-        found = {r.comment_id: r for unit in units for r in unit.read() if isinstance(r, Comment)}
+        found = {r.comment_id: r for r in records_of(*units) if isinstance(r, Comment)}
         for comment in found.values():
             day, name = date(1970, 1, 1) + timedelta(microseconds=comment.created_at), units[0].input.name
             request.newest[name] = max(day, request.newest.get(name, day))
@@ -141,12 +141,14 @@ def test_a_table_that_cannot_be_read_is_refused_in_one_line(spark, publish, read
     assert not [record for record in caplog.records if record.exc_info]
 
 
-def test_ids_do_not_change_unasked(publish, read):
+def test_ids_do_not_change_unasked(cli, publish, tmp_path):
+    (conf := tmp_path / "night.toml").write_text(
+        '[sources.forum]\nkind = "catalog"\ntable = "talk"\nsql = { created_at = \'"at"\', author = "poster.nick" }'
+    )
     publish([row(1, 1)])
-    read()
+    cli("ingest", "--conf", conf)
     publish([row(1, 1, "One."), row(1, 2, "Another."), row(1, 3, "A third.")])
-    with pytest.raises(ThreadsiftError, match="came from id, and would now come from the content"):
-        read()
+    assert "stored ids came from id, which no longer" in cli("ingest", "--conf", conf, code=1).err
 
 
 @pytest.mark.parametrize("time", ["at", "at::date", "unix_millis(at)", "at::string"])

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from support.tables import delimited, micros
 
 from threadsift.connectors.records import Reject
+from threadsift.connectors.tabular import input_rows
+from threadsift.connectors.tabular.formats import delimited as delimited_format
 
 ROWS = st.lists(
     st.tuples(st.sampled_from("ab"), st.sampled_from(["ann", "bo", ""]), st.sampled_from("123")), min_size=1
@@ -94,3 +96,31 @@ def test_nested_replies_need_no_ids_or_times(read):
 def test_a_reply_with_only_a_date_comes_after_any_parent_of_that_day_in_another_file(read):
     reply, answer = read("id,thread,parent,date,text\nb,1,1,2024-03-05,b\na,1,b,2024-03-05,c")
     assert micros(2024, 3, 5, 23, 59, 59) == reply.created_at < answer.created_at < micros(2024, 3, 6)
+
+
+def test_a_record_with_only_a_text_is_kept_with_its_replies(read):
+    parent, reply = read('[{"text": "a", "replies": [{"text": "b"}]}]')
+    assert (parent.text, reply.text, reply.parent_id) == ("a", "b", parent.comment_id)
+
+
+def test_replies_to_equal_records_keep_their_own_parents(read):
+    found = read(json.dumps([{"text": "a", "replies": [{"text": text}]} for text in "bc"]))
+    assert [row.parent_id for row in found] == [None, found[0].comment_id, None, found[2].comment_id]
+    assert len({row.thread_id for row in found}) == 2
+
+
+def test_comments_under_any_name_are_found_and_an_apis_own_message_is_none(read):
+    inner = [{"text": "b", "user": "bo"}]
+    assert [row.text for row in read(json.dumps({"id": 1, "text": "a", "reviews": inner}))] == ["a", "b"]
+    assert [row.text for row in read(json.dumps({"status": 200, "message": "ok", "tweets": inner}))] == ["b"]
+
+
+def test_links_and_clashes_are_found_across_batches_and_on_disk(read, monkeypatch):
+    rows = [[at, at - 1, f"u{at}", "a" * 500] for at in range(5000, 0, -1)]
+    table = delimited([["id", "parent", "author", "text"], *rows, [5000, 1, "other", "b"]])
+    whole = read(table)
+    monkeypatch.setattr(delimited_format, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(input_rows, "_ROWS_IN_MEMORY", 1)
+    monkeypatch.setattr(input_rows, "_BYTES_IN_MEMORY", 1)
+    assert read(table) == whole
+    assert ({row.thread_id for row in whole[:-1]}, whole[-1].line) == ({"1"}, 5002)

@@ -1,7 +1,7 @@
 import pytest
 
-from threadsift.connectors.tabular.comments import TableOptions
 from threadsift.connectors.tabular.labelled import read_labelled
+from threadsift.connectors.tabular.options import TableOptions
 from threadsift.errors import ThreadsiftError
 
 

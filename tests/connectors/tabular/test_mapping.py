@@ -14,7 +14,12 @@ from threadsift.errors import ThreadsiftError
             "post_id,post_title,author,comment_body,comment_author\n7,T,op,hi,bo",
             {"author": "bo", "thread_id": "7", "text": "hi"},
         ),
-        ("id,title,body\n1,Kites,Which one?", {"kind": "post", "text": "Kites\n\nWhich one?"}),
+        ("id,thread,title,body\n1,1,Kites,Which one?", {"kind": "post", "text": "Kites\n\nWhich one?"}),
+        ("id,parent_id,text\n1,,hi", {"kind": "comment"}),
+        ("ts,user,type,text\n1709647200,bo,review,hi", {"author": "bo", "created_at": micros(2024, 3, 5, 14)}),
+        ("text,author,author_id,display_name\nhi,bo,7,Bo B.", {"author": "bo"}),
+        ("text,created_at,last_edit_time\nhi,2024-03-05,2025-01-01", {"created_at": micros(2024, 3, 5)}),
+        ("text\n<@U02|bo> hi <@!31>", {"text": "@U02 hi @31"}),
         ("Review Text,Review Date\nhi,2024-03-05", {"text": "hi", "created_at": micros(2024, 3, 5)}),
         ("text,date,time\nhi,2024-03-05,1709647200", {"created_at": micros(2024, 3, 5, 14)}),
         ("text,date,time\nhi,2024-03-05,1 day ago", {"created_at": micros(2024, 3, 5)}),
@@ -163,7 +168,10 @@ def test_a_blank_time_is_taken_from_a_neighbour_unless_the_column_is_empty(read)
 
 def test_posts_far_below_the_comments_keep_their_bodies(read):
     rows = [*([at, "", "hi", ""] for at in range(1100)), ["p", "Kites", "", "Which one?"]]
-    assert read(delimited([["id", "title", "body", "selftext"], *rows]))[-1].text == "Kites\n\nWhich one?"
+    table = delimited([["id", "title", "body", "selftext"], *rows])
+    with pytest.raises(ThreadsiftError, match="--column title=title"):
+        read(table)
+    assert read(table, columns={"title": "title"})[-1].text == "Kites\n\nWhich one?"
 
 
 def test_a_link_that_stands_for_the_thread_is_hashed(read):
@@ -172,9 +180,28 @@ def test_a_link_that_stands_for_the_thread_is_hashed(read):
     assert "ann" not in one.thread_id
 
 
-def test_a_title_on_some_rows_marks_the_opening_posts(read):
-    found = read("id,topic_id,subject,body\n100,7,Kites,Which one?\n101,7,,This")
-    assert [(row.kind, row.text) for row in found] == [("post", "Kites\n\nWhich one?"), ("comment", "This")]
+@pytest.mark.parametrize("content", ["id,topic_id,subject,body\n100,7,Kites,Hi\n101,7,,This", "subject,body\nKites,Hi"])
+def test_a_title_that_could_be_another_rows_is_asked_about(read, content):
+    with pytest.raises(ThreadsiftError, match="--column title=subject if it is the row's own, and --column title= if"):
+        read(content)
+    own, other = (read(content, columns={"title": column})[0] for column in ("subject", ""))
+    assert [(row.kind, row.text) for row in (own, other)] == [("post", "Kites\n\nHi"), ("comment", "Hi")]
+
+
+@pytest.mark.parametrize(
+    ("content", "field", "column", "expected"),
+    [
+        ("text,created_at,timestamp\na,2025-02-01 08:00,2024-03-05 14:00", "created_at", "timestamp", 1709647200000000),
+        ("text,date,sent_at\na,2024-03-06 01:07,2024-03-05 14:00", "created_at", "sent_at", 1709647200000000),
+        ("text,author,user\na,op,bo", "author", "user", "bo"),
+        ("text,username,user\na,,U1\nb,,U2\nc,cy,U3", "author", "user", "U1"),
+        ("text,author,author_name\na,op,bo\nb,op,cy\nc,op,di", "author", "author_name", "bo"),
+    ],
+)
+def test_two_times_or_authors_that_disagree_are_asked_about(read, content, field, column, expected):
+    with pytest.raises(ThreadsiftError, match=f"disagree.* or --column {field}={column}"):
+        read(content)
+    assert getattr(read(content, columns={field: column})[0], field) == expected
 
 
 def test_a_threads_title_on_most_rows_marks_no_post(read):

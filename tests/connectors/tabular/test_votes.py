@@ -7,9 +7,9 @@ from threadsift.errors import ThreadsiftError
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="ann.csv", rater=None):
+    def read(content, name="ann.csv", rater=None, date_order=None):
         (tmp_path / name).write_text(content)
-        return read_votes([str(tmp_path / name)], rater, None).to_dict("records")
+        return read_votes([str(tmp_path / name)], rater, None, date_order).to_dict("records")
 
     return read
 
@@ -44,8 +44,14 @@ def test_a_decision_keeps_its_time_however_it_is_spelled(read):
     spellings = "2024-03-15 10:00", "1710496800", "15.03.2024 10:00", "2024-03-15T11:00+01:00"
     found = read("comment_id,verdict,decided_at\n" + "".join(f"a,yes,{time}\n" for time in spellings))
     assert [vote["voted_at"].isoformat() for vote in found] == ["2024-03-15T10:00:00+00:00"] * 4
-    with pytest.raises(ThreadsiftError, match="line 2: 3/4/2024 could be day/month"):
+    with pytest.raises(ThreadsiftError, match="3/4/2024 could be day/month or month/day. Pass --date-order"):
         read("comment_id,verdict,decided_at\na,yes,3/4/2024\n")
+
+
+@pytest.mark.parametrize(("other", "order"), [("25/4/2024", None), ("3/4/2024", "dmy")])
+def test_the_order_of_a_decisions_date_is_found_as_a_comments_is(read, other, order):
+    found = read(f"comment_id,verdict,decided_at\na,yes,3/4/2024\nb,no,{other}\n", date_order=order)
+    assert str(found[0]["voted_at"].date()) == "2024-04-03"
 
 
 def test_none_is_an_answer_about_categories_and_a_blank_is_not(read):

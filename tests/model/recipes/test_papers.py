@@ -8,8 +8,8 @@ from sklearn.utils import murmurhash3_32
 from support.samples import DAY, comment, labelled, labelled_texts, random_dump, read_file, write_dump
 
 from threadsift.connectors.batches import to_table
-from threadsift.connectors.tabular.comments import TableOptions
 from threadsift.connectors.tabular.labelled import read_labelled
+from threadsift.connectors.tabular.options import TableOptions
 from threadsift.features.papers import kennedy
 from threadsift.model import load_model
 from threadsift.model.evaluation.paper_tables import yin_feature_sets

@@ -7,7 +7,7 @@ from support.warehouses import everything_in, optimize, rows_of, unpack_format_1
 
 from threadsift.connectors.file_source import FileUnit
 from threadsift.connectors.files.streams import InputFile, find_files
-from threadsift.connectors.tabular.comments import TableOptions
+from threadsift.connectors.tabular.options import TableOptions
 from threadsift.model import load_model
 from threadsift.pipeline.upgrades import format_1, open_warehouse
 from threadsift.pipeline.upgrades.format_1_inputs import format_1_version, is_stored, record_key

@@ -1,6 +1,6 @@
 import pytest
 
-from threadsift.spark import cgroup_limits
+from threadsift.machine import cgroup_limits
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,28 @@
+"""Tells whether a CSV file is UTF-8 or, as Excel saves it, Windows-1252."""
+
+from dataclasses import replace
+from itertools import islice
+
+from charset_normalizer import from_bytes
+
+from threadsift.connectors.files.streams import InputFile
+from threadsift.errors import ThreadsiftError
+
+_SAMPLE_LINES = 100
+_PREVIEWED_BLOCKS = 16
+
+
+def with_encoding(file: InputFile, is_preview: bool) -> InputFile:
+    """Returns the file with its encoding named, from its first lines beyond ASCII."""
+    if declared := file.declared_encoding(next(file.blocks(), b"")):
+        return replace(file, encoding=declared)
+    chunks = (chunk.content for chunk in islice(file.chunks(), _PREVIEWED_BLOCKS if is_preview else None))
+    lines = (line for chunk in chunks if not chunk.isascii() for line in chunk.splitlines() if not line.isascii())
+    sample = list(islice(lines, _SAMPLE_LINES))
+    # charset-normalizer would take a UTF-8 file with one damaged byte for Windows-1252, and garble all of it.
+    not_utf8 = [line for line in sample if line.decode(errors="ignore").encode() != line]
+    if 2 * len(not_utf8) <= len(sample):
+        return replace(file, encoding="utf-8")
+    if not from_bytes(b"\n".join(not_utf8), cp_isolation=["cp1252"], threshold=1):
+        raise ThreadsiftError(f"{file.place} is not UTF-8, UTF-16 or Windows-1252. Name its encoding with --encoding.")
+    return replace(file, encoding="windows-1252")

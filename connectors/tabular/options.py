@@ -1,0 +1,67 @@
+"""The options that say how a user's table is read."""
+
+import shlex
+from typing import Literal
+
+import webencodings
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+
+from threadsift.connectors.records import SOURCE_NAME
+from threadsift.connectors.tabular.columns import FIELDS
+from threadsift.fingerprints import fingerprint
+
+
+class TableOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    source: str | None = None
+    columns: dict[str, str] = {}
+    sql: dict[str, str] = {}
+    encoding: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+
+    @field_validator("source")
+    @classmethod
+    def _plain_name(cls, source: str | None) -> str | None:
+        if source is not None and not SOURCE_NAME.fullmatch(source):
+            raise ValueError("use up to 64 lower-case letters, digits, - and _")
+        return source
+
+    @field_validator("columns", "sql")
+    @classmethod
+    def _known_fields(cls, given: dict[str, str]) -> dict[str, str]:
+        if unknown := given.keys() - set(FIELDS):
+            raise ValueError(f"{unknown.pop()} is not one of {', '.join(FIELDS)}")
+        return given
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        if encoding and not webencodings.lookup(encoding):
+            raise ValueError("unknown; try utf-8, windows-1252 or utf-16le")
+        return encoding
+
+    @model_validator(mode="after")
+    def _each_field_once(self) -> "TableOptions":
+        if both := self.columns.keys() & self.sql.keys():
+            raise ValueError(f"{both.pop()} is given both as a column and as SQL")
+        return self
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        """What the user gave for each field, whether a column or an expression."""
+        return self.columns | self.sql
+
+    @property
+    def digest(self) -> str:
+        """A fingerprint of the options that say how rows are read. The source only says where they go."""
+        return fingerprint(self.model_dump(include=set(TableOptions.model_fields) - {"source"}, exclude_defaults=True))
+
+    def table_options(self) -> "TableOptions":
+        """Returns these options alone, without the other settings of a source that has them."""
+        return TableOptions(**self.model_dump(include=set(TableOptions.model_fields)))
+
+
+def as_option(name: str, value: str) -> str:
+    """Returns `FIELD=VALUE` as it is typed in a shell."""
+    return shlex.quote(f"{name}={value}")

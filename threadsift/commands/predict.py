@@ -1,0 +1,63 @@
+"""Gives a user's own table back with scores added."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from threadsift import storage
+from threadsift.cli import options as opt
+from threadsift.connectors.files.streams import find_files
+from threadsift.errors import UsageError
+from threadsift.log import log
+from threadsift.pipeline.predict import ModelChoice, Prediction, loaded
+from threadsift.progress import LocalMeter, progress
+from threadsift.settings import load_settings
+from threadsift.tables.queries.output import Format, check_output, open_output
+
+_BY_SUFFIX = {".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+
+
+def predict(
+    file: Annotated[str, Argument(metavar="FILE", help="CSV, Excel, JSON or Parquet, with a column of texts.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
+    format: Annotated[
+        Format | None, Option(help="Default: by the name of --out, or else CSV, or JSON Lines for JSON.")
+    ] = None,
+    model: opt.ModelName = None,
+    threshold: opt.Threshold = None,
+    prefix: Annotated[str, Option(metavar="TEXT", help="Goes before the name of each new column.")] = "",
+    column: opt.Columns = None,
+    sql: opt.Sql = None,
+    encoding: opt.Encoding = None,
+    verbose: opt.Verbose = False,
+) -> None:
+    """Give FILE back with scores added, with all its columns and rows in order. Needs no warehouse and no JVM."""
+    settings = load_settings(model=model, threshold=threshold)
+    options = opt.table_options(columns=column, sql=sql, encoding=encoding)
+    format = format or _format_of(out)
+    check_output(out, None, format)
+    files = find_files(storage.absolute(file), options.encoding)
+    if out and any(str(out.resolve()) == found.place for found in files):
+        raise UsageError(f"{out} is the input. Give --out another file.")
+    choice = ModelChoice(settings.model, settings.threshold)
+    loaded(choice)  # A wrong model is named before anything is read.
+    prediction = Prediction(files, options, choice, prefix, LocalMeter(sum(found.size for found in files)))
+    with progress(f"Scoring with {settings.model}", prediction.meter), open_output(out) as sink:
+        prediction.write(sink, format)
+    rows = prediction.meter.so_far.rows
+    summary = f"Scored {rows - prediction.unscored:,} of {rows:,} rows: {prediction.flagged:,} flagged."
+    if prediction.unscored:
+        summary += " The others have no text, one that is too long, or one in a language that the model does not read."
+    log.info("%s", summary)
+
+
+def _format_of(out: Path | None) -> Format | None:
+    if not out or not out.suffix:
+        return Format.table if not out and sys.stdout.isatty() else None
+    if out.suffix.lower() not in _BY_SUFFIX:
+        raise UsageError(
+            f"Cannot write a {out.suffix} file. End its name in {', '.join(_BY_SUFFIX)}, or pass --format."
+        )
+    return Format(_BY_SUFFIX[out.suffix.lower()])
