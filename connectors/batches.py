@@ -50,7 +50,8 @@ def completed(comments: pa.Table) -> pa.Table:
 def as_records(rows: TableRows) -> list[Comment | Reject]:
     """Returns the comments and rejects of a small batch as objects, in the order of their lines."""
     comments = (Comment(**row) for row in rows.comments.select(Comment.__struct_fields__).to_pylist())
-    placed = [*zip(rows.comments["line"].to_pylist(), comments, strict=True), *((r.line, r) for r in rows.rejects)]
+    placed: list[tuple[int, Comment | Reject]] = list(zip(rows.comments["line"].to_pylist(), comments, strict=True))
+    placed += [(reject.line, reject) for reject in rows.rejects]
     return [record for _, record in sorted(placed, key=lambda pair: pair[0])]
 
 

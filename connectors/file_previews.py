@@ -1,8 +1,11 @@
 """How a file would be read, judged by its first rows: for `inspect`, and to stop a bad mapping before Spark starts."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+
+import pyarrow.compute as pc
 
 from threadsift.connectors.batches import as_records
 from threadsift.connectors.field_mapping import FieldMapping
@@ -11,9 +14,10 @@ from threadsift.connectors.files.streams import InputFile
 from threadsift.connectors.records import Comment, Reject
 from threadsift.connectors.table_units import TableUnit
 from threadsift.connectors.tabular.cells import is_rounded
-from threadsift.connectors.tabular.columns import LABEL_SYNONYMS, RECORD_KIND
-from threadsift.connectors.tabular.expressions import columns_of, evaluate
+from threadsift.connectors.tabular.columns import LABEL_SYNONYMS, RECORD_KIND, bare, is_about_others
+from threadsift.connectors.tabular.expressions import columns_of, evaluate, quoted
 from threadsift.connectors.tabular.input_rows import InputRows
+from threadsift.connectors.tabular.options import as_option
 from threadsift.connectors.tabular.reader import OwnTable
 from threadsift.connectors.tabular.sample import SAMPLE_ROWS
 from threadsift.connectors.tabular.times import UNDATED
@@ -30,6 +34,8 @@ _COSTS = {
     "community": "rates are not split by community",
     "url": "reports have no links",
 }
+_RECORDS_WITH_PROSE = r'^\[\{.*":"(?:[^" ]+ ){6}'
+_DEPTH = re.compile(r"(comment|reply|indent)?(depth|level)|indent")
 _THREADS_FROM_LINKS = "threads follow the reply links within this file"
 
 
@@ -71,14 +77,15 @@ def table_preview(table: OwnTable) -> Preview:
     unread = () if "label" in table.fields else LABEL_SYNONYMS
     columns = {name: list(columns_of(sql)) for name, sql in table.fields.items() if sql and name not in unread}
     taken = {RECORD_KIND, *(column for found in columns.values() for column in found)}
+    left_over = [name for name in table.sample.names if name not in taken and name.strip()]
     return Preview(
         table.table.place,
         f"{table.settled.shape.name} ({table.table.format})",
         records,
         columns,
-        [name for name in table.sample.names if name not in taken and name.strip()],
+        left_over,
         _missing(table, comments),
-        [*table.settled.notes, *_notes_on_values(table, comments)],
+        [*table.settled.notes, *_notes_on_values(table, comments), *_notes_on_left_over(table, left_over)],
         rows.mapping,
         rows.skipped,
     )
@@ -103,6 +110,19 @@ def _notes_on_values(table: OwnTable, comments: list[Comment]) -> Iterator[str]:
             yield f"Some of {columns_of(links[name])[0]} were rounded to floats, and are left out. Export it as text."
     if table.fields.get("created_at") and any(comment.observed_at == UNDATED for comment in comments):
         yield "Some rows have no time, and take that of the row before them."
+
+
+def _notes_on_left_over(table: OwnTable, names: list[str]) -> Iterator[str]:
+    for name in names:
+        cells = table.sample.text(name)
+        if not is_about_others(name) and pc.match_substring_regex(cells, _RECORDS_WITH_PROSE).true_count:
+            yield f'{name} holds records with texts, which are not read. --sql "text=coalesce(KEY, ...)" adds them.'
+        elif _DEPTH.fullmatch(bare(name)) and not table.fields.get("parent_id") and len(cells.drop_null().unique()) > 1:
+            depth = quoted(name)
+            yield (
+                f"{name} may say which comment each one answers, and is not read. To follow it, pass "
+                f"--sql {as_option('reply_key', depth)} --sql {as_option('parent_id', f'{depth}::INT - 1')}."
+            )
 
 
 def log_previews(previews: Iterable[Preview]) -> None:

@@ -134,8 +134,11 @@ class Prediction:
 
 
 def _describe(table: OwnTable) -> str:
-    columns = [*columns_of(table.fields.get("title", "")), *columns_of(table.fields["text"])]
-    described = f"{table.settled.shape.name} ({table.table.format}): text={' + '.join(columns)}"
+    described = (
+        f"{table.settled.shape.name} ({table.table.format}): text={' + '.join(columns_of(table.fields['text']))}"
+    )
+    if table.fields.get("title"):
+        described += ", after any post's title"
     doubt = table.settled.questions.get("title")
     return f"{described}\n  The title is not scored. {doubt}" if doubt else described
 

@@ -20,7 +20,8 @@ _LOCK_DOWN = """
 
 def locked_connection(**config: Any) -> duckdb.DuckDBPyConnection:
     """Returns a connection that holds everything in memory, unless `config` names a `temp_directory`."""
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""} | config)
+    config = {"autoinstall_known_extensions": False, "temp_directory": "", **config}
+    connection = duckdb.connect(config=config)
     connection.execute(_LOCK_DOWN).fetchall()
     return connection
 

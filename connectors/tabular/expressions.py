@@ -37,6 +37,11 @@ def is_column(expression: str) -> bool:
     return len(columns) == 1 and _compiled(expression)[0] == _internal_name(columns[0])
 
 
+def as_operand(expression: str) -> str:
+    """Returns the expression in a form that is text inside any other."""
+    return expression if not expression or is_column(expression) else f"({expression})::VARCHAR"
+
+
 def evaluate(expressions: Mapping[str, str], batch: Batch) -> dict[str, pa.Array]:
     """Returns each expression's values, as text. A column that the batch lacks is NULL."""
     values = {name: batch.text(columns_of(sql)[0]) for name, sql in expressions.items() if is_column(sql)}
@@ -81,10 +86,10 @@ def _compiled(expression: str) -> tuple[str, tuple[str, ...]]:
     select = parsed["statements"][0]["node"]
     nodes = list(_nodes(select))
     is_one_expression = len(parsed["statements"]) == 1 and _clauses(select) == _clauses_of_one_expression()
-    if not is_one_expression or any(node["class"] in _NOT_OF_ONE_RECORD for node in nodes):
-        raise ThreadsiftError(
-            f"{expression} is not one expression on one record. Put a name with spaces in double quotation marks."
-        )
+    if not is_one_expression:
+        raise ThreadsiftError(f"{expression} is not one expression. Put a name with spaces in double quotation marks.")
+    if any(node["class"] in _NOT_OF_ONE_RECORD for node in nodes):
+        raise ThreadsiftError(f"{expression} is not one expression on one record: it can have no window or subquery.")
     lambdas = (node for node in nodes if node["class"] == "LAMBDA" and node["expr"]["class"] != "CONSTANT")
     parameters = {name for node in lambdas for part in _nodes(node["lhs"]) for name in part.get("column_names", [])}
     columns = []

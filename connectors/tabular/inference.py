@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from threadsift.connectors.shape import Shape
 from threadsift.connectors.tabular.columns import prefixes_of, text_columns, title_columns, words
-from threadsift.connectors.tabular.expressions import columns_of, holds, quoted
+from threadsift.connectors.tabular.expressions import as_operand, columns_of, holds, quoted
 from threadsift.connectors.tabular.matching import Match, Matcher
 from threadsift.connectors.tabular.options import as_option
 from threadsift.connectors.tabular.sample import Sample
@@ -109,12 +109,12 @@ def _is_title_of_other_row(sample: Sample, fields: Mapping[str, str]) -> bool:
 def _restrict_title(match: Match, sample: Sample, is_text_chosen: bool) -> None:
     """Reads the title only for rows that their kind or their ids show to be posts. Asks about any that might be."""
     fields = match.fields
-    title, thread = fields["title"], fields.get("thread_id")
-    if fields.get("kind"):
-        fields["title"] = f"CASE WHEN is_post({fields['kind']}) THEN {title} END"
+    title = fields["title"]
+    kind, own_id, thread = (as_operand(fields.get(name, "")) for name in ("kind", "comment_id", "thread_id"))
+    if kind:
+        fields["title"] = f"CASE WHEN is_post({kind}) THEN {title} END"
         return
-    has_ids = thread and fields.get("comment_id")
-    fields["title"] = f"CASE WHEN as_id({fields['comment_id']}) = as_id({thread}) THEN {title} END" if has_ids else ""
+    fields["title"] = f"CASE WHEN as_id({own_id}) = as_id({thread}) THEN {title} END" if own_id and thread else ""
     titles = sample.filled(title)
     is_a_column_of_threads = thread and len(titles) == len(sample.batch) and sample.filled(thread)
     if (

@@ -1,6 +1,7 @@
 """Settles a table's mapping: the user's options go first, then what was stored for its source, then inference."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from threadsift.connectors.field_mapping import FieldMapping, KnownMappings
@@ -13,7 +14,7 @@ from threadsift.connectors.tabular.columns import (
     text_columns,
     title_columns,
 )
-from threadsift.connectors.tabular.expressions import columns_of, quoted
+from threadsift.connectors.tabular.expressions import columns_of, evaluate, quoted
 from threadsift.connectors.tabular.formats.table import Batch, HeaderScore, NoHeader
 from threadsift.connectors.tabular.inference import apply_shape, find_shape, match_names
 from threadsift.connectors.tabular.matching import Match
@@ -36,7 +37,7 @@ class Settled:
 
 def scoring_headers(options: TableOptions, shapes: Sequence[Shape], known: KnownMappings) -> HeaderScore:
     """Returns the function that tells a header, or a JSON record, by its names."""
-    given = {name: _named_columns(name, options) for name in options.chosen}
+    given = {name: _named_columns(value) for name, value in options.chosen.items()}
     stored_texts = [column for old in (*known.of_input, *known.of_source) for column in columns_of(old.fields["text"])]
     own_texts = [shape for shape in shapes if "text" in shape.fields]
 
@@ -54,8 +55,11 @@ def scoring_headers(options: TableOptions, shapes: Sequence[Shape], known: Known
     return score
 
 
-def _named_columns(name: str, options: TableOptions) -> Sequence[str]:
-    return columns_of(options.sql[name]) if name in options.sql else list(filter(None, [options.columns[name]]))
+def _named_columns(given: str) -> list[str]:
+    """Returns the columns that an option may mean. A column's name need not be valid SQL."""
+    with suppress(ThreadsiftError):
+        return [given, *columns_of(given)] if given else []
+    return [given]
 
 
 def settle(place: str, batch: Batch, options: TableOptions, shapes: Sequence[Shape], known: KnownMappings) -> Settled:
@@ -111,11 +115,12 @@ def _chosen(place: str, options: TableOptions, batch: Batch, stored: FieldMappin
     chosen = {
         name: column and quoted(find_column(column, batch.names) or column) for name, column in options.columns.items()
     }
-    chosen |= {name: sql.strip() for name, sql in options.sql.items()}
+    chosen |= {name: quoted(sql) if sql in batch.names else sql.strip() for name, sql in options.sql.items()}
     for name, expression in chosen.items():
         had_it = stored and stored.fields.get(name) == expression and _can_read(expression, batch)
         if batch.names and not had_it and (missing := _missing(expression, batch)):
             raise ThreadsiftError(f"{place} has no column {missing[0]!r} to read {name} from.")
+    evaluate(chosen, batch)  # An error here names its field.
     return chosen
 
 

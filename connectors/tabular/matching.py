@@ -16,7 +16,7 @@ from threadsift.connectors.tabular.columns import (
     words,
 )
 from threadsift.connectors.tabular.doubts import authors_agree, times_agree
-from threadsift.connectors.tabular.expressions import columns_of, quoted
+from threadsift.connectors.tabular.expressions import as_operand, columns_of, quoted
 from threadsift.connectors.tabular.options import as_option
 from threadsift.connectors.tabular.sample import Sample
 from threadsift.connectors.tabular.times import precision, read_times
@@ -177,7 +177,7 @@ class Matcher:
         """A column is no id if different comments share a value, as they share a post's id."""
         self.fields["comment_id"] = ""
         for column in filter(self._may_be_own_id, columns):
-            thread = self.chosen.get("thread_id") or next(
+            thread = as_operand(self.chosen.get("thread_id", "")) or next(
                 (quoted(other) for other in self._candidates("thread_id") if other != column), None
             )
             comments, ids, ids_in_threads = self._count_ids(column, thread)
@@ -188,7 +188,7 @@ class Matcher:
             if ids_in_threads >= comments:
                 self.found.notes.append(f"Each thread counts {column} anew, so ids are stored as THREAD/ID.")
                 self.fields["comment_id"] = f"as_id({thread}) || '/' || as_id({quoted(column)})"
-                if parent := self.fields.get("parent_id"):
+                if parent := as_operand(self.fields.get("parent_id", "")):
                     none = "'-1'" if "0" in self._filled(column) else "'0'"
                     self.fields["parent_id"] = f"as_id({thread}) || '/' || nullif(as_id({parent}), {none})"
                 return

@@ -70,7 +70,10 @@ class OwnTable:
         has_times = bool(self.fields.get("created_at"))
         self.source = options.source or (has_times and self.settled.shape.source) or default_source
         self._date_order = DateOrder(table.place, options.date_order, self.settled.mapping.date_order, self._all_times)
-        self._no_parent = list(_NO_PARENT - set(cells.as_id(self._sampled["comment_id"]).to_pylist()))
+        self._no_parent = list(
+            _NO_PARENT
+            - {*cells.as_id(self._sampled["comment_id"]).to_pylist(), *self._sampled["reply_key"].to_pylist()}
+        )
         self._communities: dict[str, str] = {}
         self._records_read = 0
         self._previous_time: int | None = None

@@ -25,8 +25,10 @@ _PARENTS = """
     WITH named AS (
         SELECT source, coalesce(reply_key, comment_id) AS parent_id, min(row) AS parent FROM keys GROUP BY ALL
     ), found AS (
-        SELECT row, comment_id, coalesce(enclosing_row, parent) AS parent
+        SELECT keys.row, keys.comment_id, coalesce(keys.enclosing_row, earlier.row, parent) AS parent
         FROM keys LEFT JOIN named USING (source, parent_id)
+        ASOF LEFT JOIN (SELECT source, reply_key, row FROM keys WHERE reply_key IS NOT NULL) AS earlier
+            ON earlier.source = keys.source AND earlier.reply_key = keys.parent_id AND earlier.row < keys.row
     )
     SELECT found.row, parent, above.comment_id AS parent_id,
         above.is_post OR (length(above.comment_id), above.comment_id) < (length(found.comment_id), found.comment_id)

@@ -24,7 +24,7 @@ class Sample:
         """Returns what an expression gives for each record. Without one, all is NULL."""
         expression = expression or ""
         if expression not in self._cells:
-            self._cells[expression] = evaluate({expression: expression}, self.batch)[expression]
+            self._cells[expression] = evaluate({"a field": expression}, self.batch)["a field"]
         return self._cells[expression]
 
     def values(self, expression: str | None) -> list[Any]:

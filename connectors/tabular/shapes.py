@@ -165,6 +165,11 @@ TOOL_SHAPES = (
     ),
     Shape("TikTok", marks=("digg_count",), fields={"author": "{unique_id user.unique_id}", "thread_id": "{aweme_id}"}),
     Shape(
+        "WordPress's API",
+        marks=("post parent author_name author_url",),
+        fields={"thread_id": "{post}", "author": "{author_name}"},  # Its `author` is 0 for every guest.
+    ),
+    Shape(
         "youtube-comment-downloader",
         marks=("cid channel votes",),
         fields={

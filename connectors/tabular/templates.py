@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from threadsift.connectors.shape import Shape
 from threadsift.connectors.tabular.columns import matching
-from threadsift.connectors.tabular.expressions import quoted
+from threadsift.connectors.tabular.expressions import as_operand, quoted
 
 _PLACEHOLDER = re.compile(r"\{([$a-z_][$\w. ]*)\}")
 
@@ -24,10 +24,10 @@ def filled_in(template: str, names: Collection[str], prefixes: Sequence[str], fi
     """Returns the template as an expression, or None if a placeholder finds no column."""
 
     def expression(placeholder: re.Match[str]) -> str:
-        found = []
+        found: list[str] = []
         for name in placeholder[1].split():
             if name.startswith("$"):
-                found += filter(None, [fields.get(name[1:])])
+                found += filter(None, [as_operand(fields.get(name[1:], ""))])
             else:
                 found += map(quoted, matching(name, names, prefixes)[:1])
         return first_of(found)

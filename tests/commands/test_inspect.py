@@ -30,3 +30,11 @@ def test_it_needs_no_java():
     arguments = [sys.executable, "-m", "threadsift", "inspect", ROOT / "docs/sample/comments.jsonl"]
     shown = subprocess.check_output(arguments, env={"PATH": "", "JAVA_HOME": "/nowhere"}, cwd=ROOT, text=True)
     assert "Read as: Reddit dump" in shown
+
+
+def test_it_names_the_records_and_depths_that_it_does_not_read(command, tmp_path):
+    notes = '[{"note": "one two three four five six seven"}]'
+    (tmp_path / "a.json").write_text(f'{{"text": "a", "depth": 0, "notes": {notes}}}\n{{"text": "b", "depth": 1}}')
+    shown = command("inspect", tmp_path / "a.json").out
+    assert "notes holds records with texts" in shown
+    assert "--sql reply_key=depth --sql 'parent_id=depth::INT - 1'" in shown

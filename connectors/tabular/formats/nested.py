@@ -25,6 +25,7 @@ _REPLIES = re.compile(r"\b(replies|comments|children|responses|answers|messages|
 _BELOW_A_POST = ("comments", "answers")
 _ANY_LIST = ("data", "items", "results")
 _IN_PIECES = ("text", "content", "body")  # Chat exports hold formatted text as a list under these names.
+_AUTHOR_OR_TIME = f"{SYNONYMS['author']} {SYNONYMS['created_at']}"
 _MOST_CONTAINER_VALUES = 50
 _KEY = re.compile(r"\d")  # In the keys of an object that is really a list of records by id.
 
@@ -81,7 +82,8 @@ class RecordFinder:
             return
         nested = {name: items for name, items in holding.items() if self._holds_replies(name, items)}
         if nested:
-            cells = value = {name: cell for name, cell in cells.items() if name not in nested}
+            cells = {name: cell for name, cell in cells.items() if name not in nested}
+            value = _without(value, nested)
         if around:
             cells, value = cells | around, value | around
         if lists and not depth and _is_post(cells, [name for name in lists if name in nested or not lists[name]]):
@@ -100,16 +102,18 @@ class RecordFinder:
         """Whether an object with these values is a record itself, and not only a container of the `lists`."""
         if not any(map(is_named_like_replies, lists)) and text_columns(own) == ["message"] and "id" not in own:
             return False  # That is how an API says that all went well.
-        without_titles = tuple(name for name in own if name not in title_columns(own))
-        return self._score(tuple(own)) > 1 or self._score(without_titles) > 0
+        return self._score(tuple(own)) > 1 or self._has_own_text(own)
 
     def _holds_replies(self, name: str, items: list[Any]) -> bool:
         """Inside a record, a list under any other name is a cell, unless its items have authors or times."""
         if is_named_like_replies(name) or name.lower() in _ANY_LIST:
             return True
-        names = self._flattened(items[0]) if type(items[0]) is dict else {}
-        has_author_or_time = matching(f"{SYNONYMS['author']} {SYNONYMS['created_at']}", names)
-        return bool(text_columns(names) and has_author_or_time)
+        records = (self._flattened(item) for item in items if type(item) is dict)
+        return any(self._has_own_text(cells) and matching(_AUTHOR_OR_TIME, cells) for cells in records)
+
+    def _has_own_text(self, cells: Cells) -> bool:
+        titles = title_columns(cells)
+        return self._score(tuple(name for name in cells if name not in titles)) > 0
 
     def _flattened(self, record: Cells, prefix: str = "") -> Cells:
         if not prefix and {dict, list}.isdisjoint(map(type, record.values())):
@@ -151,6 +155,14 @@ class RecordFinder:
         return bool(self._score(tuple(cells))) or any(
             type(found) is list and self._holds_records(name, found) for name, found in cells.items()
         )
+
+
+def _without(record: Cells, dotted_names: Cells, prefix: str = "") -> Cells:
+    return {
+        name: _without(cell, dotted_names, f"{prefix}{name}.") if type(cell) is dict else cell
+        for name, cell in record.items()
+        if f"{prefix}{name}" not in dotted_names
+    }
 
 
 def _is_post(cells: Cells, lists: list[str]) -> bool:

@@ -120,7 +120,11 @@ def numbered(batches: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
     """Yields each row as one record, counted from 1."""
     first = 1
     for batch in filter(len, batches):
-        yield Batch(pa.table(batch), np.arange(first, first + len(batch)))
+        # Arrow has few functions for the string views that delta-rs gives.
+        plain = [
+            column.with_type(pa.string()) if column.type == pa.string_view() else column for column in batch.schema
+        ]
+        yield Batch(pa.table(batch).cast(pa.schema(plain)), np.arange(first, first + len(batch)))
         first += len(batch)
 
 

@@ -95,7 +95,7 @@ class Batch:
 
 
 def _spelled_column(column: pa.Array) -> pa.Array:
-    if column.type in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+    if column.type in (pa.string(), pa.large_string(), pa.null()):
         return column.cast(pa.string())
     if pa.types.is_nested(column.type) or pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
         return _spelled_values(column.to_pylist())

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.parametrize("pack", [zipped, tarred])
 
 def test_each_file_inside_is_read_by_its_own_kind_and_named_in_rejects(read, pack, tmp_path):
     files = {"../out.csv": "id,text\n1,a\n,b", "RC.gz": gzip.compress(json_lines([reddit_comment("c")]))}
-    row, reject, dumped = read(pack(files))
+    dumped, row, reject = read(pack(files))
     assert (row.text, reject.reason, dumped.source) == ("a", "../out.csv: id is missing (column id)", "reddit")
     assert not (tmp_path.parent / "out.csv").exists()
 

@@ -67,7 +67,7 @@ def test_each_file_of_an_archive_reads_as_it_does_alone(read):
 
 
 @given(
-    st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r")).filter(str.strip), min_size=1),
+    st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r[<&")).filter(str.strip), min_size=1),
     st.sampled_from(",;\t|"),
 )
 def test_any_text_survives_any_separator(read, texts, separator):

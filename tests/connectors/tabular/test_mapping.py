@@ -199,7 +199,7 @@ def test_a_title_that_could_be_another_rows_is_asked_about(read, content):
     ],
 )
 def test_two_times_or_authors_that_disagree_are_asked_about(read, content, field, column, expected):
-    with pytest.raises(ThreadsiftError, match=f"disagree.* or --column {field}={column}"):
+    with pytest.raises(ThreadsiftError, match=f"disagree.* --column {field}={column}"):
         read(content)
     assert getattr(read(content, columns={field: column})[0], field) == expected
 

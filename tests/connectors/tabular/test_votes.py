@@ -44,7 +44,7 @@ def test_a_decision_keeps_its_time_however_it_is_spelled(read):
     spellings = "2024-03-15 10:00", "1710496800", "15.03.2024 10:00", "2024-03-15T11:00+01:00"
     found = read("comment_id,verdict,decided_at\n" + "".join(f"a,yes,{time}\n" for time in spellings))
     assert [vote["voted_at"].isoformat() for vote in found] == ["2024-03-15T10:00:00+00:00"] * 4
-    with pytest.raises(ThreadsiftError, match="3/4/2024 could be day/month or month/day. Pass --date-order"):
+    with pytest.raises(ThreadsiftError, match=r"3/4/2024 could be day/month or month/day. Pass --date-order"):
         read("comment_id,verdict,decided_at\na,yes,3/4/2024\n")
 
 
