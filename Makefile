@@ -39,7 +39,7 @@ test: java lint
 	$(BIN)/pytest
 
 # The tests that need servers of their own, a browser or PyTorch. Their fixtures start and stop the servers.
-test-services: java setup .venv/training .venv-bigquery/installed
+test-services: java setup .venv/training .venv-bigquery/installed .venv-llama/installed
 	$(BIN)/pytest tests/services
 
 # The tests on HDFS, YARN and a standalone master, on Linux. ONLY="-k hdfs" passes options to pytest.
@@ -56,6 +56,10 @@ cluster-tools:
 
 .venv-bigquery/installed: tests/services/install-bigquery
 	tests/services/install-bigquery .venv-bigquery
+	@touch $@
+
+.venv-llama/installed: tests/services/install-llama | .venv/training
+	tests/services/install-llama .venv-llama
 	@touch $@
 
 define REQUIREMENTS
@@ -79,7 +83,7 @@ $(BIN)/pex --venv-repository .venv --requirement build/requirements.txt --source
 endef
 
 # threadsift and its libraries as one file, for machines that lack them. See docs/guides/cluster.md.
-pex: EXTRAS ?= alerts bigquery papers x
+pex: EXTRAS ?= alerts bigquery judge papers x
 pex: setup
 	$(call pack,threadsift)
 

@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 from threadsift.model_output import CATEGORIES
 from threadsift.schemas import ATTACKS, DAILY_RATES, SCORES, conform, unread_language, with_columns
 
+_THRESHOLDS = ["threshold", "own_thresholds"]
 READ = pa.schema(
     column
     for column in SCORES
-    if column.name in {*ATTACKS.names, *CATEGORIES, "community", "flagged", "language", "stage"}
+    if column.name in {*ATTACKS.names, *CATEGORIES, "flagged", "language", "stage", "watched", *_THRESHOLDS}
 )
 _GROUP = ["source", "day", "folded"]  # Letter case does not tell communities apart.
-_COUNTS = ["comments", "scored", "flagged", "unread", *CATEGORIES]
+_COUNTS = ["comments", "scored", "flagged", "unread", "watched", *CATEGORIES]
 _BATCHES_HELD = 25
 
 
@@ -49,15 +50,16 @@ def _counts(scores: pa.Table) -> pa.Table:
     }
     for name in CATEGORIES:
         ones[name] = pc.if_else(pc.is_valid(scores[name]), pc.and_(is_read, has_category(scores, name)), None)
+    ones["watched"] = pc.is_valid(scores["watched"])
     counts = {name: ones[name].cast(pa.int64()) for name in _COUNTS}
     return with_columns(
-        scores.select(["source", "day", "community"]),
+        scores.select(["source", "day", "community", *_THRESHOLDS]),
         {"folded": pc.utf8_lower(scores["community"]), "language": language, **counts},
     )
 
 
 def _summed(counts: pa.Table, keys: list[str]) -> pa.Table:
-    wanted = [("community", "min"), *((name, "sum") for name in _COUNTS)]
+    wanted = [*((name, "min") for name in ("community", *_THRESHOLDS)), *((name, "sum") for name in _COUNTS)]
     sums = counts.group_by(keys, use_threads=False).aggregate(wanted)
     return sums.rename_columns({f"{name}_{how}": name for name, how in wanted})
 

@@ -15,10 +15,12 @@ from threadsift.model import Model
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
 from threadsift.pipeline.export import Destination, choose_destination, export_changes, export_summary
 from threadsift.pipeline.ingest.sources import choose_sources, ingest_summary, raise_failures
+from threadsift.pipeline.judging.opinions import judge_recent_days
+from threadsift.pipeline.judging.settings import judge_section
 from threadsift.pipeline.maintenance.old_text import drop_text
 from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.night import fetch_source
-from threadsift.pipeline.notify import choose_alerts, send_digest, send_failure
+from threadsift.pipeline.notify import choose_alerts, failure_alerts, send_digest, send_failure
 from threadsift.pipeline.score import score_days, score_summary
 from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.pipeline.writing import writing
@@ -26,6 +28,8 @@ from threadsift.settings import Days, load_settings
 from threadsift.spark import describe_failure
 from threadsift.tables.health import drift_warnings
 from threadsift.tables.runs import Run, record_failure
+
+MOST_DAYS_JUDGED = 31  # Of one source, so that a backfill does not take the budget from the news.
 
 
 def nightly(
@@ -45,6 +49,8 @@ def nightly(
             sources = choose_sources(settings, None, {})
             classifier = configured_model(settings)
             destination = choose_destination(settings) if settings.export else None
+            if settings.judge:
+                judge_section(settings)
             alerts = choose_alerts(settings)
         except Exception as error:
             _report_refusal(conf, warehouse, error)
@@ -65,7 +71,8 @@ def nightly(
             if alerts:
                 send_digest(run, alerts, failures | {"scoring": describe_failure(error)})
             raise
-        steps = _export(run, destination) if destination else {}
+        steps = judge_recent_days(run, MOST_DAYS_JUDGED) if settings.judge else {}
+        steps |= _export(run, destination) if destination else {}
         if alerts:
             steps |= send_digest(run, alerts, failures | steps)
         raise_failures(failures | ({"": "\n".join(steps.values())} if steps else {}))
@@ -74,7 +81,7 @@ def nightly(
 def _report_refusal(conf: Path, warehouse: str | None, error: Exception) -> None:
     """Nobody watches a night, so wrong settings must reach the alerts and `status`, as far as these are right."""
     with suppress(ThreadsiftError):
-        if alerts := choose_alerts(load_settings(conf, only=["alerts"])):
+        if alerts := failure_alerts(load_settings(conf, only=["alerts"])):
             send_failure(alerts)
     with suppress(ThreadsiftError, OSError):
         settings = load_settings(conf, only=["warehouse"], warehouse=warehouse)

@@ -21,6 +21,7 @@ def report(
     day: opt.Day = None,
     first: opt.From = None,
     last: opt.To = None,
+    source: opt.OnlySource = None,
     community: opt.Community = None,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the page.")] = Path("report.html"),
     top: Annotated[int, Option(min=0, max=1000, help="Rows of the review queue.")] = 50,
@@ -32,7 +33,7 @@ def report(
     root, days = load_settings(conf, warehouse=warehouse).warehouse, opt.days(day, first, last)
     check_output(out, root)
     with reading(open_warehouse(root)) as reader:
-        content = build_report(reader, choose_scope(reader, days, community), top, incidents, show_names)
+        content = build_report(reader, choose_scope(reader, days, community, source), top, incidents, show_names)
     with open_output(out) as sink:
         sink.write(render(content).encode())
     print(f"Wrote the report on {content.first} to {content.last}: {out}")

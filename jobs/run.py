@@ -4,6 +4,8 @@ from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.pipeline.analyse import analyse_days, analyse_summary
 from threadsift.pipeline.ingest.sources import choose_sources, ingest_sources, ingest_summary, raise_failures
+from threadsift.pipeline.judging.opinions import judge_recent_days
+from threadsift.pipeline.judging.settings import judge_section
 from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days, score_summary
 from threadsift.pipeline.writing import writing
@@ -46,6 +48,8 @@ def run(
     )
     sources = choose_sources(settings, files, opt.table_options(source, column, sql, encoding, date_order).model_dump())
     classifier, days = configured_model(settings), opt.days(day, first, last)
+    if settings.judge:
+        judge_section(settings)
     with writing("run", settings, create=True) as record:
         failures = ingest_sources(record, sources, days)
         if len(failures) < len(sources) or record.counts.days_changed:
@@ -53,6 +57,8 @@ def run(
             score_days(record, classifier, Days(), backfill={model, threshold, gate, gate_share} != {None})
             analyse_days(record, settings.incidents, Days())
             print(ingest_summary(record), score_summary(record), analyse_summary(record), sep="\n")
+            if settings.judge and (failed := judge_recent_days(record)):
+                failures[""] = failed["judge"]
         raise_failures(failures)
 
 

@@ -7,17 +7,22 @@ from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from typer import Option
 
-from threadsift.analysis.labelling.batch import WINDOW, Item, as_page, as_sheet, batch_items
+from threadsift.analysis.labelling.batch import as_sheet, batch_items
 from threadsift.analysis.labelling.sampling import KEY, STRATA, Population, stratified, survey, without
+from threadsift.analysis.voting_page.context import WINDOW, conversations
+from threadsift.analysis.voting_page.page import Item, render_page
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import ThreadsiftError
+from threadsift.pipeline.review.names import stored_names
 from threadsift.pipeline.writing import writing
 from threadsift.settings import load_settings
 from threadsift.tables.queries.labelling import flagging_threshold, read_threads, read_whole, replace_whole, scan_scores
 from threadsift.tables.queries.output import write_csv
+from threadsift.tables.warehouse import Warehouse
 
 SPARE = 3  # By uncertainty, so many times the rows are read, as a bot's copies of one text all score alike.
 
@@ -54,7 +59,7 @@ def sample(
             population = _surveyed(survey(scores, lambda found: abs(found - threshold), SPARE * size + len(samples)))
             drawn = without(population.candidates, samples).head(SPARE * size).assign(chance=np.nan)
 
-        threads = read_threads(run.warehouse, drawn, WINDOW.horizon)
+        threads = read_threads(run.warehouse, drawn.itertuples(), WINDOW.horizon)
         # A comment may have been deleted since it was scored.
         drawn = drawn.merge(threads.select([*KEY, "text"]).drop_null().to_pandas(), on=KEY)
         if method == "uncertainty":
@@ -68,7 +73,7 @@ def sample(
         about = {"batch_id": batch_id, "method": method, "drawn_at": run.started_at, "source": source}
         strata = _strata(population, drawn).assign(**about, community=community)
 
-        _write_files(out, batch_id, list(batch_items(drawn, threads)))
+        _write_files(out, batch_id, _items(run.warehouse, drawn, threads))
         # `batches` is last: rows of `samples` whose batch it lacks count for nothing.
         for name, old, new in ("samples", samples, drawn), ("batches", batches, strata):
             replace_whole(tables[name], pd.concat([old, new]) if len(old) else new)
@@ -90,9 +95,16 @@ def _strata(population: Population, drawn: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _items(warehouse: Warehouse, drawn: pd.DataFrame, threads: pa.Table) -> list[Item]:
+    keys = list(zip(drawn.source, drawn.comment_id, strict=True))
+    found = conversations(keys, threads)
+    names = stored_names(warehouse, [comment for conversation in found.values() for _, comment in conversation])
+    return list(batch_items({item: found[key] for item, key in zip(drawn["item"], keys, strict=True)}, threads, names))
+
+
 def _write_files(out: Path, batch_id: str, items: list[Item]) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    (out / f"{batch_id}.html").write_text(as_page(batch_id, items), encoding="utf-8")
+    (out / f"{batch_id}.html").write_text(render_page(batch_id, items), encoding="utf-8")
     with (out / f"{batch_id}.csv").open("wb") as sink:
         sink.write(codecs.BOM_UTF8)  # Without it, Excel reads the file in a legacy encoding.
         write_csv(as_sheet(items).to_reader(), sink)

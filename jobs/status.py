@@ -15,10 +15,13 @@ from threadsift.cli.launch import launch
 from threadsift.log import printable
 from threadsift.pipeline.maintenance.status import Status, warehouse_status
 from threadsift.pipeline.models import configured_model, gated
+from threadsift.pipeline.rules import idle_rules
 from threadsift.pipeline.score import scorer_of, unread_summary
 from threadsift.pipeline.sections import check_sections
 from threadsift.pipeline.upgrades import open_warehouse
+from threadsift.rules import RuleBook
 from threadsift.settings import Days, load_settings
+from threadsift.tables.health import Notice
 from threadsift.tables.queries.output import write_table
 
 DAYS_SHOWN = 14
@@ -45,6 +48,8 @@ def status(
     if (conf or model) and settings.names_a_scorer:  # Otherwise nothing says which model is the right one.
         scorer = scorer_of(gated(configured_model(settings), stored, settings.gate_share))
     found = warehouse_status(stored, scorer, days, timedelta(hours=max_age_hours))
+    if not found.damaged:
+        found.warnings += [Notice("idle_rule", said) for said in idle_rules(stored, RuleBook(settings.rules))]
     if format == "json":
         print(msgspec.json.format(msgspec.json.encode(found)).decode())
     else:

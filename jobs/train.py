@@ -18,6 +18,7 @@ from threadsift.model import load_model
 from threadsift.model.distributed import document_frequencies
 from threadsift.model.evaluation.cross_validation import adaptation_gain, with_sampling
 from threadsift.model.recipes.adapted import fitting as adapted_fit
+from threadsift.model.recipes.adapted.correction import Place
 from threadsift.model.recipes.registry import RECIPES, fitter
 from threadsift.model.store import save_model
 from threadsift.model.training import Training, count_here
@@ -50,6 +51,9 @@ def train(
     profanity: Annotated[
         Path | None, Option(metavar="FILE", exists=True, help="For yin2009: your own list, one word on each line.")
     ] = None,
+    source: opt.OnlySource = None,
+    community: opt.Community = None,
+    everywhere: opt.Everywhere = False,
     vote_share: opt.VoteShare = VOTE_SHARE,
     conf: opt.Conf = None,
     column: opt.Columns = None,
@@ -69,7 +73,10 @@ def train(
     if conf and not files:
         warehouse = warehouse or settings.warehouse
     options = opt.table_options(None, column, sql, encoding, date_order)
-    rows = labelled_rows(files, warehouse, options, vote_share, looks_ahead=not start or start.window.both_sides)
+    looks_ahead = not start or start.window.both_sides
+    rows = labelled_rows(
+        files, warehouse, options, vote_share, looks_ahead, Place.chosen(source, community, everywhere)
+    )
     words = tuple(profanity.read_text(encoding="utf-8-sig").split()) if profanity else None
 
     def count_in_spark(texts: pa.Array, terms_of: Callable[[pa.Array], pa.Array]) -> pa.Table:

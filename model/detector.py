@@ -50,8 +50,11 @@ class Detector(Protocol):
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
         """The probability of an attack for the rows in `context.span`. The arrays cover the context's whole table."""
 
-    def evidence(self, tokens: Tokens, outputs: Array) -> pa.Array:
-        """For each text, the spans that drove the one of `OUTPUTS` that `outputs` numbers for it."""
+    def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
+        """For each text, the spans that drove the one of `OUTPUTS` that `outputs` numbers for it.
+
+        `rows` has each text's `source` and `community`, where they are known.
+        """
 
 
 def without_categories(scores: Array) -> Array:

@@ -18,7 +18,17 @@ from threadsift.model.scoring import Model
 from threadsift.model_output import MODEL_OUTPUT
 from threadsift.schemas import COMMENTS, with_columns
 
-_READ_BY_MODELS = ["source", "comment_id", "thread_id", "parent_id", "kind", "created_at", "text", "author"]
+_READ_BY_MODELS = [
+    "source",
+    "comment_id",
+    "thread_id",
+    "parent_id",
+    "kind",
+    "created_at",
+    "text",
+    "author",
+    "community",
+]
 _TARGET = pa.schema([("target", pa.string()), ("target_by", pa.string())])
 
 

@@ -11,7 +11,7 @@ from threadsift.model_output import CATEGORIES, CATEGORY_SPANS, SPANS
 
 
 def evidence_columns(
-    detector: Detector, reader: Reader, all_texts: pa.Array, reached: Array, by_quotation: Array, has_no_score: Array
+    detector: Detector, reader: Reader, scored: pa.Table, reached: Array, by_quotation: Array, has_no_score: Array
 ) -> dict[str, pa.Array]:
     """Returns `evidence`, `categories` and `category_evidence`.
 
@@ -22,8 +22,9 @@ def evidence_columns(
     flags = np.flatnonzero(flagged)
     texts, categories = np.nonzero(has_category)
     rows, outputs = np.append(flags, texts), np.append(np.zeros_like(flags), 1 + categories)
-    tokens = reader.tokens(all_texts.take(rows), quoted=by_quotation[rows, outputs])
-    spans = detector.evidence(tokens, outputs).cast(SPANS)
+    chosen = scored.select([name for name in ("source", "community", "text") if name in scored.column_names]).take(rows)
+    tokens = reader.tokens(chosen["text"].combine_chunks(), quoted=by_quotation[rows, outputs])
+    spans = detector.evidence(tokens, outputs, chosen).cast(SPANS)
 
     starts = np.append(0, np.cumsum(has_category.sum(axis=1))).astype(np.int32)
     names = pa.array(CATEGORIES).take(categories)

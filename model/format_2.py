@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from threadsift.features.compiled import Array
+from threadsift.model.detector import embedded, prefixed
+from threadsift.model.recipes.adapted.correction import sparse_idf
+from threadsift.model.recipes.adapted.detector import BASE, correction_prefix
 from threadsift.model.scoring import READER
 from threadsift.model_output import OUTPUTS
 
 
 def migrate(manifest: dict[str, Any], arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Array]]:
     settings = _settings(manifest["recipe"], manifest["settings"])
+    arrays = _arrays(manifest["recipe"], manifest["settings"], arrays)
     return manifest | {"settings": settings}, arrays | {f"{READER}keeps_languages_apart": np.array(False)}
 
 
@@ -22,5 +26,19 @@ def _settings(recipe: str, settings: dict[str, Any]) -> dict[str, Any]:
     if recipe == "careful":
         return settings | {"gate_boosts": [1] * len(OUTPUTS), "gate_lengths": None, "excerpt": None}
     if recipe == "adapted":
-        return settings | {"base_settings": _settings(settings["base_recipe"], settings["base_settings"])}
+        base = _settings(settings["base_recipe"], settings["base_settings"])
+        return settings | {"base_settings": base, "places": [[None, None]]}
     return settings
+
+
+def _arrays(recipe: str, settings: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Array]:
+    """An adapted model had one correction, of `score` alone, for all comments."""
+    if recipe != "adapted":
+        return arrays
+    weights = np.zeros((len(OUTPUTS), len(arrays["terms"])), np.float32)
+    weights[0] = arrays["term_weights"]
+    correction = {name: arrays[name] for name in ("terms", "lines")} | sparse_idf(arrays["idf"])
+    correction |= {"term_weights": weights, "category_intercepts": np.zeros(len(OUTPUTS) - 1)}
+    base = _arrays(settings["base_recipe"], settings["base_settings"], embedded(arrays, BASE))
+    others = {name: array for name, array in arrays.items() if name not in correction and not name.startswith(BASE)}
+    return others | prefixed(base, BASE) | prefixed(correction, correction_prefix(0))

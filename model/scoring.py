@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 # Raise this with any change of code that changes a score. `tests/model/test_pinned_scores.py` tells when.
 SCORING_VERSION = 4
 BATCH_ROWS = 30_000  # Work on each distinct word is done once a batch.
+THRESHOLDS = "thresholds"  # An optional column, with each row's own threshold for each of `OUTPUTS`.
 READER = "reader."  # What the names of the reader's arrays start with.
 
 
@@ -129,6 +130,11 @@ class Model:
             **scores.vectors.columns(),
         }
 
+    def _thresholds_of(self, rows: pa.Table) -> Array:
+        if THRESHOLDS in rows.column_names:
+            return np.array(pc.list_flatten(rows[THRESHOLDS])).reshape(len(rows), len(OUTPUTS))
+        return np.array([self.thresholds.get(name, np.inf) for name in OUTPUTS])
+
     def _output(self, rows: pa.Table, context: Context) -> dict[str, pa.Array]:
         own, text_scores = rows[context.span], rows["text_score"].to_numpy()
         carried = np.array(pc.list_flatten(rows["carried"])).reshape(len(rows), -1)
@@ -144,16 +150,14 @@ class Model:
         columns = {"score": probabilities[:, 0]}
         columns |= dict(zip(CATEGORIES, probabilities[:, 1:].T.astype(np.float32), strict=True))
         # Compared as they are stored, so that a query gives the same answer.
-        thresholds = np.array([self.thresholds.get(name, np.inf) for name in OUTPUTS])
-        reached = np.column_stack([columns[name] for name in OUTPUTS]) >= thresholds
-        texts = own["text"].combine_chunks()
+        reached = np.column_stack([columns[name] for name in OUTPUTS]) >= self._thresholds_of(own)
         columns |= {
             "flagged": reached[:, 0],
             "text_score": text_scores[context.span],
             "language": own["language"].combine_chunks(),
             "stage": stage,
             **dict(zip(CONTEXT_FEATURES, context.features.T.astype(np.float32), strict=True)),
-            **evidence_columns(self.detector, self.reader, texts, reached, by_quotation, np.isnan(columns["score"])),
+            **evidence_columns(self.detector, self.reader, own, reached, by_quotation, np.isnan(columns["score"])),
             "context_status": context.status,
             "model_id": pa.repeat(self.model_id, len(score)),
         }

@@ -51,11 +51,13 @@ class Training:
     encoder: str | None = None  # For `careful`, the network to start from.
     disowning: Disowning | None = None  # For `fast`, in place of the bundled model's.
     base_reader: Reader | None = None  # For `adapted`, that of the model which it starts from.
+    is_part: bool = False  # Whether these are some of the labels, which need not have both values.
 
     def __post_init__(self) -> None:
         if self.calibrate_on and self.calibrate_on not in self.sources:
             raise UsageError(f"{self.calibrate_on} is none of the sources: {', '.join(np.unique(self.sources))}.")
-        self.require_both_labels(self.weights > 0, "texts")
+        if not self.is_part:
+            self.require_both_labels(self.weights > 0, "texts")
 
     def require_both_labels(self, rows: Array, what: str) -> None:
         attacks, others = (int((self.labels[rows] == label).sum()) for label in (True, False))

@@ -16,7 +16,10 @@ from threadsift.analysis.incidents.grouping import (
 )
 from threadsift.analysis.privacy.people import person_keys
 from threadsift.log import log
+from threadsift.pipeline.rules import idle_rules
+from threadsift.pipeline.surges import surges_on
 from threadsift.progress import progress
+from threadsift.rules import RuleBook
 from threadsift.settings import Days, IncidentRules
 from threadsift.spark import FEWEST_ROWS_IN_TASK, task_count
 from threadsift.tables.delta import Table
@@ -48,8 +51,12 @@ def analyse_days(run: Run, rules: IncidentRules, days: Days) -> None:
             run.counts.days_analysed += len(changed)
         plan = plan_incidents(tables["attacks"], incidents, rules)
         if plan.open_from:
-            commit_incidents(run, incidents, _write_incidents(run, tables["attacks"], incidents, plan, rules), plan)
+            files = _write_incidents(run, tables["attacks"], incidents, plan, rules)
+            files += write_files([surges_on(run, plan, rules)], incidents.layout)
+            commit_incidents(run, incidents, files, plan)
             run.counts.incidents = incidents.rows
+    for warning in idle_rules(run.warehouse, RuleBook(run.settings.rules)):
+        log.warning("%s", warning)
 
 
 def keep_analysis_in_step(run: Run) -> None:

@@ -12,10 +12,19 @@ from msgspec import Struct
 
 from threadsift.analysis.labelling import prevalence as estimates
 from threadsift.analysis.labelling.sampling import KEY
-from threadsift.analysis.labelling.votes import Agreement, agreement, decisions, merged, tally
+from threadsift.analysis.labelling.votes import (
+    MODEL_RATER,
+    Agreement,
+    agreement,
+    by_model,
+    counting_votes,
+    decisions,
+    merged,
+    tally,
+)
 from threadsift.model.evaluation.metrics import Estimate
 from threadsift.settings import Days
-from threadsift.tables.queries.labelling import read_loop, scan_scores, stored_flags
+from threadsift.tables.queries.labelling import read_loop, scan_scores, stored_verdicts
 from threadsift.tables.warehouse import Warehouse
 
 
@@ -42,13 +51,15 @@ class Population(Struct, omit_defaults=True):
     obstacle: str | None
     prevalence: Estimate | None = None
     review: Review | None = None
+    labelled_by_model: int = 0  # Those of `labelled` on which only a language model voted.
+    recall: Estimate | None = None  # Of the flags that are stored now.
 
 
-@dataclass(frozen=True)
-class LabelCounts:
+class LabelCounts(Struct, omit_defaults=True):
     comments: int
     harassment: int
     unsure: int
+    by_model: int = 0
 
 
 @dataclass(frozen=True)
@@ -73,27 +84,43 @@ class LabelReport:
 def label_report(
     warehouse: Warehouse, imported: Counter[str] | None, vote_share: float, reviews_per_day: int | None
 ) -> LabelReport:
-    batches, samples, labels = read_loop(warehouse)
-    verdicts, populations = merged(labels, vote_share).label, []
-    for sample in estimates.pooled_samples(batches, samples, labels, vote_share):
-        sizes = int(sample.comments.sum()), sample.drawn, len(sample.labelled)
-        populations.append(found := Population(*sample.scope, sample.batch_ids, *sizes, sample.obstacle))
-        if not sample.obstacle:
-            found.prevalence = estimates.prevalence(sample)
-            found.review = _review(warehouse, sample, reviews_per_day) if reviews_per_day else None
+    batches, _, labels = read_loop(warehouse)
+    verdicts = merged(labels, vote_share).label
     return LabelReport(
         imported,
         labels.rater[labels["item"].notna()].value_counts().sort_index().to_dict(),
-        LabelCounts(len(verdicts), int(verdicts.sum()), int(verdicts.isna().sum())),
+        LabelCounts(len(verdicts), int(verdicts.sum()), int(verdicts.isna().sum()), len(_only_by_model(labels))),
         agreement(tally(labels).to_numpy()),
-        populations,
+        populations(warehouse, vote_share, reviews_per_day),
         list(batches.batch_id[batches.method == "uncertainty"].unique()),
         _decisions(warehouse, decisions(labels)),
     )
 
 
+def populations(warehouse: Warehouse, vote_share: float, reviews_per_day: int | None = None) -> list[Population]:
+    """Returns what the stratified batches say of the comments that they were drawn from."""
+    batches, samples, labels = read_loop(warehouse)
+    found = []
+    for sample in estimates.pooled_samples(batches, samples, labels, vote_share):
+        sizes = int(sample.comments.sum()), sample.drawn, len(sample.labelled)
+        population = Population(*sample.scope, sample.batch_ids, *sizes, sample.obstacle)
+        population.labelled_by_model = len(sample.labelled.merge(_only_by_model(labels), on=KEY))
+        if not sample.obstacle:
+            population.prevalence = estimates.prevalence(sample)
+            verdicts = sample.labelled[KEY].merge(stored_verdicts(warehouse, sample.labelled), "left", KEY)
+            population.recall = estimates.precision_and_recall(sample, verdicts.flagged.eq(True).to_numpy())[1]
+            population.review = _review(warehouse, sample, reviews_per_day) if reviews_per_day else None
+        found.append(population)
+    return found
+
+
+def _only_by_model(labels: pd.DataFrame) -> pd.DataFrame:
+    votes = counting_votes(labels)
+    return votes[by_model(votes)][KEY].drop_duplicates()
+
+
 def _decisions(warehouse: Warehouse, decided: pd.DataFrame) -> Decisions:
-    flagged = decided.merge(stored_flags(warehouse, decided), on=KEY)
+    flagged = decided.merge(stored_verdicts(warehouse, decided).query("flagged == True")[KEY], on=KEY)
     precision = estimates.share(int(flagged.label.sum()), len(flagged)) if len(flagged) else None
     return Decisions(len(decided), int(decided.label.sum()), len(flagged), precision)
 
@@ -133,10 +160,12 @@ def as_text(report: LabelReport) -> str:
 def _about_raters(report: LabelReport) -> list[str]:
     labels, agreed = report.labels, report.agreement
     alpha = "undefined, as all votes are the same" if agreed.alpha is None else f"{agreed.alpha:.3f}"
+    modelled = f" {labels.by_model:,} are model-labelled." if labels.by_model else ""
+    with_model = ", with a model among the raters" * any(name.startswith(MODEL_RATER) for name in report.raters)
     return [
-        f"Labels: {labels.comments:,} comments, {labels.harassment:,} harassment, {labels.unsure:,} unsure.",
+        f"Labels: {labels.comments:,} comments, {labels.harassment:,} harassment, {labels.unsure:,} unsure.{modelled}",
         f"Raters: {', '.join(f'{name!r} ({votes:,})' for name, votes in report.raters.items())}.",
-        f"Agreement on {agreed.comments:,} comments: raw {agreed.raw:.1%}, Krippendorff's alpha {alpha}."
+        f"Agreement on {agreed.comments:,} comments{with_model}: raw {agreed.raw:.1%}, Krippendorff's alpha {alpha}."
         if agreed.comments
         else "Agreement: unknown, as no comment has a yes or a no from two raters.",
     ]
@@ -144,9 +173,10 @@ def _about_raters(report: LabelReport) -> list[str]:
 
 def _about_population(found: Population) -> list[str]:
     where = " ".join(filter(None, (found.source, found.community))) or "All sources"
+    modelled = f", {found.labelled_by_model:,} of them by a model" if found.labelled_by_model else ""
     lines = [
         f"\n{where}, {found.first_day} to {found.last_day}: {found.comments:,} comments, "
-        f"{found.drawn:,} drawn ({', '.join(found.batches)}), {found.labelled:,} labelled.",
+        f"{found.drawn:,} drawn ({', '.join(found.batches)}), {found.labelled:,} labelled{modelled}.",
         f"  Prevalence: {_share(found.prevalence, found.obstacle, digits=2)}.",
     ]
     if review := found.review:

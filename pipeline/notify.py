@@ -6,18 +6,20 @@ import os
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, get_args
+from typing import Any
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
-from threadsift.analysis.review.digest import Alert, Topic, digest, listed
+from threadsift.analysis.review.digest import USUAL_TOPICS, Alert, digest, listed
 from threadsift.errors import MissingExtra, UsageError
 from threadsift.fingerprints import fingerprint
 from threadsift.log import log
+from threadsift.model_output import JUDGED_CATEGORIES
 from threadsift.pipeline.review import backfills
 from threadsift.pipeline.review.alerts import describe, failure_line, find_alerts
 from threadsift.pipeline.review.reader import reading
+from threadsift.rules import RuleBook
 from threadsift.schemas import ALERTS
 from threadsift.settings import Settings, describe_invalid
 from threadsift.tables.queries.labelling import read_whole, replace_whole
@@ -32,7 +34,7 @@ class AlertSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     urls: list[SecretStr] = Field(min_length=1)
-    on: frozenset[Topic] = frozenset(get_args(Topic))
+    on: tuple[str, ...] = USUAL_TOPICS
     days: int = Field(default=7, ge=1, le=DAYS_REMEMBERED)
     show_text: bool = False
     show_names: bool = False
@@ -52,9 +54,22 @@ class _Record:
 
 def alert_section(settings: Settings) -> AlertSettings:
     try:
-        return AlertSettings.model_validate(settings.alerts)
+        alerts = AlertSettings.model_validate(settings.alerts)
     except ValidationError as error:
         raise UsageError(describe_invalid(error, "alerts")) from None
+    known = list(dict.fromkeys([*USUAL_TOPICS, *JUDGED_CATEGORIES, *sorted(RuleBook(settings.rules).list_names)]))
+    for number, topic in enumerate(alerts.on):
+        if topic not in known:
+            raise UsageError(f"Wrong settings. alerts.on.{number}: it should be one of {', '.join(known)}.")
+    return alerts
+
+
+def failure_alerts(settings: Settings) -> AlertSettings | None:
+    """Returns the section as far as a failure needs it, since the rules that name other topics may be what is wrong."""
+    topics = settings.alerts.get("on", list(USUAL_TOPICS))
+    if not (settings.alerts and isinstance(topics, list) and "failure" in topics):
+        return None
+    return choose_alerts(settings.model_copy(update={"alerts": settings.alerts | {"on": ["failure"]}}))
 
 
 def choose_alerts(settings: Settings) -> AlertSettings | None:
@@ -91,8 +106,8 @@ def send_digest(run: Run, alerts: AlertSettings, failures: dict[str, str]) -> di
     }
     undelivered = []
     with reading(run.warehouse) as reader:
-        found = [Alert("failure", name, name, now.date()) for name in failures] + find_alerts(reader, first_days)
-        keys = {alert: _key(alert) for alert in (*(one for one in found if one.kind in alerts.on), *backfilled)}
+        failed = [Alert("failure", name, name, now.date()) for name in failures if "failure" in alerts.on]
+        keys = {alert: _key(alert) for alert in (*failed, *find_alerts(reader, first_days, alerts.on), *backfilled)}
         for number, (address, url) in enumerate(urls.items(), 1):
             if not (new := [alert for alert, key in keys.items() if (address, key) not in records]):
                 continue

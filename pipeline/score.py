@@ -12,9 +12,13 @@ from threadsift.features.context.threads import choose_context, sort_by_thread
 from threadsift.log import log
 from threadsift.model import Model
 from threadsift.model.distributed import by_thread
+from threadsift.model.local_rules import score_under_rules
 from threadsift.model.scoring import BATCH_ROWS
+from threadsift.pipeline.judging.edits import drop_outdated_opinions
 from threadsift.pipeline.models import gated
+from threadsift.pipeline.rules import days_under_other_rules, rule_stamps
 from threadsift.progress import Meter, progress
+from threadsift.rules import RuleBook
 from threadsift.settings import Days
 from threadsift.spark import task_count
 from threadsift.tables.comments.threads import Piece, context_days, plan_pieces, read_for_shuffle, read_piece
@@ -40,35 +44,51 @@ def scorer_of(model: Model) -> Scorer:
 
 
 def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
-    """Score the days whose comments have changed. A `backfill` also redoes those of another model or threshold."""
+    """Scores the days whose comments have changed. A `backfill` also redoes those of another model or threshold.
+
+    The days that a change of rules touches are always redone.
+    """
     model = gated(model, run.warehouse, run.settings.gate_share, store=True)
     run.model_id, scorer, counts = model.model_id, scorer_of(model), run.counts
     comments, scores = run.warehouse.table("comments"), run.warehouse.table("scores")
     changes = {day: why for day, why in outdated_scores(comments, scores, scorer).items() if day[1] in days}
+    # This comes first, so that a run that is killed in between still finds those days changed.
+    drop_outdated_opinions(run.warehouse, {day for day, why in changes.items() if why != "settings"})
     drop_days(run, scores, [day for day, why in changes.items() if why == "gone"])
     trim_closed_days(run, comments, scores)
-    due = [day for day, why in changes.items() if why == "inputs" or (backfill and why == "settings")]
+    due = {day for day, why in changes.items() if why == "inputs" or (backfill and why == "settings")}
+    rules, horizon = RuleBook(run.settings.rules), model.window.horizon
+    if run.settings.states_rules:
+        others = [day for day, found in comments.days.items() if day[1] in days and not found.closed and day not in due]
+        due |= days_under_other_rules(run, comments, scores, rules, others, horizon)
+    elif dropped := sum(bool(found.local_rules) for day, found in scores.days.items() if day in due):
+        log.warning(
+            "%d day(s) were scored under [[rules]], and are now scored without. Pass --conf to keep them.", dropped
+        )
     for group in in_groups(comments.rows_by_day(due), ROWS_IN_COMMIT):
         with run.timed("score"):
-            done = commit_scores(run, comments, scores, _write_scores(run, model, comments, group), scorer)
+            written = _write_scores(run, model, rules, comments, group)
+            done = commit_scores(
+                run, comments, scores, written, scorer, rule_stamps(run, comments, rules, group, horizon)
+            )
         for day in done:
             counts.scored += day.scored
             counts.flagged += day.flagged
             counts.unread.update(day.unread)
             counts.without_text += day.rows - day.scored - sum(day.unread.values())
         counts.days_scored += len(done)
-    if not backfill and (left := list(changes.values()).count("settings")):
+    if not backfill and (left := sum(why == "settings" and day not in due for day, why in changes.items())):
         log.warning("%d day(s) keep scores from another model or threshold. `score --model NAME` redoes them.", left)
         counts.days_of_other_model = left
 
 
-def _write_scores(run: Run, model: Model, comments: Table, days: set[SourceDay]) -> list[DataFile]:
+def _write_scores(run: Run, model: Model, rules: RuleBook, comments: Table, days: set[SourceDay]) -> list[DataFile]:
     spark, rows, context = run.spark, comments.rows_by_day(days), context_days(comments, days, model.window.horizon)
     stored, layout, run_id, large = comments.layout, run.warehouse.layout("scores"), run.run_id, large_days(rows)
     tasks, window = task_count(spark, rows.total(), run.settings), model.window
     meter = Meter.of(run.scratch, rows.total())
     # A broadcast is loaded once in each worker, and shows in no query plan.
-    shared = spark.sparkContext.broadcast((model, run.warehouse.key()))
+    shared = spark.sparkContext.broadcast((model, rules, run.warehouse.key()))
 
     def read(pieces: list[Piece]) -> Iterator[pa.Table]:
         reader, choose = RowGroupReader(stored), partial(choose_context, window=window)
@@ -76,8 +96,8 @@ def _write_scores(run: Run, model: Model, comments: Table, days: set[SourceDay])
             yield from _in_order(read_piece(reader, piece, days, context, choose))
 
     def score_and_write(batches: Iterator[pa.Table]) -> list[DataFile]:
-        model, key = shared.value
-        scored = (add_people(batch, key) for batch in model.score_batches(batches, of_others=["author", "kind"]))
+        model, rules, key = shared.value
+        scored = (add_people(batch, key) for batch in score_under_rules(model, rules, batches, ["author", "kind"]))
         stamped = (
             without_profile_names(batch.drop_columns(["text"])).append_column("run_id", pa.repeat(run_id, len(batch)))
             for batch in meter.counted(scored)

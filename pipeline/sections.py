@@ -5,6 +5,7 @@ from contextlib import suppress
 from threadsift.connectors.registry import configured_sources
 from threadsift.errors import MissingExtra
 from threadsift.pipeline.export import export_section
+from threadsift.pipeline.judging.settings import judge_section
 from threadsift.pipeline.notify import alert_section
 from threadsift.settings import Settings
 
@@ -16,5 +17,7 @@ def check_sections(settings: Settings) -> None:
             configured_sources({name: section})
     if settings.alerts:
         alert_section(settings)
+    if settings.judge:
+        judge_section(settings)
     if settings.export:
         export_section(settings, {})

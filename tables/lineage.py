@@ -7,7 +7,7 @@ stays true when another engine compacts the table.
 
 import secrets
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, datetime
 from typing import Any, Literal
 
 import msgspec
@@ -39,6 +39,9 @@ class Slice(Struct, omit_defaults=True):
     flagged: int = 0
     score_sum: float = 0
     unread: dict[str, int] = {}  # By language.
+    scored_at: datetime | None = None
+    rule_book: str = ""  # A fingerprint of its source's rules, when they were last compared with this day.
+    local_rules: str = ""  # A fingerprint of what they say for this day's communities.
 
 
 class StoredInput(Struct, omit_defaults=True):

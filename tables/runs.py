@@ -53,6 +53,7 @@ class RunCounts:
     left_out: Counter[str] = field(default_factory=Counter, metadata={"prefix": "left out as "})
     unread: Counter[str] = field(default_factory=Counter, metadata={"prefix": "unread: "})
     votes: Counter[str] = field(default_factory=Counter, metadata={"prefix": "votes_"})
+    judge: Counter[str] = field(default_factory=Counter, metadata={"prefix": "judge_"})
     by_source: Counter[str] = field(default_factory=Counter, metadata={"prefix": ""})
 
     def flattened(self) -> dict[str, int]:
@@ -150,8 +151,8 @@ def _record(run: Run, outcome: str, error: str | None) -> None:
         "model_id": run.model_id,
         "details": json.dumps({name: count for name, count in counts.items() if name not in RUNS.names}),
         "timings": json.dumps(run.timings),
-        # Spark properties and alerts' addresses can hold credentials, and sources the names of people.
-        "settings": run.settings.model_dump_json(exclude={"spark", "sources", "export", "alerts"}),
+        # Spark properties and alerts' addresses can hold credentials, and sources and rules the names of people.
+        "settings": run.settings.model_dump_json(exclude={"spark", "sources", "export", "alerts", "judge", "rules"}),
         "version": __version__,
     }
     _append(run.warehouse, row)

@@ -1,10 +1,10 @@
 """Which days of `scores` are out of date, the comments that scoring them needs, and the commit of the result."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,6 +32,16 @@ class Scorer:
     @property
     def settings(self) -> dict[str, Any]:
         return {"model_id": self.model_id, "thresholds": self.thresholds, "looks_ahead": max(self.horizon) > 0}
+
+
+class RuleStamp(NamedTuple):
+    """The fields of a `Slice` that say which rules it was scored under."""
+
+    rule_book: str
+    local_rules: str
+
+
+NO_RULES = RuleStamp("", "")
 
 
 def outdated_scores(comments: Table, scores: Table, scorer: Scorer | None = None) -> dict[SourceDay, Change]:
@@ -63,7 +73,14 @@ def scores_slice(counts: Counter[str], made_from: MadeFrom | None) -> Slice:
     return found
 
 
-def commit_scores(run: Run, comments: Table, scores: Table, written: list[DataFile], scorer: Scorer) -> list[Slice]:
+def commit_scores(
+    run: Run,
+    comments: Table,
+    scores: Table,
+    written: list[DataFile],
+    scorer: Scorer,
+    rules: Mapping[SourceDay, RuleStamp] | None = None,
+) -> list[Slice]:
     """Replace the written days. The files must have been counted with `count_scores`."""
     settings, stored = scores.lineage.settings_key(scorer.settings), comments.days
     slices = {
@@ -71,6 +88,8 @@ def commit_scores(run: Run, comments: Table, scores: Table, written: list[DataFi
         for day, counts in total_counts(file.counts for file in written).items()
     }
     for day, found in slices.items():
+        found.rule_book, found.local_rules = (rules or {}).get(day, NO_RULES)
+        found.scored_at = run.started_at
         scores.lineage.set(day, found)
     replace_days(run, scores, slices, written)
     return list(slices.values())
@@ -100,6 +119,9 @@ def commit_edited_scores(run: Run, scores: Table, edited: Rewritten) -> None:
     files = files_on(edited.applied_to(scores.files()), edited.days)
     counts, before = recount(run, scores, files, COUNTED, count_scores), scores.days
     for day in edited.days:
-        scores.lineage.set(day, scores_slice(counts[day], before[day].made_from) if day in counts else None)
+        found = scores_slice(counts[day], before[day].made_from) if day in counts else None
+        if found:
+            found.rule_book, found.local_rules = before[day].rule_book, before[day].local_rules
+        scores.lineage.set(day, found)
     if edited.removed:
         scores.swap(edited.added, edited.removed)

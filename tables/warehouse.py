@@ -27,6 +27,7 @@ TABLES = {
     "batches": (schemas.BATCHES, None),
     "samples": (schemas.SAMPLES, None),
     "labels": (schemas.LABELS, None),
+    "opinions": (schemas.OPINIONS, None),
     "alerts": (schemas.ALERTS, None),
     "forgotten": (schemas.FORGOTTEN, None),
     "runs": (schemas.RUNS, None),

@@ -30,7 +30,7 @@ BUFFER_BYTES = 96 * 2**20
 OUR_FILE = re.compile(r"(.*/)?[0-9a-f]{32}\.parquet")
 _REPETITIVE = [
     *("source", "thread_id", "kind", "community", "day", "status", "language"),
-    *("context_status", "stage", "model_id", "run_id", "input_id", "reading_id"),
+    *("context_status", "stage", "model_id", "run_id", "input_id", "reading_id", "threshold", "own_thresholds"),
 ]
 
 

@@ -27,7 +27,7 @@ def test_each_table_lists_exactly_its_columns():
 def test_every_question_and_example_has_an_answer_on_the_sample(cli, query, warehouse, spark, monkeypatch, tmp_path):
     cli("run", ROOT / "docs/sample", "--warehouse", warehouse := tmp_path / "warehouse")
     answers = [query(question, on=warehouse) for question in blocks("sql")]
-    assert [bool(answer) for answer in answers] == [True] * 10
+    assert [bool(answer) for answer in answers] == [True] * 11
     assert [(row["author"], row["attacks"], row["attackers"]) for row in answers[2][:2]] == [
         ("ninth_lamp", 3, 3),
         ("pedal_pine", 3, 1),

@@ -7,6 +7,7 @@ DEFAULT_MODEL = "standard"
 # The kinds of comment that a model can name. Distress is never an attack.
 CATEGORIES = ("insult", "threat", "identity_attack", "sexual_harassment", "distress")
 OUTPUTS = ("score", *CATEGORIES)  # The order of the columns wherever an array holds a value for each.
+JUDGED_CATEGORIES = (*CATEGORIES, "doxxing")  # Those that a judge can name.
 
 UNREAD = "unread"  # The `stage` of a text in a language that the model does not read.
 PARTLY_READ = "partly_read"  # That of such a text with a suspect passage that the model does read.

@@ -38,7 +38,20 @@ COMMENTS = pa.schema(
 
 _PEOPLE = [("author_key", pa.string()), ("target_key", pa.string())]
 
-SCORES = pa.schema([*_PLACE, *_PEOPLE, ("target_by", pa.string()), *MODEL_OUTPUT, ("run_id", pa.string())])
+# The threshold of `score`, and as JSON whichever thresholds a rule has set.
+_THRESHOLDS = [("threshold", pa.float64()), ("own_thresholds", pa.string())]
+
+SCORES = pa.schema(
+    [
+        *_PLACE,
+        *_PEOPLE,
+        ("target_by", pa.string()),
+        *MODEL_OUTPUT,
+        ("run_id", pa.string()),
+        ("watched", _NAMES),
+        *_THRESHOLDS,
+    ]
+)
 
 _ATTACK = [
     ("comment_id", pa.string()),
@@ -50,7 +63,9 @@ _ATTACK = [
 ]
 
 # The few rows of `scores` that incidents are made of, kept apart so that weeks of them are quick to read.
-ATTACKS = pa.schema([("source", pa.string()), ("day", pa.date32()), *_ATTACK, SCORES.field("target_by")])
+ATTACKS = pa.schema(
+    [("source", pa.string()), ("day", pa.date32()), *_ATTACK, *map(SCORES.field, ["target_by", "community"])]
+)
 
 INCIDENTS = pa.schema(
     [
@@ -68,6 +83,8 @@ INCIDENTS = pa.schema(
         ("comments", pa.list_(pa.struct(_ATTACK))),
         ("categories", _NAMES),
         ("confidence", pa.float64()),
+        ("community", pa.string()),
+        ("expected", pa.float64()),
     ]
 )
 
@@ -83,6 +100,8 @@ DAILY_RATES = pa.schema(
         *((name, pa.int64()) for name in CATEGORIES),
         ("unread", pa.int64()),
         ("unread_languages", pa.list_(pa.struct([("language", pa.string()), ("comments", pa.int64())]))),
+        *_THRESHOLDS,
+        ("watched", pa.int64()),
     ]
 )
 
@@ -159,6 +178,7 @@ LABELS = pa.schema(
         ("voted_at", TIME),
         ("categories", _NAMES),
         *map(SCORES.field, ["thread_id", "day", "score"]),
+        ("action", pa.string()),
     ]
 )
 
@@ -171,6 +191,20 @@ ALERTS = pa.schema(
         ("day", pa.date32()),
         ("address_key", pa.string()),
         ("sent_at", TIME),
+    ]
+)
+
+# What a judge said of a comment. `categories` is empty if it rejected the comment, and NULL if it gave no opinion.
+OPINIONS = pa.schema(
+    [
+        *map(SCORES.field, ["source", "comment_id", "day"]),
+        ("outcome", pa.string()),
+        ("categories", _NAMES),
+        ("judge", pa.string()),
+        ("prompt_hash", pa.string()),
+        ("text_key", pa.string()),
+        ("asked_at", TIME),
+        ("run_id", pa.string()),
     ]
 )
 

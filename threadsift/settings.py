@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from threadsift.errors import UsageError
 from threadsift.model_output import DEFAULT_MODEL
+from threadsift.rules import MOST_RULES, Rule
 from threadsift.storage import absolute
 
 _GATES = {"gate", "gate_share"}  # Two ways to say one thing, so either overrides both.
@@ -33,6 +34,8 @@ class IncidentRules(BaseModel):
     pursuit_days: int = Field(default=2, ge=1)
     feud_attacks: int = Field(default=2, ge=1)
     one_sided_ratio: float = Field(default=3, ge=1)
+    surge_attacks: int = Field(default=15, ge=2)
+    surge_ratio: float = Field(default=2, gt=1)
     bots: tuple[str, ...] = ("AutoModerator", "RemindMeBot", "WikiTextBot", "sneakpeekbot", "TotesMessenger")
 
 
@@ -52,16 +55,24 @@ class Settings(BaseSettings):
     keep_replaced_hours: int = Field(24, ge=0, le=168)  # Delta's log forgets a replaced file after a week.
     keep_text_days: int | None = Field(None, ge=8)  # A comment is context for a week.
     incidents: IncidentRules = IncidentRules()
+    rules: list[Rule] = Field(default_factory=list, max_length=MOST_RULES)
+    judge: dict[str, Any] = Field(default_factory=dict)
     spark: dict[str, str | int | float | bool] = Field(default_factory=dict)
     sources: dict[str, dict[str, Any]] = Field(default_factory=dict)
     alerts: dict[str, Any] = Field(default_factory=dict)
     export: dict[str, Any] = Field(default_factory=dict)
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
+    _has_file: bool = PrivateAttr(default=False)
 
     @property
     def folder(self) -> Path:
         """Where the settings file lies. Relative paths in it start here, wherever the scheduler runs us."""
         return self._folder
+
+    @property
+    def states_rules(self) -> bool:
+        """Whether `rules` is the user's word. A job without a settings file leaves the stored days' rules alone."""
+        return self._has_file or bool(self.rules)
 
     @property
     def names_a_scorer(self) -> bool:
@@ -89,6 +100,7 @@ def load_settings(conf: Path | None = None, only: Collection[str] | None = None,
         raise UsageError(describe_invalid(error)) from error
     settings.warehouse = absolute(settings.warehouse)
     settings._folder = folder
+    settings._has_file = conf is not None
     return settings
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import groupby, islice
 from operator import itemgetter
-from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
@@ -21,11 +20,12 @@ from threadsift.analysis.incidents.patterns import (
     Incident,
     between_two_people,
     fewest_attacks,
+    incident_row,
     on_one_person,
 )
+from threadsift.analysis.incidents.surges import SURGE
 from threadsift.features.compiled import Array
 from threadsift.fingerprints import fingerprint
-from threadsift.model_output import CATEGORIES
 from threadsift.schemas import ATTACKS, INCIDENTS, conform, with_columns
 from threadsift.settings import IncidentRules
 
@@ -57,7 +57,9 @@ def by_people(attacks: pa.Table, bot_keys: list[str], rules: IncidentRules, open
     # Someone in distress curses at everything, and mostly at themselves.
     counts = is_aimed & (score >= rules.min_score) & ~is_distress
     # Sympathy and banter gather under an opening post, where "you" and an insult often have different subjects.
-    is_doubtful = _mask(pc.equal(attacks["target_by"], "opening_post")) & (score < rules.opening_post_score)
+    is_doubtful = _mask(pc.is_in(attacks["target_by"], pa.array(["opening_post", "owner"]))) & (
+        score < rules.opening_post_score
+    )
     sure, doubtful, between = map(attacks.filter, (counts & ~is_doubtful, counts & is_doubtful, counts))
     threats = attacks.filter(is_threat & (~counts | is_doubtful))
     # An earlier one is settled, and the attacks around it may not all have been read.
@@ -78,6 +80,7 @@ def _mask(condition: pa.Array | pa.ChunkedArray) -> Array:
 
 def settled_attacks(incidents: pa.Table, open_from: dict[str, date]) -> pa.Table:
     """The attacks of stored incidents that are too early, on their source, for a change to bear on them."""
+    incidents = incidents.filter(pc.field("kind") != SURGE)
     comments = incidents["comments"].combine_chunks()
     owners = incidents.select(["source", "kind", "target_key"]).take(pc.list_parent_indices(comments))
     attacks = pa.Table.from_struct_array(comments.flatten()).append_column("source", owners["source"])
@@ -167,21 +170,6 @@ def _incident_rows(batches: Iterable[pa.Table], rules: IncidentRules) -> Iterato
 
 
 def _row(source: str, people: str, incident: Incident) -> dict[str, Any]:
-    attacks = incident.attacks
-    return {
-        # It keeps its id as it grows, even from a pursuit into a feud.
-        "incident_id": fingerprint(source, "+" in people, next(one for one in attacks if one.is_aimed).comment_id),
-        "source": source,
-        "kind": incident.kind,
-        "target_key": incident.target_key,
-        "author_keys": incident.author_keys,
-        "attacks": len(attacks),
-        "threads": len({attack.thread_id for attack in attacks}),
-        "mean_score": fmean(attack.score for attack in attacks),
-        "started_at": attacks[0].created_at,
-        "ended_at": attacks[-1].created_at,
-        "day": attacks[-1].created_at // DAY,
-        "categories": [name for name in CATEGORIES if any(name in attack.categories for attack in attacks)],
-        "confidence": incident.confidence,
-        "comments": [attack._asdict() for attack in attacks],
-    }
+    # It keeps its id as it grows, even from a pursuit into a feud.
+    first = next(attack for attack in incident.attacks if attack.is_aimed)
+    return incident_row(fingerprint(source, "+" in people, first.comment_id), source, incident)

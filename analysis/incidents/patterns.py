@@ -9,8 +9,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from math import prod
+from statistics import fmean
 from typing import Any, NamedTuple
 
+from threadsift.model_output import CATEGORIES
 from threadsift.settings import IncidentRules
 
 HOUR = 3600 * 10**6
@@ -36,7 +38,7 @@ class Attack(NamedTuple):
 
 class Incident(NamedTuple):
     kind: str
-    target_key: str
+    target_key: str | None
     author_keys: list[str]
     attacks: list[Attack]
     confidence: float  # That enough of the attacks are real to make the pattern, if each score is a probability.
@@ -213,3 +215,24 @@ def _grouped(attacks: list[Attack], trait: Callable[[Attack], str]) -> list[list
 
 def _cut(attacks: list[Attack], starts: list[int]) -> Iterator[list[Attack]]:
     return (attacks[start:end] for start, end in pairwise([*starts, len(attacks)]))
+
+
+def incident_row(incident_id: str, source: str, incident: Incident) -> dict[str, Any]:
+    """Returns its row of `incidents`."""
+    attacks = incident.attacks
+    return {
+        "incident_id": incident_id,
+        "source": source,
+        "kind": incident.kind,
+        "target_key": incident.target_key,
+        "author_keys": incident.author_keys,
+        "attacks": len(attacks),
+        "threads": len({attack.thread_id for attack in attacks}),
+        "mean_score": fmean(attack.score for attack in attacks),
+        "started_at": attacks[0].created_at,
+        "ended_at": attacks[-1].created_at,
+        "day": attacks[-1].created_at // DAY,
+        "categories": [name for name in CATEGORIES if any(name in attack.categories for attack in attacks)],
+        "confidence": incident.confidence,
+        "comments": [attack._asdict() for attack in attacks],
+    }

@@ -1,80 +1,53 @@
 """What raters get: each drawn comment in its thread, with no score, id, link or name."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from importlib import resources
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
-from jinja2 import Environment
 
-from threadsift.analysis.labelling.sampling import KEY
+from threadsift.analysis.privacy.accounts import Accounts
 from threadsift.analysis.privacy.pseudonyms import NameFinder, key_of
-from threadsift.analysis.review.display import BLANK_ENTITIES
-from threadsift.features.context.threads import NONE, Window, find_places, sort_by_thread
-from threadsift.model_output import CATEGORIES
+from threadsift.analysis.review.display import BLANK_ENTITIES, Comment, Piece
+from threadsift.analysis.voting_page.context import LONGEST_CONTEXT, LONGEST_TEXT, Conversation
+from threadsift.analysis.voting_page.page import Item, Message
 
-WINDOW = Window(3)
-LONGEST_CONTEXT, LONGEST_TEXT = 1500, 30_000  # A spreadsheet's cell ends at 32,767 characters.
-
-
-@dataclass(frozen=True)
-class Turn:
-    role: str
-    person: str
-    text: str
+_ANY_KEY = bytes(16)  # Only numbers are shown, so no secret is needed.
 
 
-@dataclass(frozen=True)
-class Item:
-    item: str
-    context: list[Turn]  # Oldest first.
-    comment: Turn
-
-
-def batch_items(drawn: pd.DataFrame, threads: pa.Table) -> Iterator[Item]:
-    """In the order of `drawn`, all of which must be in `threads`."""
-    threads = threads.take(sort_by_thread(threads))
-    places, rows = find_places(threads, WINDOW), threads.to_pandas()
-    authors = rows.dropna(subset="author").groupby(["source", "thread_id"]).author.agg(set)
-    numbers = pd.MultiIndex.from_frame(rows[KEY]).get_indexer(pd.MultiIndex.from_frame(drawn[KEY]))
-    for item, number in zip(drawn["item"], numbers, strict=True):
-        own, opening, parent = rows.iloc[number], places.opening[number], places.parent[number]
-        earlier = [
-            row for row in dict.fromkeys([opening, *places.neighbours[number, ::-1]]) if row not in (NONE, number)
-        ]
-        names = _NumberedPeople(authors.get((own.source, own.thread_id), set()))
-        roles = np.select(
-            [np.equal(earlier, opening), np.equal(earlier, parent)], ["Opening post", "Parent"], "Earlier"
-        )
-        context = [
-            names.turn(str(role), rows.iloc[row], LONGEST_CONTEXT) for role, row in zip(roles, earlier, strict=True)
-        ]
-        yield Item(item, context, names.turn("Post" if own.kind == "post" else "Comment", own, LONGEST_TEXT))
+def batch_items(
+    drawn: Mapping[str, Conversation], threads: pa.Table, stored_names: Mapping[str, Iterable[str]]
+) -> Iterator[Item]:
+    """`drawn` has each item's conversation. `stored_names` has the authors, by source, whom they may name."""
+    writers = threads.select(["source", "thread_id", "author"]).drop_null().group_by(["source", "thread_id"])
+    rows = writers.aggregate([("author", "distinct")]).to_pylist()
+    authors = {(row["source"], row["thread_id"]): row["author_distinct"] for row in rows}
+    accounts = Accounts(stored_names, _ANY_KEY)
+    finders: dict[tuple[str, str], NameFinder] = {}
+    for item, (*earlier, (role, comment)) in drawn.items():
+        if comment.thread not in finders:
+            finders[comment.thread] = NameFinder(authors.get(comment.thread, ()), accounts.finder(comment.source))
+        people = _NumberedPeople(finders[comment.thread])
+        context = [people.message(its_role, one, LONGEST_CONTEXT) for its_role, one in earlier]
+        yield Item({"item": item}, context, people.message(role, comment, LONGEST_TEXT))
 
 
 class _NumberedPeople:
     """Person 1, Person 2, ... afresh for each item, so that a rater can follow a thread but nobody across them."""
 
-    def __init__(self, authors: set[str]) -> None:
+    def __init__(self, finder: NameFinder) -> None:
         self.numbers: dict[str, int] = {}
-        self.finder = NameFinder(authors)
+        self.finder = finder
 
-    def turn(self, role: str, row: Any, longest: int) -> Turn:
-        person, text = self._numbered(row.author) if row.author else "Unknown", row.text
-        if not text:
-            return Turn(role, person, "[no text]")
-        names = [(start, end, self._numbered(name)) for start, end, name in self.finder.find(text)]
-        for start, end, name in reversed(names):
+    def message(self, role: str, comment: Comment, longest: int) -> Message:
+        person = self._numbered(comment.author) if comment.author else "Unknown"
+        text = comment.text or "[no text]"
+        found = self.finder.find(text) if comment.text else []
+        for start, end, name in reversed([(start, end, self._numbered(name)) for start, end, name in found]):
             text = f"{text[:start]}[{name}]{text[end:]}"
         text = BLANK_ENTITIES.sub(" ", text)
-        return Turn(role, person, text if len(text) <= longest else f"{text[:longest]} […]")
+        return Message(role, person, [Piece(text if len(text) <= longest else f"{text[:longest]} […]", False)])
 
     def _numbered(self, name: str) -> str:
-        key = key_of("", name, bytes(16))  # Any key will do, as only the numbers are shown.
-        return f"Person {self.numbers.setdefault(key, len(self.numbers) + 1)}"
+        return f"Person {self.numbers.setdefault(key_of('', name, _ANY_KEY), len(self.numbers) + 1)}"
 
 
 def as_sheet(items: list[Item]) -> pa.Table:
@@ -82,23 +55,14 @@ def as_sheet(items: list[Item]) -> pa.Table:
     return pa.Table.from_pylist(
         [
             {
-                "item": item.item,
+                **item.names,
                 "verdict": "",
                 "categories": "",
                 "rater": "",
                 "author": item.comment.person,
                 "text": item.comment.text,
-                "context": "\n\n".join(f"{turn.role}, by {turn.person}: {turn.text}" for turn in item.context),
+                "context": "\n\n".join(f"{one.role}, by {one.person}: {one.text}" for one in item.context),
             }
             for item in items
         ]
-    )
-
-
-def as_page(batch_id: str, items: list[Item]) -> str:
-    templates = resources.files("threadsift.analysis.labelling") / "templates"
-    page, style, script = ((templates / f"labelling.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
-    template = Environment(autoescape=True).from_string(page)
-    return template.render(
-        batch_id=batch_id, items=list(map(asdict, items)), categories=CATEGORIES, style=style, script=script
     )

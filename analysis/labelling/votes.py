@@ -11,6 +11,7 @@ from threadsift.features.compiled import Array
 from threadsift.model_output import CATEGORIES
 
 _VOTE = [*KEY, "item", "rater"]  # A decision has no item.
+MODEL_RATER = "model:"  # What the name of a rater that is a language model starts with.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ def add_votes(stored: pd.DataFrame, given: pd.DataFrame) -> tuple[pd.DataFrame |
     given = given.sort_values("voted_at", kind="stable").drop_duplicates(_VOTE, keep="last")
     before = given[_VOTE].merge(stored, "left", _VOTE).set_index(given.index)
     is_same = (before.verdict == given.verdict) & (_spelled(before.categories) == _spelled(given.categories))
+    is_same &= before.action.astype("string").fillna("") == given.action.astype("string").fillna("")
     fates = np.select(
         [before.verdict.isna(), is_same, before.voted_at > given.voted_at], ["new", "unchanged", "outdated"], "changed"
     )
@@ -54,12 +56,23 @@ def _newest_votes(labels: pd.DataFrame) -> pd.DataFrame:
     return votes.sort_values("voted_at", kind="stable").drop_duplicates([*KEY, "rater"], keep="last")
 
 
+def by_model(labels: pd.DataFrame) -> pd.Series:
+    return labels.rater.astype("string").str.startswith(MODEL_RATER).astype(bool)
+
+
+def counting_votes(labels: pd.DataFrame) -> pd.DataFrame:
+    """Returns the raters' votes that make labels. A model's vote counts only where no person has voted."""
+    votes = _newest_votes(labels)
+    is_by_person = ~by_model(votes)
+    return votes[is_by_person | ~is_by_person.groupby([votes[name] for name in KEY]).transform("any")]
+
+
 def merged_categories(labels: pd.DataFrame, vote_share: float) -> pd.DataFrame:
     """For each comment, a boolean column for each category, from the raters who marked categories in its batch.
 
     An empty mark from anyone else says nothing. Nor does a vote of harassment that names no category.
     """
-    votes = _newest_votes(labels)
+    votes = counting_votes(labels)
     marked = _spelled(votes.categories)
     marks_some = (marked != "").groupby([votes.batch_id, votes.rater]).transform("any")
     answers = votes[KEY].assign(**{name: marked.str.contains(name).astype(float) for name in CATEGORIES})
@@ -80,7 +93,7 @@ def tally(labels: pd.DataFrame) -> pd.DataFrame:
 
 def merged(labels: pd.DataFrame, vote_share: float) -> pd.DataFrame:
     """Each comment's `label`: 1 or 0, or NaN if all its raters were unsure. An unsure rater abstains."""
-    votes = tally(labels)
+    votes = tally(counting_votes(labels))
     share = votes.yes / (votes.yes + votes.no)
     return _reaches(share, vote_share).astype(float).where(share.notna()).rename("label").reset_index()
 

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from threadsift.analysis.privacy.common_words import is_common_word
 from threadsift.analysis.privacy.people import person_keys
+from threadsift.features.context.targets import bare_name
 from threadsift.features.text.person_words import NAME
 from threadsift.features.text.word_classes import WORD_CLASSES
 
 # What follows one of these is a name: a mention, a Reddit profile, or a link to a profile on Reddit, X or the Guardian.
-_BEFORE_NAME = r"@|\bu/|\buser/(?:id/)?|\br/u\\?_|\b(?:twitter|x)\.com/(?!i/)"
+_BEFORE_NAME = r"@|\bu/|\buser/(?:id/)?|\br/u\\?_|(?<!pic\.)\b(?:twitter|x)\.com/(?!(?:i|hashtag|intent)/|search\?)"
 NAMED = re.compile(rf"(?i)(?:{_BEFORE_NAME})(?=({NAME}))")  # A name may begin another's prefix, as in @u/name.
 MAY_NAME = r"(?i)@|u/|user/|r/u|(twitter|x)\.com/"  # In every text that `NAMED` matches, and simple enough for Arrow.
 _APOSTROPHES = "'’‘ʼ`´"
@@ -23,6 +25,12 @@ _LONG_NAME = re.compile(
 )
 _WORD = re.compile(r"[^\W_]+")
 _LONGEST_ORDINARY_NUMBER = 5
+# A link's registered domain names a site, and the end of a picture link nobody. The group is what stays as it is.
+_NO_NAME_IN_LINK = re.compile(
+    r"(?i)(?:https?://|\bwww\.)(?:[\w-]+\.)*?([\w-]+(?:\.(?:co|com|org|ac|gov))?\.[a-z]+)(?!\.?[\w-])"
+    r"|\b(pic\.(?:twitter|x)\.com/\w+)"
+)
+MOST_PIECES = 6  # Runs of letters and digits in one name.
 
 
 class Mention(NamedTuple):
@@ -41,29 +49,47 @@ def key_of(source: str, name: str, secret: bytes) -> str:
 
 
 def is_handle(name: str) -> bool:
-    """Whether it could not be an ordinary word or number."""
-    return not name.isdigit() and not (name.isalpha() and name[1:].islower())
+    """Whether it could not be an ordinary word or number, nor a phrase such as "thank you"."""
+    bare = bare_name(name)
+    words = _WORD.findall(bare)
+    if " " in bare:
+        return not all(map(_is_ordinary, words))
+    if bare.isdigit():
+        return not _is_ordinary(bare)
+    return len(bare) > 2 and not is_common_word(bare)
+
+
+def spellings_in(text: str) -> set[str]:
+    """Returns each stretch of the text that could be a name, in lower case."""
+    lower = text.lower().replace("\\_", "_")
+    pieces = [piece.span() for piece in _WORD.finditer(lower)]
+    found = {lower[start:end] for at, (start, _) in enumerate(pieces) for _, end in pieces[at : at + MOST_PIECES]}
+    for apostrophe in "'’" if any(letter in lower for letter in _APOSTROPHES) else "":
+        found |= {re.sub(f"[{_APOSTROPHES}]", apostrophe, spelling) for spelling in found}
+    return found
 
 
 class NameFinder:
     """Finds mentions, links to profiles, and the `known` names even without an @ or u/."""
 
-    def __init__(self, known: Iterable[str] = (), also: "NameFinder | None" = None) -> None:
-        """`also` has more names, which several finders share."""
+    def __init__(self, known: Iterable[str] = (), also: "NameFinder | None" = None, whole: bool = False) -> None:
+        """`also` has more names, which several finders share. With `whole`, a first name alone does not count."""
         self._also = also
         # Each spelling is filed under its longest word, so a thread of many people costs no more for each text.
         self._by_word: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for name in sorted(known):
             bare = re.sub(r"^(?:@|/?u/)", "", name)
             parts = [part for part in bare.split() if part != bare and part.istitle() and part.isalpha()]
-            for spelling in bare, *parts:
+            for spelling in bare, *(filter(is_handle, parts) if whole else parts):
                 if len(spelling) > 1 and (words := _WORD.findall(spelling.lower())):
                     self._by_word[max(words, key=len)].append((spelling, name))
 
     def find(self, text: str) -> list[Mention]:
         """In order and without overlaps. Of two that start together the longer wins, and then a known one."""
         found: list[Mention] = []
-        for mention in sorted([*self._known(text), *_marked(text)], key=lambda one: (one.start, -one.end)):
+        links = [link.span(link.lastindex or 0) for link in _NO_NAME_IN_LINK.finditer(text)]
+        known = (one for one in self._known(text) if not any(start <= one.start < end for start, end in links))
+        for mention in sorted([*known, *_marked(text)], key=lambda one: (one.start, -one.end)):
             if not found or mention.start >= found[-1].end:
                 found.append(mention)
             elif mention.end > found[-1].end:

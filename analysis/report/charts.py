@@ -32,10 +32,10 @@ class Chart:
     top: float
 
 
-def over_time(days: list[Counts], first: date, last: date, most: int = MOST_BARS) -> tuple[str, list[Counts]]:
-    """The shortest period that gives at most `most` bars, and the counts for each, empty ones too."""
+def over_time(days: list[Counts], first: date, last: date) -> tuple[str, list[Counts]]:
+    """The shortest period that gives at most `MOST_BARS` bars, and the counts for each, empty ones too."""
     every_day = [first + timedelta(offset) for offset in range((last - first).days + 1)]
-    period = next((name for name, start in _PERIODS.items() if len(set(map(start, every_day))) <= most), "year")
+    period = next((name for name, start in _PERIODS.items() if len(set(map(start, every_day))) <= MOST_BARS), "year")
     gathered: dict[date, list[tuple[int, ...]]] = {start: [] for start in map(_PERIODS[period], every_day)}
     for counts in days:
         gathered[_PERIODS[period](counts.day)].append(astuple(counts)[1:])

@@ -1,11 +1,16 @@
-"""What a report holds. Names in it are already pseudonyms, unless real ones were asked for."""
+"""What a report holds. People's names and ids in it are as they are shown, and `Report` says how places are."""
 
-from dataclasses import dataclass, field
-from datetime import date, datetime
+from collections import Counter
+from dataclasses import astuple, dataclass, field
+from datetime import date, datetime, timedelta
+from typing import Generic, TypeVar
 
 from threadsift.analysis.report.conversation import Turn
+from threadsift.analysis.report.filters import Choice, Place
+from threadsift.analysis.review.display import Piece
 
-KIND_NAMES = {"pile_on": "Pile-on", "pursuit": "Pursuit", "feud": "Feud"}
+Row = TypeVar("Row")
+KIND_NAMES = {"pile_on": "Pile-on", "pursuit": "Pursuit", "feud": "Feud", "surge": "Surge"}
 
 
 @dataclass(frozen=True)
@@ -24,10 +29,10 @@ class Counts:
 
 @dataclass(frozen=True)
 class Urgent:
-    """Counts of comments. None where the model has no such category."""
+    """How many comments are threats, or distress. `likely` is None where the model has no such category."""
 
-    threat: int | None
-    distress: int | None
+    likely: int | None
+    dismissed: int  # By a moderator or the judge. They are not among `likely`.
 
 
 @dataclass(frozen=True)
@@ -37,15 +42,44 @@ class Unread:
 
 
 @dataclass(frozen=True)
+class Periods:
+    """The two ranges of days that a source's communities are compared over."""
+
+    before_from: date
+    after_from: date
+    last: date
+
+    @property
+    def before_to(self) -> date:
+        return self.after_from - timedelta(1)
+
+
+@dataclass
+class Source:
+    source: str
+    days: list[Counts]  # Those that have comments.
+    periods: Periods
+    waiting: int = 0
+
+    @property
+    def total(self) -> Counts:
+        return Counts(self.days[0].day, *map(sum, zip(*(astuple(day)[1:] for day in self.days), strict=True)))
+
+
+@dataclass(frozen=True)
 class Change:
     """A row of `compare_periods`."""
 
     source: str
     community: str | None
-    change: float | None
-    change_low: float | None
-    change_high: float | None
-    trend: str | None
+    scored_before: int
+    scored_after: int
+    rate_before: float
+    rate_after: float
+    change_low: float
+    change_high: float
+    trend: str
+    clear_size: float | None  # How large it is at least, if it is clear.
 
 
 @dataclass
@@ -55,12 +89,12 @@ class Community:
     comments: int
     scored: int
     flagged: int
+    own_thresholds: str | None  # As JSON.
     low: float | None  # The flag rate's 95% interval.
     high: float | None
     by_flags: int  # Its rank among all the communities.
     by_rate: int
     among: int
-    days: list[Counts] = field(default_factory=list)
     change: Change | None = None
 
 
@@ -71,10 +105,11 @@ class Thread:
     flags: int
     people: int
     categories: list[str]
-    day: date  # Of its latest flag, `comment_id`.
+    day: date  # Of its strongest flag, `comment_id`.
     comment_id: str
     community: str | None = None
     title: str | None = None
+    strongest: list[Piece] = field(default_factory=list)
     url: str | None = None
 
 
@@ -85,7 +120,6 @@ class Person:
     attacks: int
     others: int
     categories: list[str]
-    communities: list[str | None]
     name: str = ""
 
 
@@ -94,28 +128,72 @@ class Incident:
     incident_id: str
     source: str
     kind: str
-    target_key: str
-    author_keys: list[str]
+    target_key: str | None
+    author_keys: list[str]  # The first two.
+    people: int
     attacks: int
     threads: int
     started_at: datetime
     day: date
     categories: list[str] | None
-    among: int
+    community: str | None  # Of a surge that is on no one person.
+    expected: float | None
+    communities: list[str | None]  # Of its attacks.
     target: str = ""
-    authors: list[str] = field(default_factory=list)  # The first two.
+    authors: list[str] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class QueueItem:
     turns: list[Turn]  # The parent, if it was found, and the comment.
+    brief: list[Piece]
     count: int
+    copy_ids: list[str]
     incident_id: str | None
+    is_urgent: bool
 
     @property
     def comment(self) -> Turn:
         return next(turn for turn in self.turns if not turn.is_context)
+
+
+@dataclass(frozen=True)
+class Filtered(Generic[Row]):
+    """A row with the settings of the filters that show it."""
+
+    row: Row
+    choices: list[Choice]
+    is_extra: bool  # It is shown only under a filter.
+
+
+@dataclass(frozen=True)
+class Selection(Generic[Row]):
+    """The rows on the page, and under each setting of the filters, how many it leaves out."""
+
+    rows: list[Filtered[Row]]
+    left_out: Counter[Choice]
+
+
+@dataclass(frozen=True)
+class Share:
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class LabelledSample:
+    """What raters' labels say of the comments that they were drawn from."""
+
+    source: str | None
+    community: str | None
+    first_day: date
+    last_day: date
+    labelled: int
+    prevalence: Share
+    recall: Share | None = None
+    labelled_by_model: int = 0
 
 
 @dataclass(frozen=True)
@@ -138,32 +216,29 @@ class RunSummary:
 
 
 @dataclass(frozen=True)
-class Periods:
-    """The days that the communities' trends are drawn and compared over."""
-
-    trend_from: date
-    before_from: date
-    after_from: date
-
-
-@dataclass(frozen=True)
 class Report:
     first: date
     last: date
+    source: str | None
     community: str | None
     show_names: bool
+    source_names: dict[str, str]  # How each source is shown.
+    community_names: dict[Place, str]  # How each community is shown.
+    places: list[Place]  # Those that the filter offers.
+    topics: list[str]
     warnings: list[str]
-    days: list[Counts]
-    urgent: Urgent
+    sources: list[Source]
+    threats: Urgent
+    distress: Urgent
     unread: list[Unread]
     threads: list[Thread]
     targets: list[Person]
     attackers: list[Person]
-    queue: list[QueueItem]
-    left_out: int  # Comments that await review beyond the queue shown.
-    incidents: list[Incident]
+    queue: Selection[QueueItem]
+    incidents: Selection[Incident]
     incident_count: int
     communities: list[Community]
-    periods: Periods
+    changes: list[Change]  # The largest that are clear.
+    samples: list[LabelledSample]
     models: list[ModelUse]
     runs: list[RunSummary]

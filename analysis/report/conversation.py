@@ -1,17 +1,19 @@
 """Comments laid out as a conversation: in order of time, each tied to its parent, with long texts folded."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from threadsift.analysis.review.display import Comment, Display, Piece, shortened
+from threadsift.analysis.review.reasons import Reason, reasons_for
 
-EXCERPT, EXCERPT_OF_PARENT, LEAD_IN = 400, 240, 100
+EXCERPT, EXCERPT_OF_PARENT = 400, 240
 LONGEST_UNFOLDED, LONGEST_QUOTE = 10_000, 70
 
 
 @dataclass(frozen=True)
 class Turn:
+    source: str
     comment_id: str
     thread_id: str
     thread_title: str | None
@@ -21,8 +23,7 @@ class Turn:
     status: str
     url: str | None
     is_context: bool  # A parent, shown only so that its reply makes sense.
-    score: float | None
-    categories: list[str]
+    reasons: list[Reason]
     excerpt: list[Piece]  # Empty if no text is stored.
     whole: list[Piece] | None  # None where the excerpt is all of it.
     answers: str | None  # The parent, where that is not the turn just above.
@@ -48,13 +49,13 @@ def conversation(comments: Iterable[Comment], display: Display) -> list[Turn]:
 
 
 def _turn(comment: Comment, above: Comment | None, is_context: bool, display: Display) -> Turn:
-    pieces = display.pieces(comment) if not is_context else [Piece(display.text(comment), False)]
-    pieces, room = [piece for piece in pieces if piece.text], EXCERPT_OF_PARENT if is_context else EXCERPT
-    length = sum(len(piece.text) for piece in pieces)
-    evidence_at = len(pieces[0].text) if pieces[1:] and not pieces[0].is_evidence else 0
+    if is_context:
+        comment = replace(comment, evidence=None)
+    room = EXCERPT_OF_PARENT if is_context else EXCERPT
     return Turn(
-        comment.comment_id,
-        comment.thread_id,
+        comment.source,
+        display.id(*comment.key),
+        display.id(*comment.thread),
         display.title(comment.thread),
         comment.community,
         display.author(comment),
@@ -62,10 +63,9 @@ def _turn(comment: Comment, above: Comment | None, is_context: bool, display: Di
         comment.status,
         display.link(comment),
         is_context,
-        None if is_context else comment.score,
-        [] if is_context else comment.categories or [],
-        _cut(pieces, max(0, min(evidence_at - LEAD_IN, length - room)), room),
-        _cut(pieces, 0, LONGEST_UNFOLDED) if length > room else None,
+        [] if is_context else reasons_for(comment),
+        display.excerpt(comment, room),
+        display.excerpt(comment, LONGEST_UNFOLDED) if len(display.text(comment)) > room else None,
         None if is_context else _answers(comment, above, display),
     )
 
@@ -80,12 +80,3 @@ def _answers(comment: Comment, above: Comment | None, display: Display) -> str |
     return (
         f"{display.author(parent) or 'unknown'}: “{shortened(' '.join(display.text(parent).split()), LONGEST_QUOTE)}”"
     )
-
-
-def _cut(pieces: list[Piece], start: int, length: int) -> list[Piece]:
-    kept, place = [Piece("… ", False)] if start else [], 0
-    for text, is_evidence in pieces:
-        if part := text[max(0, start - place) : max(0, start + length - place)]:
-            kept.append(Piece(part, is_evidence))
-        place += len(text)
-    return [*kept, Piece(" …", False)] if place > start + length else kept

@@ -1,17 +1,17 @@
 """The report as one HTML page. Its charts and filters are CSS, so the page needs no script."""
 
-from datetime import timedelta
-from functools import partial
+import json
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from threadsift.analysis.report.charts import Chart, over_time, rate_chart, volume_chart
-from threadsift.analysis.report.content import KIND_NAMES, Community, Report
+from threadsift.analysis.report.charts import FEWEST_SCORED, over_time, rate_chart, volume_chart
+from threadsift.analysis.report.content import KIND_NAMES, Filtered, Report
+from threadsift.analysis.report.filters import MOST_SOURCES, Place
+from threadsift.analysis.review.reasons import spoken
 from threadsift.log import printable
-from threadsift.model_output import CATEGORIES
 
-COMMUNITIES_SHOWN = 15  # In each of the two tables.
-BARS_IN_TREND = 28
+COMMUNITIES_SHOWN = 15  # In each table.
 
 
 def render(report: Report) -> str:
@@ -22,43 +22,64 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    communities = _communities_met(report)
-    places = {name.lower(): f"in-{number}" for number, name in enumerate(communities)}
+    # The filters select by class. Classes are numbers, so that no name reaches the style sheet.
+    place_classes = {place: f"in-{number}" for number, place in enumerate([Place(), *report.places])}
+    topic_classes = {topic: f"of-{number}" for number, topic in enumerate([None, *report.topics])}
+
+    def classes(row: Filtered[Any]) -> str:
+        found = {place_classes[place] for place, _ in row.choices} | {
+            topic_classes.get(one, "") for _, one in row.choices
+        }
+        return " ".join(["item", *sorted(found - {""}), *["extra"] * row.is_extra])
+
+    def source_name(source: str) -> str:
+        return report.source_names.get(source, source)
+
+    def community_name(community: str | None, source: str | None = None) -> str:
+        """Without a source, it is shown as any source shows it that hides a name in it."""
+        names = [
+            shown
+            for place, shown in report.community_names.items()
+            if place.community == (community or "").lower() and source in (None, place.source)
+        ]
+        shown = next((name for name in names if name.lower() != (community or "").lower()), names[0] if names else "")
+        return "users' profiles" if community == "u_*" else shown or "no community"
+
     pages.filters.update(
         count=lambda number: "–" if number is None else f"{number:,.0f}",
         percent=_percent,
         counted=_counted,
-        trend=partial(_trend, report),
-        # Filters select by class, and a community's class is its number, so that no name reaches the style sheet.
-        place=lambda name: places.get((name or "").lower(), ""),
+        spoken=spoken,
+        thresholds=lambda stored: ", ".join(f"{spoken(name)} {value:g}" for name, value in json.loads(stored).items()),
+        classes=classes,
+        source_name=source_name,
+        community_name=community_name,
     )
-    period, counts = over_time(report.days, report.first, report.last)
+    pages.globals.update(
+        periods={source.source: source.periods for source in report.sources},
+        rate_scale=_rate_scale(report),
+        KIND_NAMES=KIND_NAMES,
+    )
+    charts = []
+    for source in report.sources[:MOST_SOURCES]:
+        period, counts = over_time(source.days, source.days[0].day, source.days[-1].day)
+        charts.append((source, period, volume_chart(counts), rate_chart(counts)))
     page = pages.get_template("report.html").render(
         vars(report),
-        period=period,
-        volume=volume_chart(counts),
-        rates=rate_chart(counts),
-        filter_communities=communities,
-        before_to=report.periods.after_from - timedelta(1),
-        CATEGORIES=CATEGORIES,
+        charts=charts,
+        place_classes=place_classes,
+        topic_classes=topic_classes,
         COMMUNITIES_SHOWN=COMMUNITIES_SHOWN,
-        KIND_NAMES=KIND_NAMES,
     )
     return printable(page)
 
 
-def _communities_met(report: Report) -> list[str]:
-    names = {
-        *(item.comment.community for item in report.queue),
-        *(turn.community for incident in report.incidents for turn in incident.turns),
-        *(row.community for row in report.threads),
-        *(row.community for row in report.communities),
-    }
-    return sorted({name.lower(): name for name in sorted(filter(None, names))}.values(), key=str.lower)
-
-
-def _trend(report: Report, community: Community) -> Chart:
-    return rate_chart(over_time(community.days, report.periods.trend_from, report.last, BARS_IN_TREND)[1])
+def _rate_scale(report: Report) -> float:
+    """Returns the rate that fills a bar, the same for all communities. A rate from few comments does not set it."""
+    changes = [*report.changes, *(row.change for row in report.communities if row.change)]
+    rates = [(one.rate_before, one.scored_before) for one in changes]
+    rates += [(one.rate_after, one.scored_after) for one in changes]
+    return max((rate for rate, scored in rates if scored >= FEWEST_SCORED), default=0) or 1
 
 
 def _percent(share: float | None) -> str:

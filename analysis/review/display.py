@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import date, datetime
 from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple
 
-from threadsift.analysis.privacy.pseudonyms import NameFinder, is_handle, key_of, pseudonym
+from threadsift.analysis.privacy.accounts import Accounts
+from threadsift.analysis.privacy.pseudonyms import NameFinder
+from threadsift.schemas import COMMENTS
 
 Key = tuple[str, str]  # A source, and the id of a comment or a thread.
 LONGEST_TITLE, LONGEST_NAME = 200, 80
@@ -21,6 +22,15 @@ BLANK_ENTITIES = re.compile(r"(?i)(?:&(?:amp;)?(?:#x200b|#8203|#x20|#32|#xa0|#16
 class Span:
     start: int
     end: int
+    category: str | None = None  # Or a watched list. None for the evidence of `score`.
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where a comment waits in the queue. Parts follow each other, and within a part the teams take turns."""
+
+    part: int
+    team: str
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,11 @@ class Comment:
     flagged: bool | None = None
     categories: list[str] | None = None
     evidence: list[Span] | None = None
+    watched: list[str] | None = None
+    opinion: list[str] | None = None  # The judge's categories. Empty if it rejected the comment.
+    topics: list[str] | None = None  # The model's and the judge's categories, and the watched lists.
+    probabilities: dict[str, float | None] | None = None  # By category.
+    slot: Slot | None = None
 
     @property
     def key(self) -> Key:
@@ -52,31 +67,63 @@ class Comment:
     def thread(self) -> Key:
         return self.source, self.thread_id
 
+    @property
+    def decisive_span(self) -> Span | None:
+        """The evidence that an excerpt must show: a threat's before an insult's."""
+        order = ["threat", "distress", *(self.watched or ()), "identity_attack", "sexual_harassment", None, "insult"]
+        return min(self.evidence or (), key=lambda span: order.index(span.category), default=None)
+
+
+STORED_FIELDS = [column.name for column in fields(Comment) if column.name in COMMENTS.names]
+
 
 class Piece(NamedTuple):
     text: str
     is_evidence: bool
+    is_decisive: bool = False
 
 
 class Display:
     """Shows some comments, their parents and their threads' opening posts, all of which are in `comments`."""
 
     def __init__(
-        self, comments: Iterable[Comment], authors: Mapping[Key, Iterable[str]], secret: bytes, show_names: bool
+        self,
+        comments: Iterable[Comment],
+        authors: Mapping[Key, Iterable[str]],
+        secret: bytes,
+        show_names: bool,
+        stored_names: Mapping[str, Iterable[str]] | None = None,
     ) -> None:
-        """`authors` has everyone who wrote in each thread."""
+        """`authors` has everyone who wrote in each thread, and `stored_names` other authors of each source.
+
+        A name that could be a word is replaced only where its owner writes, and any other everywhere.
+        """
         self.comments = {comment.key: comment for comment in comments}
-        self._secret, self.show_names = secret, show_names
+        self.show_names = show_names
         self._openings = {comment.thread: comment for comment in self.comments.values() if comment.kind == "post"}
         self._present: dict[Key, set[str]] = defaultdict(set, {thread: set(names) for thread, names in authors.items()})
-        self._handles: dict[str, set[str]] = defaultdict(set)
+        names = defaultdict(set, {source: set(some) for source, some in (stored_names or {}).items()})
         for comment in self.comments.values():
-            names = {comment.author or "", *(found.name for found in NameFinder().find(comment.text or ""))} - {""}
-            self._present[comment.thread] |= names
-            # A name that could be a word is replaced only where its owner takes part, and any other everywhere.
-            self._handles[comment.source].update(filter(is_handle, names))
-        self._everywhere = {source: NameFinder(names) for source, names in self._handles.items()}
+            if comment.author:
+                self._present[comment.thread].add(comment.author)
+                names[comment.source].add(comment.author)
+            names[comment.source].update(found.name for found in NameFinder().find(comment.text or ""))
+        self._accounts = Accounts(names, secret)
         self._finders: dict[Key, NameFinder] = {}
+
+    def id(self, source: str, id: str) -> str:
+        """Returns the id of a comment or a thread, or a key in its place if it holds a name."""
+        return id if self.show_names else self._accounts.id(source, id)
+
+    def key(self, source: str, id: str) -> str:
+        return self._accounts.key(source, id)
+
+    def community(self, source: str, name: str | None) -> str | None:
+        return name if self.show_names or not name else self._accounts.label(source, name)
+
+    def source(self, name: str) -> str:
+        """A source is named for its file by default, and a file often for an account."""
+        return name if self.show_names else self._accounts.label(name, name)
 
     def parent(self, comment: Comment) -> Comment | None:
         return self.comments.get((comment.source, comment.parent_id or ""))
@@ -107,20 +154,48 @@ class Display:
         for start, end, replacement in [*blanks, *self._pseudonyms(comment, text)]:
             letters[start:end] = [replacement, *[""] * (end - start - 1)]
         marked = {place for span in comment.evidence or [] for place in range(span.start, span.end)}
-        runs = groupby(((letter, place in marked) for place, letter in enumerate(letters)), itemgetter(1))
-        return [Piece("".join(letter for letter, _ in run), is_evidence) for is_evidence, run in runs]
+        span = comment.decisive_span
+        decisive = range(span.start, span.end) if span else range(0)
+        pieces = []
+        for is_evidence, run in groupby(range(len(letters)), marked.__contains__):
+            places = list(run)
+            spelled = "".join(letters[places[0] : places[-1] + 1])
+            pieces.append(Piece(spelled, is_evidence, bool(decisive) and places[0] <= decisive.start <= places[-1]))
+        return pieces
+
+    def excerpt(self, comment: Comment, room: int) -> list[Piece]:
+        """Returns up to `room` characters of the text, around its decisive evidence."""
+        pieces = [piece for piece in self.pieces(comment) if piece.text]
+        length = sum(len(piece.text) for piece in pieces)
+        before = next((number for number, piece in enumerate(pieces) if piece.is_decisive), 0)
+        start = sum(len(piece.text) for piece in pieces[:before]) - room // 3
+        return _cut(pieces, max(0, min(start, length - room)), room)
+
+    def short_text(self, comment: Comment, room: int) -> str:
+        return "".join(piece.text for piece in self.excerpt(comment, room))
 
     def _name(self, source: str, name: str) -> str:
-        return shortened(name, LONGEST_NAME) if self.show_names else pseudonym(key_of(source, name, self._secret))
+        return shortened(name, LONGEST_NAME) if self.show_names else self._accounts.pseudonym(source, name)
 
     def _pseudonyms(self, comment: Comment, text: str) -> list[tuple[int, int, str]]:
         if self.show_names:
             return []
         if comment.thread not in self._finders:
-            self._finders[comment.thread] = NameFinder(self._present[comment.thread], self._everywhere[comment.source])
+            everywhere = self._accounts.finder(comment.source)
+            self._finders[comment.thread] = NameFinder(self._present[comment.thread], everywhere)
         found = self._finders[comment.thread].find(text)
         return [(start, end, self._name(comment.source, name)) for start, end, name in found]
 
 
 def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest]}…"
+
+
+def _cut(pieces: list[Piece], start: int, length: int) -> list[Piece]:
+    kept = [Piece("… ", False)] if start else []
+    place = 0
+    for piece in pieces:
+        if part := piece.text[max(0, start - place) : max(0, start + length - place)]:
+            kept.append(piece._replace(text=part))
+        place += len(piece.text)
+    return [*kept, Piece(" …", False)] if place > start + length else kept

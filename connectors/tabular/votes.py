@@ -31,13 +31,29 @@ _BATCH = "b[0-9a-f]{6}"
 _ITEM = re.compile(rf"{_BATCH}-\d+")
 _SPELLINGS = {"yes": "yes y 1 1.0 1,0 true", "no": "no n 0 0.0 0,0 false", "unsure": "unsure u ?"}
 _VERDICTS = {spelling: verdict for verdict, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-_ACTION_SPELLINGS = {
-    "yes": "remove removed ban banned reject rejected delete deleted hide hidden",
-    "no": "approve approved keep kept allow allowed ignore ignored dismiss dismissed ok",
-    "unsure": "skip skipped escalate escalated",
+# What moderators do: the verdict that each implies, and how else it is spelled.
+_ACTIONS = {
+    **{"removed": ("yes", "remove"), "banned": ("yes", "ban"), "rejected": ("yes", "reject")},
+    **{"deleted": ("yes", "delete"), "hidden": ("yes", "hide"), "warned": ("yes", "warn"), "muted": ("yes", "mute")},
+    **{"approved": ("no", "approve"), "kept": ("no", "keep"), "allowed": ("no", "allow")},
+    **{"ignored": ("no", "ignore"), "dismissed": ("no", "dismiss"), "ok": ("no", "ok")},
+    **{"skipped": ("unsure", "skip"), "escalated": ("unsure", "escalate")},
 }
-_ACTIONS = {action: verdict for verdict, actions in _ACTION_SPELLINGS.items() for action in actions.split()}
-_COLUMNS = ["item", "source", "comment_id", "copy_ids", "rater", "verdict", "categories", "voted_at", "decided_at"]
+_ACTION_OF = {spelling: action for action, (_, verb) in _ACTIONS.items() for spelling in (action, verb)}
+_VERDICT_OF_ACTION = {spelling: _ACTIONS[action][0] for spelling, action in _ACTION_OF.items()}
+_LONGEST_ACTION = 40
+_COLUMNS = [
+    "item",
+    "source",
+    "comment_id",
+    "copy_ids",
+    "rater",
+    "verdict",
+    "action",
+    "categories",
+    "voted_at",
+    "decided_at",
+]
 Row = dict[str, Any]  # The cells of `_COLUMNS`, with "" for an empty one, and the `time` that they give.
 
 
@@ -53,6 +69,7 @@ class Vote(NamedTuple):
     voted_at: datetime
     file: str
     line: int
+    action: str | None = None  # What a moderator did.
 
 
 def read_votes(
@@ -63,7 +80,7 @@ def read_votes(
     files = (file for path in paths for file in find_files(storage.absolute(path), encoding, may_hold_labels))
     for file in (member for found in files for member in unpacked(found, may_hold_labels)):
         rows, place = list(_rows(file, date_order)), PurePosixPath(file.place)
-        cast = [(line, row) for line, row in rows if row["verdict"]]
+        cast = [(line, row) for line, row in rows if row["verdict"] or row["action"]]
         named = {row["rater"].casefold() for _, row in rows} - {""}
         usual = (rater or "").strip().casefold() or (next(iter(named)) if len(named) == 1 else None)
         if cast and not named and not usual and any(row["item"] for _, row in rows):
@@ -105,7 +122,7 @@ def _rows(file: InputFile, date_order: str | None) -> Iterator[tuple[int, Row]]:
 
 def _header_score(names: Sequence[str]) -> int:
     found = {name for name in _COLUMNS if find_column(name, names)}
-    return len(found) if "verdict" in found and found & {"item", "comment_id"} else 0
+    return len(found) if found & {"verdict", "action"} and found & {"item", "comment_id"} else 0
 
 
 def _decision_times(table: Table) -> Iterator[pa.Array]:
@@ -163,8 +180,11 @@ def _decisions(row: Row, rater: str, file: InputFile, line: int) -> list[Vote]:
         raise ValueError(row["time_fault"])
     ids = dict.fromkeys([row["usable_id"], *copies])
     source = row["source"].lower() or None
-    verdict = _verdict(row["verdict"], _VERDICTS | _ACTIONS)
-    return [Vote(None, source, own_id, rater, verdict, None, _time(row, file), file.place, line) for own_id in ids]
+    verdict = _verdict(row["verdict"] or row["action"], _VERDICTS | _VERDICT_OF_ACTION)
+    named = row["action"].lower()[:_LONGEST_ACTION]
+    action = _ACTION_OF.get(named, named) or _ACTION_OF.get(row["verdict"].lower())
+    time = _time(row, file)
+    return [Vote(None, source, own_id, rater, verdict, None, time, file.place, line, action) for own_id in ids]
 
 
 def _verdict(cell: str, spellings: dict[str, str]) -> str:

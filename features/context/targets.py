@@ -18,7 +18,12 @@ _DONE_TO_SOMEONE = {"threat", "sexual_harassment"}  # Their target is the senten
 _OPENING_MENTIONS = re.compile(rf"\s*(?:{MENTION.pattern}[\s,:]*)+")
 _QUOTED_LINE, _LINK = re.compile(r"(?m)^ *>(?![:;=_<\d]|.<).*$"), re.compile(r"https?://\S+|\x00")
 _SENTENCE_END = re.compile(r"[.!?\n](?:(?<=\n)|\s)")  # Starting with one set of characters makes it quick.
-_READ = ["text", "evidence", "categories", "language", "author", "parent_kind", "parent_author", "opening_author"]
+_READ = [
+    *("text", "evidence", "categories", "language", "author", "thread_id", "parent_id", "kind", "community", "owner"),
+    *("parent_kind", "parent_author", "opening_kind", "opening_author"),
+]
+_ACCOUNT = re.compile(r"@(\S+)")  # A community with such a name is that account's own page.
+_CHANNEL = "#"  # Chat channels are named so. There "you" is whoever spoke last, and seldom the channel's owner.
 
 
 class Aim(NamedTuple):
@@ -34,7 +39,8 @@ class Targets(NamedTuple):
 def find_targets(scored: pa.Table) -> Targets:
     """For the flagged rows of `Model.score_batches(..., of_others=["author", "kind"])`. NULL for the others."""
     flagged = scored["flagged"].combine_chunks()
-    found = [_target(attack) for attack in scored.select(_READ).filter(flagged).to_pylist()]
+    attacks = scored.select([name for name in _READ if name in scored.column_names]).filter(flagged)
+    found = [_target(attack) for attack in attacks.to_pylist()]
     return Targets._make(
         pc.replace_with_mask(pa.nulls(len(scored), pa.string()), flagged, pa.array(column, pa.string()))
         for column in ([name for name, _ in found], [way for _, way in found])
@@ -51,13 +57,32 @@ def _target(attack: dict[str, Any]) -> tuple[str | None, str | None]:
     aim = aim_of(attack["text"], attack["evidence"], attack["parent_kind"] == "comment", attack["language"], is_done)
     if not aim:
         return None, None
-    if aim.at == "opening_post":
-        name, way = attack["opening_author"], "opening_post"
+    if aim.at == "opening_post" or (aim.at == "parent" and _answers_the_post(attack)):
+        name, way = _host(attack)
+        # Without a link, a reply to somebody else looks the same, and a mention of them is its only sign.
+        if aim.at == "parent" and not all(_is_same(one, name) for one in MENTION.findall(attack["text"])):
+            return None, None
     elif aim.at == "parent" or _is_same(aim.name, attack["parent_author"]):
         name, way = attack["parent_author"], "opening_post" if attack["parent_kind"] == "post" else "reply"
     else:
         name, way = aim.name, "mention"
     return (name, way) if name and not _is_same(name, attack["author"]) else (None, None)
+
+
+def _answers_the_post(attack: dict[str, Any]) -> bool:
+    """Whether a comment stands directly under a post, though it has no link to it or the post is not stored."""
+    is_chat = (attack.get("community") or "").startswith(_CHANNEL)
+    is_top_level = attack["parent_id"] in (None, attack["thread_id"])
+    return is_top_level and not attack["parent_kind"] and attack["kind"] != "post" and not is_chat
+
+
+def _host(attack: dict[str, Any]) -> tuple[str | None, str]:
+    """Returns the author of the opening post, or where that is not stored, the owner of the space."""
+    if attack["opening_kind"]:
+        return attack["opening_author"], "opening_post"
+    account = _ACCOUNT.fullmatch(attack.get("community") or "")
+    owner = attack.get("owner")
+    return account[1] if account and owner is None else owner, "owner"
 
 
 def _is_same(name: str | None, other: str | None) -> bool:

@@ -54,6 +54,20 @@ class Tokens(NamedTuple):
     letters: Array
     may_quote: Array  # For each text, False if it is certain that no quoted line was left out.
 
+    def of_texts(self, chosen: Array) -> "Tokens":
+        """Returns the `chosen` texts alone, with only their own words in the word list."""
+        lengths = np.diff(self.text_starts)
+        places = np.flatnonzero(np.repeat(chosen, lengths))
+        words, word = np.unique(self.word[places], return_inverse=True)
+        spelled = np.diff(self.word_starts)[words]
+        word_starts = np.append(0, np.cumsum(spelled)).astype(self.word_starts.dtype)
+        letters = self.letters[
+            np.repeat(self.word_starts[words] - word_starts[:-1], spelled) + np.arange(word_starts[-1])
+        ]
+        text_starts = np.append(0, np.cumsum(lengths[chosen])).astype(self.text_starts.dtype)
+        of_tokens = word.astype(self.word.dtype), self.start[places], self.end[places], self.flags[places]
+        return Tokens(text_starts, *of_tokens, self.word_hash[words], word_starts, letters, self.may_quote[chosen])
+
     def only(self, kept: Array) -> "Tokens":
         """Returns the same texts with only the `kept` tokens. A gap opens a new sentence."""
         places = np.flatnonzero(kept)

@@ -48,4 +48,8 @@ def as_table(reports: dict[str, dict[str, Any]]) -> str:
             ]
     if any(report["unread"] for report in reports.values()):
         lines.append(line("Left out, language unread", [f"{report['unread']:,}" for report in reports.values()]))
+    if any(report.get("no_opinion") for report in reports.values()):
+        lines.append(
+            line("No opinion, so harmless", [str(report.get("no_opinion", "")) for report in reports.values()])
+        )
     return "\n".join(text.rstrip(" ") for text in lines)

@@ -44,7 +44,7 @@ class Kennedy2017:
         """The paper uses no context."""
         return text_scores[context.span]
 
-    def evidence(self, tokens: Tokens, outputs: Array) -> pa.Array:
+    def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
         return pa.nulls(len(tokens.text_starts) - 1)
 
 

@@ -53,7 +53,7 @@ class Yin2009:
         own, around = carried[context.span, 0], yin.neighbour_sums(context, len(carried)) @ carried[:, 1]
         return np.asarray(expit(own + around + self.arrays["similarity"] * yin.similarity(context)))
 
-    def evidence(self, tokens: Tokens, outputs: Array) -> pa.Array:
+    def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
         return pa.nulls(len(tokens.text_starts) - 1)
 
 

@@ -94,6 +94,7 @@ def _erase(run: Run, erasure: Erasure, comments: Table | None, damage: list[Dama
     edits: dict[str, Callable[[pa.Table], pa.Table]] = {
         "labels": erasure.from_votes,
         "samples": erasure.without_comments,
+        "opinions": erasure.without_comments,
         "input_rows": erasure.without_comments,
         "batches": partial(_without_names, erasure, ["community"]),
         "rejects": partial(_without_names, erasure, ["file", "reason"]),

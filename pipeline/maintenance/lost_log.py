@@ -26,6 +26,7 @@ KEYS = {
     "batches": ["batch_id", "stratum"],
     "samples": ["item"],
     "labels": ["source", "comment_id", "item", "rater"],
+    "opinions": ["source", "comment_id"],
     "input_rows": ["input_id", "source", "comment_id"],
     "forgotten": ["kind", "key"],
 }

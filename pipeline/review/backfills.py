@@ -7,21 +7,23 @@ from datetime import UTC, date, datetime, timedelta
 import msgspec
 
 from threadsift import storage
-from threadsift.analysis.review.digest import Alert, counted
+from threadsift.analysis.review.digest import USUAL_TOPICS, Alert, counted
+from threadsift.model_output import CATEGORIES, JUDGED_CATEGORIES
 from threadsift.schemas import DAILY_RATES, INCIDENTS
 from threadsift.tables.reading import only
 from threadsift.tables.warehouse import Warehouse
 
 DayCounts = dict[str, dict[date, dict[str, int]]]  # By source, day and kind of alert.
+_COUNTED = (*CATEGORIES, "watched")
 
 
 def present_counts(warehouse: Warehouse) -> DayCounts:
     """Has an entry for each scored day. One row with a wrong year must not silence the rest, so the future has none."""
     tomorrow = datetime.now(UTC).date() + timedelta(1)
     counts = {day: Counter[str]() for day in warehouse.table("scores").days if day[1] <= tomorrow}
-    for rows in warehouse.table("daily_rates").scan(only(DAILY_RATES, "source", "day", "threat", "distress")):
-        for row in rows.group_by(["source", "day"]).aggregate([("threat", "sum"), ("distress", "sum")]).to_pylist():
-            found = {"threat": row["threat_sum"] or 0, "distress": row["distress_sum"] or 0}
+    for rows in warehouse.table("daily_rates").scan(only(DAILY_RATES, "source", "day", *_COUNTED)):
+        for row in rows.group_by(["source", "day"]).aggregate([(name, "sum") for name in _COUNTED]).to_pylist():
+            found = {name: row[f"{name}_sum"] or 0 for name in _COUNTED}
             counts.get((row["source"], row["day"]), Counter()).update(found)
     for rows in warehouse.table("incidents").scan(only(INCIDENTS, "source", "day")):
         for row in rows.group_by(["source", "day"]).aggregate([([], "count_all")]).to_pylist():
@@ -58,6 +60,8 @@ def first_days_of_news(present: DayCounts, known: DayCounts, days: int) -> dict[
 
 def backfill_alerts(present: DayCounts, known: DayCounts, first_days: dict[str, date], kinds: set[str]) -> list[Alert]:
     """Returns an alert for each source that has gained urgent items on days before its news."""
+    if kinds - {*USUAL_TOPICS, *JUDGED_CATEGORIES}:  # The rates count all watched lists together.
+        kinds = kinds | {"watched"}
     alerts = []
     for source, days in present.items():
         gained = {

@@ -1,20 +1,23 @@
-"""Scores stored days with a candidate model, in this process, and compares its flags with the stored ones."""
+"""Scores stored days with a candidate model or rules, in this process, and compares its flags with the stored ones."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threadsift.analysis.review.display import Comment
+from threadsift.analysis.review.display import STORED_FIELDS, Comment
 from threadsift.model import Model
+from threadsift.model.local_rules import score_under_rules
 from threadsift.model_output import CATEGORIES
 from threadsift.pipeline.review.reader import Reader
+from threadsift.rules import RuleBook
 from threadsift.schemas import COMMENTS, conform
 from threadsift.tables.queries import reporting
-from threadsift.tables.queries.reporting import Scope
+from threadsift.tables.queries.scope import Scope, stream
 
 FLAGS = ("flagged", *CATEGORIES)
 CHANGES = pa.schema(
@@ -29,7 +32,7 @@ CHANGES = pa.schema(
         ("text", pa.string()),
     ]
 )
-_CATEGORY_LISTS = ("categories", "categories_now")
+_CATEGORY_LISTS = ("categories", "watched", "categories_now")
 _READ = pa.schema(
     [
         *COMMENTS,
@@ -63,21 +66,22 @@ class Preview:
     largest: dict[str, list[Change]] = field(default_factory=lambda: {"dropped": [], "added": [], "categories": []})
 
 
-def preview_model(reader: Reader, scope: Scope, model: Model, most: int) -> Preview:
+def preview_model(reader: Reader, scope: Scope, model: Model, rules: RuleBook, most: int) -> Preview:
     """Counts every change, and keeps the `most` largest of each sort."""
     found = Preview()
-    for scored in model.score_batches(_threads(reader, scope, model.window.horizon)):
+    for scored in score_under_rules(model, rules, _threads(reader, scope, model.window.horizon)):
         found.compared += len(scored)
         is_flagged = pc.or_kleene(scored["flagged"], scored["flagged_now"])
-        has_category = pc.or_kleene(*(pc.greater(pc.list_value_length(scored[name]), 0) for name in _CATEGORY_LISTS))
-        for row in scored.filter(pc.or_kleene(is_flagged, has_category)).to_pylist():
+        has_any = (pc.greater(pc.list_value_length(scored[name]), 0) for name in _CATEGORY_LISTS)
+        for row in scored.filter(reduce(pc.or_kleene, has_any, is_flagged)).to_pylist():
+            row["categories"] = (row["categories"] or []) + (row["watched"] or [])
             now, new = _flags(row["flagged_now"], row["categories_now"]), _flags(row["flagged"], row["categories"])
             for sort, outputs in ("now", now), ("added", new - now), ("dropped", now - new):
                 found.counts.update((output, sort) for output in outputs)
             if now != new:
                 sort = "added" if "flagged" in new - now else "dropped" if "flagged" in now - new else "categories"
                 found.decided[sort, row["decision"]] += 1
-                comment = Comment(**{name: row[name] for name in Comment.__annotations__ if name != "evidence"})
+                comment = Comment(**{name: row[name] for name in (*STORED_FIELDS, "score", "categories")})
                 found.largest[sort].append(
                     Change(sort, comment, row["score_now"], row["categories_now"], row["decision"])
                 )
@@ -87,13 +91,13 @@ def preview_model(reader: Reader, scope: Scope, model: Model, most: int) -> Prev
 
 
 def _flags(flagged: bool | None, categories: list[str] | None) -> set[str]:
-    """Those of `FLAGS` that a comment has."""
+    """Returns those of `FLAGS` that a comment has, and its watched lists."""
     return {*(categories or ()), *(["flagged"] if flagged else ())}
 
 
 def _threads(reader: Reader, scope: Scope, horizon: range) -> Iterator[pa.Table]:
     reach = {"reach_first": scope.first + timedelta(min(horizon)), "reach_last": scope.last + timedelta(max(horizon))}
-    for batch in reporting.stream(reader.connection, reporting.THREADS_TO_SCORE, scope, **reach):
+    for batch in stream(reader.connection, reporting.THREADS_TO_SCORE, scope, **reach):
         yield conform(pa.table(batch), _READ)
 
 
@@ -105,6 +109,8 @@ def changes_table(reader: Reader, preview: Preview, show_names: bool) -> pa.Tabl
         vars(comment := stored[change.comment.key])
         | vars(change)
         | {
+            "comment_id": display.id(*comment.key),
+            "community": display.community(comment.source, comment.community),
             "score_new": change.comment.score,
             "categories_new": change.comment.categories,
             "text": display.text(comment),
@@ -116,7 +122,7 @@ def changes_table(reader: Reader, preview: Preview, show_names: bool) -> pa.Tabl
 
 def summary(preview: Preview, model: Model) -> str:
     lines = [f"Model {model.model_id} on {preview.compared:,} stored comments. Nothing was written to the warehouse."]
-    for output in FLAGS:
+    for output in *FLAGS, *sorted({name for name, _ in preview.counts} - set(FLAGS)):
         now, added, dropped = (preview.counts[output, sort] for sort in ("now", "added", "dropped"))
         if now or added or output == "flagged":
             lines.append(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
 from typing import Protocol, TypeVar
@@ -13,14 +13,15 @@ import msgspec
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from threadsift.analysis.review.display import Comment, Display, Key, Span
+from threadsift.analysis.review.display import STORED_FIELDS, Comment, Display, Key, Slot, Span
 from threadsift.connectors.reddit.profiles import without_profile_names
 from threadsift.errors import ThreadsiftError, UsageError
-from threadsift.schemas import COMMENTS, DAYS_BACK
+from threadsift.pipeline.review.names import stored_names
+from threadsift.schemas import DAYS_BACK
 from threadsift.settings import Days
 from threadsift.tables.queries import reporting
 from threadsift.tables.queries.lookup import find_rows, on_days, spans_backwards
-from threadsift.tables.queries.reporting import Scope
+from threadsift.tables.queries.scope import Scope, stream
 from threadsift.tables.queries.sql import connect
 from threadsift.tables.warehouse import Warehouse
 
@@ -28,7 +29,6 @@ Row = TypeVar("Row")
 _Located = TypeVar("_Located", bound="Located")
 MEMORY_LIMIT = "1GB"  # Beyond it, DuckDB spills to disk.
 DAYS_FOR_PARENTS = 30  # How far back a parent or an opening post is looked for.
-_SHOWN = [column.name for column in fields(Comment) if column.name in COMMENTS.names]
 _WRITERS = ["thread_id", "author"]
 
 
@@ -52,6 +52,17 @@ class Verdict:
     flagged: bool | None
     categories: list[str] | None
     evidence: list[Span] | None
+    watched: list[str] | None
+    opinion: list[str] | None
+    topics: list[str] | None
+    probabilities: dict[str, float | None]
+    slot: Slot | None = None
+
+
+@dataclass(frozen=True)
+class _Community:
+    source: str
+    community: str
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ class Reader:
 
     def each_row(self, kind: type[Row], query: str, scope: Scope, **values: object) -> Iterator[Row]:
         """Streams the result. Another query on the connection ends it."""
-        for batch in reporting.stream(self.connection, query, scope, **values):
+        for batch in stream(self.connection, query, scope, **values):
             yield from (msgspec.convert(row, kind) for row in batch.to_pylist())
 
     def comments(self, wanted: Sequence[Located]) -> list[Comment]:
@@ -76,8 +87,11 @@ class Reader:
                 found[row.key] = Comment(**vars(row) | verdicts.get(row.key, {}))
         return [found[key] for one in wanted if (key := (one.source, one.comment_id)) in found]
 
-    def display(self, comments: Sequence[Comment], show_names: bool) -> Display:
-        """Reads the comments' parents and opening posts, and who else wrote in their threads."""
+    def display(self, comments: Sequence[Comment], show_names: bool, labels: Iterable[Key] = ()) -> Display:
+        """Reads the comments' parents and opening posts, and whom they may name.
+
+        `labels` has any further ids and names of communities that will be shown, each with its source.
+        """
         around: list[Comment] = []
         authors: dict[Key, set[str]] = defaultdict(set)
         for source, first, last, some in _by_source(comments):
@@ -92,14 +106,16 @@ class Reader:
             for span in [(first, last), *spans_backwards(first - timedelta(DAYS_FOR_PARENTS), first - timedelta(1))]:
                 around += (found := list(self._find(source, *span, missing)))
                 missing -= {comment.comment_id for comment in found}
-        return Display([*around, *comments], authors, self.warehouse.key(), show_names)
+        shown = [*around, *comments]
+        names = {} if show_names else stored_names(self.warehouse, shown, labels)
+        return Display(shown, authors, self.warehouse.key(), show_names, names)
 
     @cached_property
     def _table(self) -> ds.Dataset:
         return self.warehouse.table("comments").dataset()
 
     def _find(self, source: str, first: date, last: date, ids: set[str]) -> Iterator[Comment]:
-        for rows in find_rows(self._table, on_days(source, first, last), "comment_id", ids, _SHOWN):
+        for rows in find_rows(self._table, on_days(source, first, last), "comment_id", ids, STORED_FIELDS):
             yield from (Comment(**row) for row in without_profile_names(rows).to_pylist())
 
 
@@ -118,18 +134,28 @@ def reading(warehouse: Warehouse) -> Iterator[Reader]:
         yield Reader(warehouse, connection)
 
 
-def scored_days(warehouse: Warehouse) -> list[date]:
-    if not (stored := warehouse.table("scores").days):
-        raise ThreadsiftError(f"{warehouse.root} has no scores yet. Run `threadsift run FILE...` first.")
-    return sorted({day for _, day in stored})
+def choose_scope(reader: Reader, days: Days, community: str | None = None, source: str | None = None) -> Scope:
+    """A day, source or community that has no scores is an error: an empty result would look like a quiet day."""
+    if not (stored := reader.warehouse.table("scores").days):
+        raise ThreadsiftError(f"{reader.warehouse.root} has no scores yet. Run `threadsift run FILE...` first.")
+    source = source and source.lower()
+    if not (scored := sorted({day for its_source, day in stored if source in (None, its_source)})):
+        raise UsageError(f"No source is called {source}. There are: {', '.join(sorted({name for name, _ in stored}))}.")
+    if not (chosen := [day for day in scored if day in days]):
+        raise UsageError(f"None of those days has scores. Choose some from {scored[0]} to {scored[-1]}.")
+    scope = Scope(chosen[0], chosen[-1], community, source, days)
+    ever = Scope(scored[0], scored[-1], community, source)
+    if not community or any(reader.rows(dict, reporting.HAS_ROWS, some) for some in (scope, ever)):
+        return scope
+    return replace(scope, community=_community_shown_as(reader, replace(ever, community=None), community))
 
 
-def choose_scope(reader: Reader, days: Days, community: str | None) -> Scope:
-    """A day or a community that has no scores is an error: an empty result would look like a quiet day."""
-    stored = scored_days(reader.warehouse)
-    if not (chosen := [day for day in stored if day in days]):
-        raise UsageError(f"None of those days has scores. Choose some from {stored[0]} to {stored[-1]}.")
-    scope, ever = Scope(chosen[0], chosen[-1], community, days), Scope(stored[0], stored[-1], community)
-    if community and not any(reader.rows(dict, reporting.HAS_ROWS, some) for some in (scope, ever)):
-        raise UsageError(f"No community is called {community}. The table daily_rates lists them.")
-    return scope
+def _community_shown_as(reader: Reader, scope: Scope, shown: str) -> str:
+    """A community that is named for an account is shown under a pseudonym, and can be asked for by it."""
+    stored = reader.rows(_Community, reporting.COMMUNITY_NAMES, scope) if "user-" in shown else []
+    display = reader.display([], False, [(row.source, row.community) for row in stored])
+    for row in stored:
+        as_owned = row.community[:1] + (display.community(row.source, f"@{row.community[1:]}") or "")[1:]
+        if shown in (display.community(row.source, row.community), as_owned):
+            return row.community
+    raise UsageError(f"No community is called {shown}. The table daily_rates lists them.")

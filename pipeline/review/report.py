@@ -1,25 +1,44 @@
 """Gathers what the report shows."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from pathlib import Path
 
 from threadsift.analysis.privacy.pseudonyms import pseudonym
 from threadsift.analysis.report import content
 from threadsift.analysis.report.conversation import conversation
+from threadsift.analysis.report.filters import (
+    EVERYTHING,
+    MOST_COMMUNITIES,
+    MOST_SOURCES,
+    MOST_TOPICS,
+    Choice,
+    Place,
+    Quota,
+    Room,
+    choices_for,
+)
 from threadsift.analysis.report.page import COMMUNITIES_SHOWN
-from threadsift.analysis.review.display import LONGEST_NAME, Comment, Key, shortened
-from threadsift.pipeline.review.queue import build_queue
-from threadsift.pipeline.review.reader import Reader, Verdict, scored_days
-from threadsift.tables.derived import unanalysed_days
-from threadsift.tables.health import day_health, drift_warnings
+from threadsift.analysis.review.display import LONGEST_NAME, Comment, Display, Key, shortened
+from threadsift.model_output import CATEGORIES
+from threadsift.pipeline.review.queue import Queue, build_queue
+from threadsift.pipeline.review.reader import Located, Reader, Verdict
+from threadsift.pipeline.review.report_health import models_used, warnings_about
+from threadsift.pipeline.review.report_rates import (
+    communities_in,
+    labelled_samples,
+    place_of,
+    sources_in,
+    urgent_counts,
+)
 from threadsift.tables.queries import reporting
-from threadsift.tables.queries.reporting import Scope
-from threadsift.tables.runs import past_runs
+from threadsift.tables.queries.scope import Scope
 
-ATTACKS_SHOWN, LEADS_SHOWN, RUNS_SHOWN = 10, 5, 10
-SHORTEST_TREND = timedelta(27)
+ATTACKS_SHOWN, LEADS_SHOWN, RUNS_SHOWN, COPIES_SHOWN = 10, 5, 10, 20
+QUEUE_ROWS_IN_FILTER, INCIDENTS_IN_FILTER = (10, 3), (2, 1)  # Under one filter, and under both.
+BRIEF = 150  # Characters.
+NAMES_LOOKED_BACK = timedelta(27)
 
 
 @dataclass(frozen=True)
@@ -38,73 +57,145 @@ class _CommentBy:
     author_key: str
 
 
-@dataclass(frozen=True)
-class _CommunityDay(content.Counts):
-    source: str = ""
-    community: str | None = None
-
-
-@dataclass(frozen=True)
-class _ModelName:
-    model_id: str
-    name: str | None
-
-
 def build_report(reader: Reader, scope: Scope, top: int, most_incidents: int, show_names: bool) -> content.Report:
-    queue = build_queue(reader, scope, None, top, fill=False)
-    found = reader.rows(content.Incident, reporting.INCIDENTS, scope, most=max(most_incidents, 1))
-    incidents = found[:most_incidents]
-    attacks = _attacks(reader, scope, incidents)
+    sources = sources_in(reader, scope)
+    communities, changes = communities_in(reader, scope, sources)
+    places = _offered(sources, communities)
+    queue = _queue(reader, scope, places, top)
+    incidents = _incidents(reader, scope, places, most_incidents)
+    shown_incidents = [one.row for one in incidents.rows]
+    attacks = _attacks(reader, scope, shown_incidents)
     threads = reader.rows(content.Thread, reporting.THREADS, scope, most=LEADS_SHOWN)
-    latest = {comment.thread: comment for comment in reader.comments(threads)}
-    queued = [entry.comment for entry in queue.entries]
-    display = reader.display(
-        [*latest.values(), *queued, *(one for some in attacks.values() for one in some)], show_names
-    )
+    strongest = {comment.thread: comment for comment in _with_verdicts(reader, scope, threads).values()}
+    samples = labelled_samples(reader, scope)
+
+    comments = [entry.comment for entry in (*queue.entries, *queue.extras)]
+    comments += [*strongest.values(), *(attack for some in attacks.values() for attack in some)]
+    named = {(row.source, row.community or "") for rows in (communities, changes, shown_incidents) for row in rows}
+    named |= {(source.source, one or "") for source in sources for one in (scope.community, *_drawn_from(samples))}
+    copies = [(one.comment.source, id) for one in (*queue.entries, *queue.extras) for id in one.copy_ids[:COPIES_SHOWN]]
+    display = reader.display(comments, show_names, [*named, *copies])
+    named |= {(comment.source, comment.community or "") for comment in display.comments.values()}
+
     for thread in threads:
-        if comment := latest.get((thread.source, thread.thread_id)):
+        if comment := strongest.get((thread.source, thread.thread_id)):
             thread.community, thread.title = comment.community, display.title(comment.thread)
+            thread.strongest = display.excerpt(comment, BRIEF)
             thread.url = display.link(display.opening(comment.thread) or comment)
-    for incident in incidents:
+    for incident in shown_incidents:
         incident.turns = conversation(attacks[incident.incident_id], display)
-    targets, attackers = (
-        reader.rows(content.Person, query, scope, most=LEADS_SHOWN)
-        for query in (reporting.TARGETS, reporting.ATTACKERS)
-    )
-    _name_people(reader, scope, incidents, [*targets, *attackers], show_names)
-    periods = _periods(scope, scored_days(reader.warehouse)[0])
+    for source in sources:
+        source.waiting = sum(count for (its, _, _), count in queue.waiting.items() if its == source.source)
+    targets = reader.rows(content.Person, reporting.TARGETS, scope, most=LEADS_SHOWN)
+    attackers = reader.rows(content.Person, reporting.ATTACKERS, scope, most=LEADS_SHOWN)
+    _name_people(reader, scope, shown_incidents, [*targets, *attackers], show_names)
+    urgent = urgent_counts(reader, scope)
     return content.Report(
-        scope.first,
-        scope.last,
-        scope.community,
-        show_names,
-        warnings=_warnings(reader, scope),
-        days=reader.rows(content.Counts, reporting.DAYS, scope),
-        urgent=reader.rows(content.Urgent, reporting.URGENT, scope)[0],
+        first=min((source.days[0].day for source in sources), default=scope.first),
+        last=max((source.days[-1].day for source in sources), default=scope.last),
+        source=scope.source,
+        community=scope.community,
+        show_names=show_names,
+        source_names={source: display.source(source) for source in {its for its, _ in named} | {scope.source or ""}},
+        community_names={place_of(*pair): display.community(*pair) or "" for pair in sorted(named, reverse=True)},
+        places=places,
+        topics=_topics(queue),
+        warnings=warnings_about(reader, scope, {source.source for source in sources}, display),
+        sources=sources,
+        threats=urgent["threat"],
+        distress=urgent["distress"],
         unread=reader.rows(content.Unread, reporting.UNREAD, scope),
         threads=threads,
         targets=targets,
         attackers=attackers,
-        queue=[
-            content.QueueItem(conversation([entry.comment], display), entry.count, entry.incident_id)
-            for entry in queue.entries
-        ],
-        left_out=queue.left_out,
+        queue=_queue_selection(queue, places, display),
         incidents=incidents,
-        incident_count=found[0].among if found else 0,
-        communities=_communities(reader, scope, periods),
-        periods=periods,
-        models=_models(reader, scope),
+        incident_count=incidents.left_out[EVERYTHING] + sum(not one.is_extra for one in incidents.rows),
+        communities=communities,
+        changes=changes,
+        samples=samples,
+        models=models_used(reader, scope),
         runs=reader.rows(content.RunSummary, reporting.RUNS, scope, most=RUNS_SHOWN),
     )
+
+
+def _offered(sources: list[content.Source], communities: list[content.Community]) -> list[Place]:
+    """Returns the places that the filter offers: those with the most flags, and any in the table of rates."""
+    listed = (row for row in communities if row.by_flags <= MOST_COMMUNITIES or row.by_rate <= COMMUNITIES_SHOWN)
+    places = [place_of(row.source, row.community) for row in listed if row.community]
+    return [*(Place(source.source) for source in sources[:MOST_SOURCES]), *places]
+
+
+def _drawn_from(samples: list[content.LabelledSample]) -> list[str | None]:
+    return [sample.community for sample in samples]
+
+
+def _topics(queue: Queue) -> list[str]:
+    """Returns the categories, and the watched lists that have a match."""
+    met = {topic for _, _, topics in queue.waiting for topic in topics}
+    return [*CATEGORIES, *sorted(met - set(CATEGORIES))][:MOST_TOPICS]
+
+
+def _choices(places: list[Place], comment: Comment) -> list[Choice]:
+    return choices_for(places, comment.source, [comment.community], comment.topics)
+
+
+def _queue(reader: Reader, scope: Scope, places: list[Place], top: int) -> Queue:
+    quota = Quota(Room(top, *QUEUE_ROWS_IN_FILTER))
+
+    def is_needed(comment: Comment) -> bool:
+        return quota.admits([choice for choice in _choices(places, comment) if choice != EVERYTHING])
+
+    return build_queue(reader, scope, None, top, also=is_needed)
+
+
+def _queue_selection(queue: Queue, places: list[Place], display: Display) -> content.Selection[content.QueueItem]:
+    left_out = Counter[Choice]()
+    for (source, community, topics), count in queue.waiting.items():
+        left_out.update(dict.fromkeys(choices_for(places, source, [community], topics), count))
+    rows = []
+    for number, entry in enumerate([*queue.entries, *queue.extras]):
+        comment = entry.comment
+        item = content.QueueItem(
+            conversation([comment], display),
+            display.excerpt(comment, BRIEF),
+            entry.count,
+            [display.id(comment.source, id) for id in entry.copy_ids[:COPIES_SHOWN]],
+            entry.incident_id,
+            is_urgent=comment.opinion != []
+            and not {"threat", "distress"}.isdisjoint(comment.opinion or comment.topics or ()),
+        )
+        rows.append(content.Filtered(item, _choices(places, comment), is_extra=number >= len(queue.entries)))
+        left_out.subtract(dict.fromkeys(rows[-1].choices, entry.count))
+    left_out[EVERYTHING] = queue.left_out
+    return content.Selection(rows, left_out)
+
+
+def _incidents(reader: Reader, scope: Scope, places: list[Place], most: int) -> content.Selection[content.Incident]:
+    quota, left_out = Quota(Room(most, *INCIDENTS_IN_FILTER)), Counter[Choice]()
+    rows = []
+    for number, incident in enumerate(reader.each_row(content.Incident, reporting.INCIDENTS, scope)):
+        choices = choices_for(places, incident.source, incident.communities, incident.categories)
+        if quota.admits(choices):
+            rows.append(content.Filtered(incident, choices, is_extra=number >= most))
+            left_out[EVERYTHING] += number >= most
+        else:
+            left_out.update(choices)
+    return content.Selection(rows, left_out)
+
+
+def _with_verdicts(reader: Reader, scope: Scope, wanted: Sequence[Located]) -> dict[Key, Comment]:
+    keys = {(one.source, one.comment_id) for one in wanted}
+    verdicts = reader.rows(Verdict, reporting.VERDICTS, replace(scope, community=None), ids=[id for _, id in keys])
+    comments = reader.comments([verdict for verdict in verdicts if (verdict.source, verdict.comment_id) in keys])
+    return {comment.key: comment for comment in comments}
 
 
 def _attacks(reader: Reader, scope: Scope, incidents: list[content.Incident]) -> dict[str, list[Comment]]:
     """For each incident, its threats and then its first attacks within the report's days."""
     members: dict[str, list[Comment]] = {incident.incident_id: [] for incident in incidents}
     attacks = reader.rows(_Attack, reporting.INCIDENT_ATTACKS, scope, ids=list(members), most=ATTACKS_SHOWN)
-    verdicts = reader.rows(Verdict, reporting.VERDICTS, scope, ids=[attack.comment_id for attack in attacks])
-    comments = {comment.key: comment for comment in reader.comments(verdicts)}
+    comments = _with_verdicts(reader, scope, attacks)
     for attack in attacks:
         if comment := comments.get((attack.source, attack.comment_id)):
             members[attack.incident_id].append(comment)
@@ -117,8 +208,8 @@ def _name_people(
     """A real name is taken from one of the person's own comments. Someone only mentioned keeps a pseudonym."""
     names: dict[str, str] = {}
     if show_names:
-        keys = [key for incident in incidents for key in (incident.target_key, *incident.author_keys[:2])]
-        lately = replace(scope, first=scope.first - SHORTEST_TREND)
+        keys = [key for incident in incidents for key in (incident.target_key, *incident.author_keys) if key]
+        lately = replace(scope, first=scope.first - NAMES_LOOKED_BACK)
         written = reader.rows(_CommentBy, reporting.COMMENT_BY, lately, keys=keys + [one.person_key for one in people])
         owners: dict[Key, str] = {(row.source, row.comment_id): row.author_key for row in written}
         names = {owners[row.key]: shortened(row.author, LONGEST_NAME) for row in reader.comments(written) if row.author}
@@ -127,62 +218,7 @@ def _name_people(
         return names.get(key) or pseudonym(key)
 
     for incident in incidents:
-        incident.target, incident.authors = name(incident.target_key), list(map(name, incident.author_keys[:2]))
+        incident.target = name(incident.target_key) if incident.target_key else ""
+        incident.authors = list(map(name, incident.author_keys))
     for person in people:
         person.name = name(person.person_key)
-
-
-def _periods(scope: Scope, earliest: date) -> content.Periods:
-    """The days are compared with as many before them. Where nothing is stored before, their two halves are."""
-    length = scope.last - scope.first + timedelta(1)
-    trend_from = max(earliest, min(scope.first, scope.last - SHORTEST_TREND))
-    if earliest < scope.first:
-        return content.Periods(trend_from, max(earliest, scope.first - length), scope.first)
-    return content.Periods(trend_from, scope.first, scope.first + timedelta(length.days // 2))
-
-
-def _communities(reader: Reader, scope: Scope, periods: content.Periods) -> list[content.Community]:
-    rows = reader.rows(content.Community, reporting.COMMUNITIES, scope, most=COMMUNITIES_SHOWN)
-    communities, names = {_community_key(row): row for row in rows}, [row.community or "" for row in rows]
-    for day in reader.rows(
-        _CommunityDay, reporting.COMMUNITY_DAYS, replace(scope, first=periods.trend_from), names=names
-    ):
-        if community := communities.get(_community_key(day)):
-            community.days.append(content.Counts(day.day, day.comments, day.scored, day.flagged))
-    before = {"before_first": periods.before_from, "before_last": periods.after_from - timedelta(1)}
-    after = replace(scope, first=periods.after_from)
-    for change in reader.rows(content.Change, reporting.CHANGES, after, names=names, **before):
-        if community := communities.get(_community_key(change)):
-            community.change = change
-    return rows
-
-
-def _community_key(row: content.Community | content.Change | _CommunityDay) -> tuple[str, str]:
-    return row.source, (row.community or "").lower()
-
-
-def _models(reader: Reader, scope: Scope) -> list[content.ModelUse]:
-    names = {
-        row.model_id: Path(row.name).name for row in reader.rows(_ModelName, reporting.MODEL_NAMES, scope) if row.name
-    }
-    used = {
-        (day.day, day.model_id, day.threshold)
-        for day in day_health(reader.warehouse)
-        if scope.first <= day.day <= scope.last and day.model_id and day.threshold is not None
-    }
-    days = Counter((model_id, threshold) for _, model_id, threshold in sorted(used))
-    return [content.ModelUse(id, names.get(id), threshold, count) for (id, threshold), count in days.items()]
-
-
-def _warnings(reader: Reader, scope: Scope) -> list[str]:
-    warehouse, days = reader.warehouse, scope.asked
-    found = []
-    if stale := sum(day.state == "stale" for day in day_health(warehouse) if day.day in days):
-        found.append(f"{stale:,} day(s) await scoring, so this page is behind. Run threadsift score.")
-    if waiting := sum(day in days for _, day in unanalysed_days(warehouse)):
-        found.append(f"Rates and incidents are behind the scores on {waiting:,} day(s). Run threadsift analyse.")
-    latest = {run.job: run for run in past_runs(warehouse) if run.job in ("nightly", "run")}
-    for job, run in latest.items():
-        if run.outcome != "done":  # Its error is left out, as it may name a file or an account.
-            found.append(f"The last threadsift {job} did not finish ({run.outcome}). See threadsift status.")
-    return found + list(map(str, drift_warnings(warehouse)))

@@ -1,17 +1,20 @@
 """Stores raters' votes and moderators' decisions in `labels`, each tied to its comment."""
 
 from collections import Counter
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
 
 from threadsift.analysis.labelling.sampling import KEY
 from threadsift.analysis.labelling.votes import add_votes
+from threadsift.analysis.privacy.accounts import ID_KEY, id_keys
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 from threadsift.pipeline.maintenance.erase import listed_erasure
 from threadsift.schemas import LABELS
 from threadsift.tables.queries.labelling import find_scores, read_whole, replace_whole
+from threadsift.tables.queries.lookup import find_rows, on_days, spans_backwards
 from threadsift.tables.warehouse import Warehouse
 
 # Moderation tools often give Reddit's ids without the prefix that tells a comment from a post.
@@ -50,6 +53,8 @@ def _decided(warehouse: Warehouse, decisions: pd.DataFrame) -> pd.DataFrame:
     if decisions.empty:
         return decisions
     rows = decisions.rename(columns={"source": "named_source", "comment_id": "given_id"}).reset_index(names="row")
+    for key, (source, comment_id) in _behind_keys(warehouse, set(filter(ID_KEY.fullmatch, rows.given_id))).items():
+        rows.loc[rows.given_id == key, ["named_source", "given_id"]] = source, comment_id
     spellings = pd.concat(rows.assign(comment_id=prefix + rows.given_id, prefix=prefix) for prefix in _ID_PREFIXES)
     sources = None if rows.named_source.isna().any() else set(rows.named_source)
     stored = find_scores(warehouse, sources, dict(zip(spellings.comment_id, spellings.given_id, strict=True)))
@@ -68,4 +73,19 @@ def _decided(warehouse: Warehouse, decisions: pd.DataFrame) -> pd.DataFrame:
         if found.empty:
             raise ThreadsiftError(f"{where} is no scored comment, nor is any other. Check the ids, and --warehouse.")
         log.warning("%d decision(s) are on no scored comment and were left out. The first is %s.", len(unknown), where)
+    return found
+
+
+def _behind_keys(warehouse: Warehouse, keys: set[str]) -> dict[str, tuple[str, str]]:
+    """Returns the source and the id that each key was shown for. The newest days are searched first."""
+    found: dict[str, tuple[str, str]] = {}
+    scores = warehouse.table("scores")
+    for source in {source for source, _ in scores.days} if keys else ():
+        days = [day for its_source, day in scores.days if its_source == source]
+        as_keys = partial(id_keys, source, secret=warehouse.key())
+        for span in spans_backwards(min(days), max(days)):
+            where = on_days(source, *span)
+            for rows in find_rows(scores.dataset(), where, "comment_id", keys - found.keys(), ["comment_id"], as_keys):
+                ids = rows["comment_id"]
+                found |= {key: (source, id) for key, id in zip(as_keys(ids).to_pylist(), ids.to_pylist(), strict=True)}
     return found

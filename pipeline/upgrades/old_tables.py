@@ -8,7 +8,7 @@ from threadsift.tables.layout import Layout
 from threadsift.tables.lineage import Lineage
 from threadsift.tables.warehouse import Warehouse
 
-NEW_TABLES = {"input_rows": 2, "alerts": 2}  # The format that brought each.
+NEW_TABLES = {"input_rows": 2, "alerts": 2, "opinions": 3}  # The format that brought each.
 
 
 class OldTable(Table):

@@ -25,7 +25,7 @@ from threadsift.tables.reading import RowGroupReader, gathered, is_on_days, only
 
 SCORED_ON = pa.schema(column for column in COMMENTS if column.name != "url" and "observed" not in column.name)
 POSITION = only(COMMENTS, "source", "comment_id", "thread_id", "parent_id", "kind", "created_at", "day")
-WORDS = only(COMMENTS, "author", "text")
+WORDS = only(COMMENTS, "author", "community", "text")  # The community's rules say which words are read.
 # A task holds one piece at a time. These count the bytes of its own days, and its context may have some times more.
 USUAL_PIECE, LARGEST_PIECE, CONTEXT_TIMES = 64 * 2**20, 256 * 2**20, 10
 ROWS_IN_LOOKUP = 200_000  # Each search for the piece's threads first builds a hash table of them.

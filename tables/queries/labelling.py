@@ -1,7 +1,8 @@
 """What the labelling loop reads and writes, without Spark. Large tables are streamed, and only a sample is held."""
 
-from collections.abc import Iterator
-from datetime import timedelta
+from collections.abc import Iterable, Iterator
+from datetime import date, timedelta
+from typing import Protocol
 
 import pandas as pd
 import pyarrow as pa
@@ -19,6 +20,15 @@ from threadsift.tables.writing import write_files
 
 _FOR_SAMPLING = only(SCORES, "source", "comment_id", "thread_id", "community", "day", "score")
 _WITH_STAGE = pa.schema([*_FOR_SAMPLING, SCORES.field("stage")])
+
+
+class InThread(Protocol):
+    @property
+    def source(self) -> str: ...
+    @property
+    def thread_id(self) -> str: ...
+    @property
+    def day(self) -> date: ...
 
 
 def read_whole(table: Table) -> pd.DataFrame:
@@ -63,12 +73,12 @@ def flagging_threshold(warehouse: Warehouse) -> float:
     return float(settings.get("thresholds", {}).get("score", 0.5))
 
 
-def read_threads(warehouse: Warehouse, chosen: pd.DataFrame, horizon: range) -> pa.Table:
+def read_threads(warehouse: Warehouse, chosen: Iterable[InThread], horizon: range) -> pa.Table:
     """The threads of some comments, on the days within each one's horizon."""
     comments, needed = warehouse.table("comments"), dict[SourceDay, set[str]]()
-    for source, thread_id, day in zip(chosen.source, chosen.thread_id, chosen.day, strict=True):
+    for comment in chosen:
         for offset in horizon:
-            needed.setdefault((source, day + timedelta(offset)), set()).add(thread_id)
+            needed.setdefault((comment.source, comment.day + timedelta(offset)), set()).add(comment.thread_id)
     found = [COMMENTS.empty_table()]
     for batch in comments.scan(days=needed):
         for its_day, rows in by_day(batch).items():
@@ -93,11 +103,13 @@ def find_scores(warehouse: Warehouse, sources: set[str] | None, spellings: dict[
     return pa.concat_tables(found).to_pandas()
 
 
-def stored_flags(warehouse: Warehouse, comments: pd.DataFrame) -> pd.DataFrame:
-    """The `source` and `comment_id` of those of some comments that are flagged now."""
-    table, key = warehouse.table("scores").dataset(), only(SCORES, "source", "comment_id")
-    found = [key.empty_table()]
+def stored_verdicts(warehouse: Warehouse, comments: pd.DataFrame) -> pd.DataFrame:
+    """Returns `flagged` and `categories` of some comments, as they are stored now."""
+    table, read = warehouse.table("scores").dataset(), only(SCORES, "source", "comment_id", "flagged", "categories")
+    found = [read.empty_table()]
     for source, some in comments.groupby("source"):
-        where = on_days(source, some.day.min(), some.day.max()) & pc.field("flagged")
-        found += (conform(rows, key) for rows in find_rows(table, where, "comment_id", set(some.comment_id), key.names))
+        where = on_days(source, some.day.min(), some.day.max())
+        found += (
+            conform(rows, read) for rows in find_rows(table, where, "comment_id", set(some.comment_id), read.names)
+        )
     return pa.concat_tables(found).to_pandas()

@@ -1,6 +1,6 @@
 """Finds rows of `comments` or `scores` by id, in memory that does not grow with the days searched."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import date, timedelta
 
 import pyarrow as pa
@@ -13,13 +13,18 @@ def on_days(source: str, first: date, last: date) -> pc.Expression:
 
 
 def find_rows(
-    table: ds.Dataset, where: pc.Expression, key: str, values: Collection[str], columns: list[str]
+    table: ds.Dataset,
+    where: pc.Expression,
+    key: str,
+    values: Collection[str],
+    columns: list[str],
+    spelled: Callable[[pa.ChunkedArray], pa.Array | pa.ChunkedArray] = lambda keys: keys,
 ) -> Iterator[pa.Table]:
-    """The rows whose `key` is in `values`. The other columns are read from just the row groups that hold one."""
+    """Yields the rows whose `key`, once `spelled`, is in `values`. Other columns are read only where one is found."""
     wanted = pa.array(list(values), pa.string())
     for file in table.get_fragments(where) if values else ():
         for group in file.split_by_row_group(where, table.schema):
-            hits = pc.is_in(group.to_table(table.schema, [key], where, use_threads=False)[key], wanted)
+            hits = pc.is_in(spelled(group.to_table(table.schema, [key], where, use_threads=False)[key]), wanted)
             if pc.any(hits).as_py():
                 yield group.to_table(table.schema, columns, where, use_threads=False).filter(hits)
 

@@ -79,7 +79,8 @@ MACROS = {
             SELECT *, false AS is_after FROM daily_rates WHERE day BETWEEN before_from::DATE AND before_to::DATE
             UNION ALL SELECT *, true FROM daily_rates WHERE day BETWEEN after_from::DATE AND after_to::DATE
         ), days AS (
-            SELECT source, community, is_after, scored, flagged, sum(flagged) OVER period / sum(scored) OVER period AS p
+            SELECT source, community, is_after, scored, flagged, threshold,
+                sum(flagged) OVER period / sum(scored) OVER period AS p
             FROM periods WHERE scored > 0 WINDOW period AS (PARTITION BY source, lower(community), is_after)
         ), counts AS (
             SELECT source, min(community) AS community,
@@ -87,7 +88,8 @@ MACROS = {
                 sum(if(is_after, scored, 0))::BIGINT AS n1, sum(if(is_after, flagged, 0))::BIGINT AS k1,
                 greatest(
                     1, sum((flagged - scored * p) ** 2 / nullif(scored * p * (1 - p), 0)) / nullif(count(*) - 2, 0)
-                ) AS phi
+                ) AS phi,
+                count(DISTINCT threshold) > 1 AS has_two_thresholds
             FROM days GROUP BY source, lower(community)
         )
         SELECT source, community,
@@ -100,7 +102,8 @@ MACROS = {
             change + sqrt(
                 (rate_high(k1 / phi, n1 / phi) - rate_after) ** 2 + (rate_before - rate_low(k0 / phi, n0 / phi)) ** 2
             ) AS change_high,
-            CASE WHEN change IS NULL THEN NULL WHEN k0 + k1 < {FEWEST_FLAGS_FOR_TREND} THEN 'too few flags'
+            CASE WHEN change IS NULL THEN NULL WHEN has_two_thresholds THEN 'threshold changed'
+                WHEN k0 + k1 < {FEWEST_FLAGS_FOR_TREND} THEN 'too few flags'
                 WHEN change_low > 0 THEN 'up' WHEN change_high < 0 THEN 'down' ELSE 'no clear change' END AS trend
         FROM counts ORDER BY k0 + k1 DESC, source, community
     """,

@@ -136,3 +136,66 @@ def test_a_decision_must_name_one_comment(warehouse, analyst, queue):
     rows = [{"comment_id": "7", "source": "blog", "verdict": "no"}, {"comment_id": "x", "source": "", "verdict": "no"}]
     analyst.run("import-labels", write_sheet(analyst.folder / "both.csv", rows))
     assert [(row["source"], row["comment_id"]) for row in queue()] == [("own", "7")]
+
+
+def distinct(prefix, count, score, *categories, **more):
+    """Comments that are no near copies of each other."""
+    words = (f"{'bcdfghjk'[n // 8 % 8]}a{'lmnprstv'[n % 8]}o{prefix}" for n in range(count))
+    return [said(f"{prefix}{n}", word, score - n / 1000, *categories, **more) for n, word in enumerate(words)]
+
+
+def test_communities_take_turns_whatever_their_scores_and_copies(warehouse, queue):
+    rows = [said(f"c{n}", INSULT, 0.999, "insult", community="raided") for n in range(30)]
+    rows += distinct("r", 5, 0.7, community="raided") + distinct("l", 20, 0.99, community="loud")
+    rows += [*distinct("q", 2, 0.6, community="quiet", source="blog"), said("t", THREAT, 0.1, "threat")]
+    store(warehouse, rows)
+    assert ids(queue("--top", 9)) == ["t", "c0", "l0", "q0", "l1", "q1", "r0", "l2", "r1"]
+    assert ids(queue("--source", "Blog")) == ["q0", "q1"]
+
+
+def test_hate_and_watched_matches_get_turns_and_an_unflagged_insult_none(warehouse, queue, analyst):
+    hate = [said(id, id, score, "identity_attack") for id, score in [("mild", 0.3), ("vile", 0.1)]]
+    hate[1][1]["identity_attack"] = 0.99
+    others = [said("w", "Ring 555-0100.", watched=["phone"]), said("u", "Meh.", 0.4, "insult")]
+    store(warehouse, [*distinct("a", 3, 0.9, "insult"), *hate, *others])
+    assert ids(queue()) == ["a0", "vile", "w", "a1", "mild", "a2"]
+    assert ids(queue("--category", "identity_attack")) == ["vile", "mild"]
+    assert [(row["comment_id"], row["watched"]) for row in queue("--category", "phone")] == [("w", ["phone"])]
+    assert "is not one of insult" in analyst.run("queue", "--category", "fone", code=2)
+    assert "No source is called blog. There are: own" in analyst.run("queue", "--source", "blog", code=2)
+
+
+def test_the_ending_of_out_chooses_the_format_and_the_csv_awaits_verdicts(raided, analyst, tmp_path):
+    for name in "q.html", "q.csv", "q.txt":
+        analyst.run("queue", "--out", tmp_path / name)
+    assert (tmp_path / "q.html").read_text().startswith("<!doctype html>")
+    assert {row["verdict"] for row in read_sheet(tmp_path / "q.csv")} == {""}
+    assert (tmp_path / "q.txt").read_text().startswith("1. threat 0.90 | score 0.60 | own threat")
+    assert "2. distress 0.90 | own help" in (tmp_path / "q.txt").read_text()
+
+
+def test_a_decision_keeps_its_action(raided, analyst, query):
+    decide(analyst, threat="Ban", other="no")
+    rows = [
+        {"comment_id": "c0", "verdict": "yes", "action": "Timeout"},
+        {"comment_id": "c1", "verdict": "", "action": "removed"},
+    ]
+    analyst.run("import-labels", write_sheet(analyst.folder / "log.csv", rows))
+    assert [tuple(row.values()) for row in query("SELECT comment_id, verdict, action FROM labels ORDER BY 1")] == [
+        *(("c0", "yes", "timeout"), ("c1", "yes", "removed"), ("other", "no", None), ("threat", "yes", "banned"))
+    ]
+
+
+def test_ids_and_communities_that_hold_a_name_are_shown_as_keys_that_work(warehouse, queue, analyst, tmp_path):
+    rows = [said(f"zed_q9-{n}", INSULT, 0.9, by="zed_q9", community="@mayor", thread="alice17") for n in range(3)]
+    rows += [said("plain", "Clown.", 0.8, to="streamy", community="#streamy"), said("x", by="Alice", thread="z")]
+    store(warehouse, [*rows, said("general", "Fool.", 0.7, community="#general")])
+    masked, channel, general = shown = queue()
+    assert [name for name in ("zed_q9", "alice", "mayor", "streamy") if name in json.dumps(shown)] == []
+    assert (channel["comment_id"], general["community"]) == ("plain", "#general")
+    assert [ids(queue("--community", row["community"])) for row in (masked, channel)] == [ids([masked]), ["plain"]]
+    assert ids(queue("--show-names"))[0] == "zed_q9-0"
+    analyst.run("queue", "--out", path := tmp_path / "queue.csv")
+    write_sheet(path, [read_sheet(path)[0] | {"verdict": "no"}])
+    assert "3 new" in analyst.run("import-labels", path)
+    assert ids(queue()) == ["plain", "general"]

@@ -106,6 +106,25 @@ def test_nights_late_days_and_erasures_end_in_the_tables_of_a_backfill(spark, tm
     assert any(one["categories"] == ["threat"] for one in piled)
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_surges_do_not_depend_on_the_order_in_which_days_arrive(tmp_path, seed):
+    rng, rows = random.Random(seed), []
+    days = [datetime(2024, 1, 1, tzinfo=UTC) + timedelta(offset) for offset in range(0, 40)]
+    for number, at in enumerate(days):
+        attacks = rng.choice([40, 90]) if number in (5, 17, 18, 30, 39) else rng.randrange(5)
+        target = rng.choice([None, "a"])
+        for n in range(attacks + 30):
+            row = {"source": "own", "comment_id": f"{number}-{n}", "created_at": at, "day": at.date(), "thread_id": "t"}
+            verdict = {"score": 0.9, "flagged": True, "target_key": target} if n < attacks else {"score": 0.1}
+            rows.append(row | {"community": "x", "author_key": f"{n}", "flagged": False} | verdict)
+    arriving = [at.date() for at in days]
+    late = [arriving.pop(rng.randrange(len(arriving))) for _ in range(3)]
+    for some in *(arriving[start : start + 3] for start in range(0, len(arriving), 3)), *([day] for day in late):
+        tables = analysed(tmp_path / "nights", rows, some)
+    assert tables == analysed(tmp_path / "backfill", rows, [*arriving, *late])
+    assert sum(row["kind"] == "surge" for row in tables["incidents"]) >= 3
+
+
 def in_pile_ons(rows):
     """By trying every three attacks, and every fourth that lies between them or close by."""
     found, rows = set(), [row for row in rows if "target_by" not in row]

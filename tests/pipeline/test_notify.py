@@ -140,3 +140,38 @@ def test_an_address_may_come_from_the_environment(warehouse, hook, night, monkey
     store(warehouse, raid())
     night(urls=["${HOOK}"])
     assert len(hook.received) == 1
+
+
+def test_alerts_can_name_any_category_or_watched_list(warehouse, hook):
+    rows = [said("h", "Vermin.", 0.1, "identity_attack"), said("w", "555-0100", watched=["phone"])]
+    store(warehouse, [*rows, said("t", THREAT, 0.9, "threat")])
+    alerts = {"urls": [hook.url], "on": ["identity_attack", "phone"]}
+    with pytest.raises(UsageError, match=r"alerts\.on\.1: it should be one of"):
+        choose_alerts(Settings(alerts=alerts))
+    settings = Settings(warehouse=str(warehouse), alerts=alerts, rules=[{"watch": {"phone": ["555"]}}])
+    with writing("nightly", settings) as run:
+        send_digest(run, choose_alerts(settings), {})
+    assert hook.received[0]["title"] == "threadsift: 1 match of phone, 1 likely identity attack"
+
+
+def day_of(number, attacks, others=100, target=VICTIM):
+    rows = [said(f"{number}-a{n}", f"{n}", 0.9, to=target, at=number * DAY + n) for n in range(attacks)]
+    return rows + [said(f"{number}-b{n}", at=number * DAY + n) for n in range(others)]
+
+
+def test_a_raid_on_somebody_who_is_always_attacked_alerts_once_more(warehouse, hook, night, query):
+    rows = [row for number in range(5) for row in day_of(number, 12)]
+    for number, attacks in enumerate([12, 16, 90, 150], 5):
+        store(warehouse, rows := rows + day_of(number, attacks))
+        night()
+    assert [digest["title"] for digest in hook.received] == ["threadsift: 1 new incident"] * 2
+    assert "surge, 90 attacks by 90 people, where 13 would be usual" in hook.received[1]["message"]
+    assert query("SELECT kind, attacks FROM incidents ORDER BY 1")[1:] == [{"kind": "surge", "attacks": 240}]
+
+
+def test_a_raid_on_a_quiet_person_is_one_alert_and_a_busy_day_is_none(warehouse, hook, night, query):
+    usual = [row for number in range(4) for row in day_of(number, 4, 50, None)] + day_of(4, 45, 500, None)
+    store(warehouse, usual + day_of(5, 40, 50))
+    night()
+    assert [row["kind"] for row in query("SELECT kind FROM incidents ORDER BY 1")] == ["pile_on", "surge"]
+    assert [digest["title"] for digest in hook.received] == ["threadsift: 1 new incident"]

@@ -8,6 +8,7 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 
 BROWSERS = ["chromium", "firefox"]
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 740}
+SMALL_PHONE = {"width": 320, "height": 568}
 # Both browsers call their makers' hosts at every start, unless they can look up no name.
 _CHROMIUM = [
     "--headless",

@@ -20,12 +20,14 @@ VICTIM = "vera_victim"
 
 
 def said(id, text="Sounds fine.", score=0.01, *categories, by=None, to=None, parent=None, at=0, thread="p", **more):
-    """A comment `by` somebody, which attacks the person `to`. `more` has other fields of the comment, or `language`."""
+    """A comment `by` somebody, which attacks the person `to`. `more` has its other fields, `language` or `watched`."""
     kind, language = "post" if id == thread else "comment", more.pop("language", "en")
+    watched = more.pop("watched", None)
     row = comment(id, text, parent or (None if kind == "post" else thread), at, thread, kind)
     fields = {"author": by or row.author, "community": "bread", "url": f"https://example.org/{id}"} | more
     verdict = {"score": score, "flagged": score and score >= 0.5, "categories": list(categories), "language": language}
     verdict["target_by"] = to and ("reply" if parent else "opening_post")
+    verdict["watched"] = watched
     verdict["stage"] = "unread" if score is None else "fast"
     return replace(row, **fields), verdict | {name: 0.9 if name in categories else 0.01 for name in CATEGORIES}, to
 

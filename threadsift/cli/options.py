@@ -43,6 +43,8 @@ MaxRejectShare = Annotated[
 ]
 VoteShare = Annotated[float, Option(min=0.01, max=1, help="The share of its raters that makes a comment an attack.")]
 Community = Annotated[str | None, Option(metavar="NAME", help="Only this community.")]
+OnlySource = Annotated[str | None, Option("--source", metavar="NAME", help="Only this source.")]
+Everywhere = Annotated[bool, Option("--everywhere", help="Let an adaptation hold for all sources and communities.")]
 Partitions = Annotated[int | None, Option(help="Tasks in each step. Default: by rows and cores.")]
 Verbose = Annotated[bool, Option("--verbose", callback=show_logs, help="Show Spark's log, and stack traces.")]
 Day = Annotated[datetime | None, _day("--day", "Only this day.")]

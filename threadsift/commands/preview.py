@@ -1,4 +1,4 @@
-"""Shows what a candidate model would change on stored days, before it is put to use."""
+"""Shows what a candidate model or new rules would change on stored days, before it is put to use."""
 
 import sys
 from pathlib import Path
@@ -7,10 +7,13 @@ from typing import Annotated
 from typer import Option
 
 from threadsift.cli import options as opt
+from threadsift.log import log
 from threadsift.pipeline.models import configured_model, gated
 from threadsift.pipeline.review.preview import changes_table, preview_model, summary
 from threadsift.pipeline.review.reader import choose_scope, reading
+from threadsift.pipeline.rules import idle_rules
 from threadsift.pipeline.upgrades import open_warehouse
+from threadsift.rules import RuleBook
 from threadsift.settings import load_settings
 from threadsift.tables.queries.output import Format, check_output, write_rows
 
@@ -18,13 +21,16 @@ SHOWN_IN_TERMINAL = ["change", "comment_id", "score_now", "score_new", "text"]
 
 
 def preview(
-    model: Annotated[str, Option(metavar="NAME|DIR", help="The candidate: a bundled model or a model folder.")],
+    model: Annotated[
+        str | None, Option(metavar="NAME|DIR", help="A bundled model or a model folder. Default: the settings' own.")
+    ] = None,
     threshold: opt.Threshold = None,
     conf: opt.Conf = None,
     warehouse: opt.Warehouse = None,
     day: opt.Day = None,
     first: opt.From = None,
     last: opt.To = None,
+    source: opt.OnlySource = None,
     community: opt.Community = None,
     top: Annotated[int, Option(min=0, max=50_000, help="How many of the largest changes of each sort to list.")] = 20,
     show_names: Annotated[bool, Option("--show-names", help="Real names instead of pseudonyms.")] = False,
@@ -32,13 +38,17 @@ def preview(
     out: Annotated[Path | None, Option(metavar="FILE", help="Write here instead of to standard output.")] = None,
     verbose: opt.Verbose = False,
 ) -> None:
-    """Show the flags that a model would add and drop on stored days. Changes nothing, and starts no JVM."""
+    """Show the flags that a model or rules would add and drop on stored days. Changes nothing, and starts no JVM."""
     settings = load_settings(conf, warehouse=warehouse, model=model, threshold=threshold)
     check_output(out, settings.warehouse, format)
     candidate, stored = configured_model(settings), open_warehouse(settings.warehouse)
     candidate = gated(candidate, stored, settings.gate_share)
+    rules = RuleBook(settings.rules)
+    for warning in idle_rules(stored, rules):
+        log.warning("%s", warning)
     with reading(stored) as reader:
-        found = preview_model(reader, choose_scope(reader, opt.days(day, first, last), community), candidate, top)
+        scope = choose_scope(reader, opt.days(day, first, last), community, source)
+        found = preview_model(reader, scope, candidate, rules, top)
         changes = changes_table(reader, found, show_names)
     if format != Format.table:
         write_rows(changes.to_reader(), format, out)

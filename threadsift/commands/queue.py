@@ -4,20 +4,22 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
+import pyarrow as pa
 from typer import Option
 
-from threadsift.analysis.review.queue import as_table, as_text
+from threadsift.analysis.review.queue_output import as_table, as_text
 from threadsift.cli import options as opt
 from threadsift.log import log
-from threadsift.model_output import CATEGORIES
-from threadsift.pipeline.review.queue import build_queue
-from threadsift.pipeline.review.reader import choose_scope, reading
+from threadsift.pipeline.review.queue import Queue, build_queue, check_category
+from threadsift.pipeline.review.queue_page import queue_page
+from threadsift.pipeline.review.reader import Reader, choose_scope, reading
 from threadsift.pipeline.upgrades import open_warehouse
+from threadsift.rules import RuleBook
 from threadsift.settings import load_settings
 from threadsift.tables.queries.output import Format, check_output, open_output, write_rows
 
 USUAL_ROWS = 1000
-Category = StrEnum("Category", CATEGORIES)  # type: ignore[misc]
+QueueFormat = StrEnum("QueueFormat", [*Format, "html"])  # type: ignore[misc]
 
 
 def queue(
@@ -26,8 +28,9 @@ def queue(
     day: opt.Day = None,
     first: opt.From = None,
     last: opt.To = None,
+    source: opt.OnlySource = None,
     community: opt.Community = None,
-    category: Annotated[Category | None, Option(help="Only this category.")] = None,
+    category: Annotated[str | None, Option(metavar="NAME", help="Only this category or watched list.")] = None,
     top: Annotated[
         int | None,
         Option(
@@ -35,23 +38,43 @@ def queue(
         ),
     ] = None,
     show_names: Annotated[bool, Option("--show-names", help="Real names instead of pseudonyms.")] = False,
-    format: Annotated[Format, Option(help="How to write the rows.")] = Format.table,
+    format: Annotated[
+        QueueFormat | None, Option(help="html is a page to decide on. Default: by the ending of --out, or table.")
+    ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write here instead of to standard output.")] = None,
     verbose: opt.Verbose = False,
 ) -> None:
-    """List the comments to review: threats and distress first, then the rest by score. Starts no JVM."""
-    root, days = load_settings(conf, warehouse=warehouse).warehouse, opt.days(day, first, last)
-    check_output(out, root, format)
-    with reading(open_warehouse(root)) as reader:
-        scope = choose_scope(reader, days, community)
-        found = build_queue(reader, scope, category and category.value, top or USUAL_ROWS, fill=bool(top))
-        display = reader.display([entry.comment for entry in found.entries], show_names)
-    if format == Format.table:
-        with open_output(out) as sink:
-            sink.write((as_text(found.entries, display) or "Nothing awaits review.\n").encode())
-    else:
-        write_rows(as_table(found.entries, display).to_reader(), format, out)
+    """List the comments to review: threats and distress first, then each community in turn. Starts no JVM."""
+    settings, days = load_settings(conf, warehouse=warehouse), opt.days(day, first, last)
+    chosen = format.value if format else _format_of(out)
+    check_output(out, settings.warehouse, None if chosen == "html" else Format(chosen))
+    with reading(open_warehouse(settings.warehouse)) as reader:
+        scope = choose_scope(reader, days, community, source)
+        if category:
+            check_category(reader, scope, category, RuleBook(settings.rules).list_names)
+        found = build_queue(reader, scope, category, top or USUAL_ROWS, fill=bool(top))
+        _write(reader, found, show_names, chosen, out)
     if found.left_out:
-        log.info(
-            "%s more comments await review. Raise --top, or choose a day, community or category.", f"{found.left_out:,}"
-        )
+        advice = "Raise --top, or choose a day, source, community or category."
+        log.info("%s more comments await review. %s", f"{found.left_out:,}", advice)
+
+
+def _format_of(out: Path | None) -> str:
+    ending = out.suffix.lower().removeprefix(".") if out else ""
+    return "html" if ending == "htm" else ending if ending in QueueFormat.__members__ else "table"
+
+
+def _write(reader: Reader, queue: Queue, show_names: bool, format: str, out: Path | None) -> None:
+    if format == "html":
+        text = queue_page(reader, queue, show_names)
+    else:
+        display = reader.display([entry.comment for entry in queue.entries], show_names, queue.copies)
+        if format != Format.table:
+            rows = as_table(queue.entries, display)
+            if format == Format.csv:
+                rows = rows.append_column("verdict", pa.nulls(len(rows), pa.string()))
+            write_rows(rows.to_reader(), Format(format), out)
+            return
+        text = as_text(queue.entries, display) or "Nothing awaits review.\n"
+    with open_output(out) as sink:
+        sink.write(text.encode())

@@ -1,4 +1,4 @@
-"""Scores with the `adapted` recipe: any other model, with a correction to its log odds that local labels taught."""
+"""Scores with the `adapted` recipe: any other model, with corrections that hold where they were taught."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,11 +14,11 @@ from threadsift.features.context.columns import Context
 from threadsift.features.context.threads import Window
 from threadsift.features.text.lexicon import Lexicon
 from threadsift.features.text.tokens import Tokens
-from threadsift.features.tfidf.ngrams import TERMS
 from threadsift.features.tfidf.signals import evidence
-from threadsift.features.tfidf.vectors import Terms
 from threadsift.model.detector import Batch, Detector, TextScores, embedded, log_odds
+from threadsift.model.recipes.adapted.correction import Correction, Place, rows_in
 from threadsift.model.recipes.registry import new_detector
+from threadsift.model_output import OUTPUTS, SPANS
 
 BASE = "base."  # What the names of the base model's arrays start with.
 MARGIN = 1e-6  # A forest can score exactly 0 or 1, which would outweigh any correction.
@@ -27,10 +27,9 @@ DECISIVE = 1.5  # Local terms that add this much to the log odds are the evidenc
 
 @dataclass
 class Adapted:
-    """log odds = slope * the base's log odds + TF-IDF @ term weights + intercept
+    """Has a `Correction` for each of `settings["places"]`, the broadest first. A comment gets those of its places.
 
-    `lines` holds each language's slope and intercept, NaN for one without local labels, whose scores stay the base's.
-    The categories are the base's too. A language that the base does not read has none, and a slope of 0.
+    A language that the base does not read has no categories, and a slope of 0.
     """
 
     settings: dict[str, Any]
@@ -45,15 +44,30 @@ class Adapted:
         base = self._base.score_text(
             replace(batch, language=np.where(is_new, 0, batch.language), needed=batch.needed & ~is_new)
         )
-        base.probabilities[is_new] = [0.0, *[np.nan] * (base.probabilities.shape[1] - 1)]
-        slopes, intercepts = self.arrays["lines"][batch.language].T
-        own = np.column_stack(
-            [base.probabilities[:, 0], slopes, intercepts + self._correction(self.terms(batch.tokens))]
-        )
-        base.probabilities[:, 0] = _corrected(*own.T)
+        probabilities = base.probabilities
+        probabilities[is_new] = [0.0, *[np.nan] * (probabilities.shape[1] - 1)]
+        slopes, shifts = self._slopes_and_shifts(batch)
+        own = np.column_stack([probabilities[:, 0], slopes, shifts[:, 0]])
+        probabilities[:, 0] = _corrected(*own.T)
+        probabilities[:, 1:] = _corrected(probabilities[:, 1:], np.where(shifts[:, 1:] == 0, np.nan, 1), shifts[:, 1:])
         return replace(
             base, stage=pc.if_else(is_new, "adapted", base.stage), carried=np.column_stack([own, base.carried])
         )
+
+    def _slopes_and_shifts(self, batch: Batch) -> tuple[Array, Array]:
+        """Returns each row's slope for `score`, which is NaN if nothing corrects it, and its shift for each output."""
+        slopes, shifts = np.full(len(batch.rows), np.nan), np.zeros((len(batch.rows), len(OUTPUTS)))
+        for number, chosen in rows_in(self._places, batch.rows):
+            correction = self._corrections[number]
+            chosen &= ~np.isnan(correction.lines[batch.language, 0])
+            if chosen.any():
+                slope, intercept = correction.lines[batch.language[chosen]].T
+                tokens = batch.tokens if chosen.all() else batch.tokens.of_texts(chosen)
+                sums = correction.sums(correction.terms_of(tokens, self._lexicon))
+                slopes[chosen] = slope * np.nan_to_num(slopes[chosen], nan=1)
+                shifts[chosen, 0] = slope * shifts[chosen, 0] + intercept + sums[:, 0]
+                shifts[chosen, 1:] += correction.category_intercepts + sums[:, 1:]
+        return slopes, shifts
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
         # The base learned what a hostile neighbour means on its own scale, so it is shown its own scores.
@@ -61,31 +75,42 @@ class Adapted:
         scores = self._base.score_in_context(as_base, carried[:, 3:], context.given_scores(as_base))
         return _corrected(scores, *carried[context.span, 1:3].T)
 
-    def evidence(self, tokens: Tokens, outputs: Array) -> pa.Array:
-        terms, of_base = self.terms(tokens), self._base.evidence(tokens, outputs)
-        table = (self._weights * self._idf)[:, None]
-        local = evidence(terms, table, np.zeros_like(outputs), np.zeros(len(terms.gram_length)))
-        return pc.if_else((outputs == 0) & (self._correction(terms) > DECISIVE), local, of_base.cast(local.type))
-
-    def terms(self, tokens: Tokens) -> Terms:
-        return Terms(tokens, Lexicon.of(self.arrays), self._idf)
-
-    def _correction(self, terms: Terms) -> Array:
-        return terms.tfidf(terms.tokens.text_starts).dot(self._weights, terms.grams @ self._weights)
+    def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
+        found = [self._base.evidence(tokens, outputs, rows).cast(SPANS)]
+        taken = np.arange(len(outputs))
+        for number, chosen in rows_in(self._places, pa.table({"output": outputs}) if rows is None else rows):
+            if (chosen := chosen & (outputs == 0)).any():
+                correction = self._corrections[number]
+                terms = correction.terms_of(tokens.of_texts(chosen), self._lexicon)
+                is_decisive = correction.sums(terms)[:, 0] > DECISIVE
+                taken[np.flatnonzero(chosen)[is_decisive]] = sum(map(len, found)) + np.flatnonzero(is_decisive)
+                table = (correction.weights(0) * terms.idf)[:, None]
+                found.append(evidence(terms, table, outputs[chosen], np.zeros(len(terms.gram_length))).cast(SPANS))
+        return pa.concat_arrays(found).take(taken)
 
     @cached_property
     def _base(self) -> Detector:
         return new_detector(self.settings["base_recipe"], self.settings["base_settings"], embedded(self.arrays, BASE))
 
     @cached_property
-    def _idf(self) -> Array:
-        return self.arrays["idf"].astype(np.float32)
+    def _lexicon(self) -> Lexicon:
+        return Lexicon.of(self.arrays)
 
     @cached_property
-    def _weights(self) -> Array:
-        weights = np.zeros(TERMS, np.float32)
-        weights[self.arrays["terms"]] = self.arrays["term_weights"]
-        return weights
+    def _places(self) -> list[Place]:
+        return [Place(*place) for place in self.settings["places"]]
+
+    @cached_property
+    def _corrections(self) -> list[Correction]:
+        return [
+            Correction._make(self.arrays[correction_prefix(number) + name] for name in Correction._fields)
+            for number in range(len(self._places))
+        ]
+
+
+def correction_prefix(number: int) -> str:
+    """Returns what the names of a correction's arrays start with."""
+    return f"correction.{number}."
 
 
 def _corrected(scores: Array, slopes: Array, shifts: Array) -> Array:

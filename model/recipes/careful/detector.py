@@ -62,7 +62,7 @@ class Careful:
         as_careful = adjusted(text_scores[context.span], self.arrays, context.features)
         return np.where(carried[context.span, 0], as_careful, self.fast.score_in_context(text_scores, carried, context))
 
-    def evidence(self, tokens: Tokens, outputs: Array) -> pa.Array:
+    def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
         return self.fast.evidence(tokens, outputs)
 
     @cached_property

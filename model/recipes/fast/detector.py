@@ -51,7 +51,7 @@ class Fast:
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
         return adjusted(text_scores[context.span], self.arrays, context.features)
 
-    def evidence(self, tokens: Tokens, outputs: Array) -> pa.Array:
+    def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
         terms = self.terms(tokens)
         return evidence(terms, self._table, 1 + outputs, self._rudeness(terms))
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from threadsift.analysis.privacy.pseudonyms import NameFinder
 
-KNOWN = ["you", "idiot", "Will", "marigold", "Seán O'Brien", "d’arcy", "@alder", "zed_q9", "2024"]
+KNOWN = ["you", "idiot", "Will", "marigold", "Seán O'Brien", "d’arcy", "@alder", "zed_q9", "2024", "FoxNews"]
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,9 @@ KNOWN = ["you", "idiot", "Will", "marigold", "Seán O'Brien", "d’arcy", "@alde
         ("Seán O’Brien and D'Arcy", "X and X"),
         ("go away Seán", "go away X"),
         ("alder and zed\\_q9", "X and X"),
+        ("FoxNews: https://www.foxnews.com/zed_q9", "X: https://www.foxnews.com/X"),
+        ("www.zed_q9.example.co.uk", "www.X.example.co.uk"),
+        ("pic.twitter.com/V88o5 twitter.com/ann/status/1", "pic.twitter.com/V88o5 twitter.com/X/status/1"),
         ("You idiot, you will fail in 2024", "You idiot, you will fail in 2024"),
         ("Will you stop, Will? u/you", "Will you stop, X? u/X"),
     ],

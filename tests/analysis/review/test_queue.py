@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from threadsift.analysis.review.display import Comment
-from threadsift.analysis.review.queue import fold_copies
+from threadsift.analysis.review.queue import Turns, fold_copies
 
 WORDS = ["what", "are", "an", "idiot", "clown", "go", "away", "now"]
 
@@ -18,7 +18,8 @@ def test_folding_agrees_with_comparing_every_pair(texts, most):
         elif len(expected) < most:
             expected[number] = []
     comments = [Comment("own", str(n), *[None] * 8, " ".join(sorted(words)), None) for n, words in enumerate(texts)]
-    assert {int(entry.comment.comment_id): entry.copy_ids for entry in fold_copies(comments, most)} == expected
+    entries = fold_copies(comments, Turns(most).admits)
+    assert {int(entry.comment.comment_id): entry.copy_ids for entry in entries} == expected
 
 
 @pytest.mark.parametrize(
@@ -35,4 +36,4 @@ def test_folding_agrees_with_comparing_every_pair(texts, most):
 def test_a_text_that_may_mean_the_opposite_is_no_copy(other, folds):
     texts = ["you are a fucking idiot and I am right", other]
     comments = [Comment("own", str(n), *[None] * 8, text, None) for n, text in enumerate(texts)]
-    assert len(fold_copies(comments, 9)) == (1 if folds else 2)
+    assert len(fold_copies(comments, Turns(9).admits)) == (1 if folds else 2)

@@ -8,13 +8,35 @@ from threadsift.connectors.batches import to_table
 from threadsift.features.context.targets import find_targets
 
 
-def targets_of(text, parent="comment", language="en", categories=("insult",), evidence="idiot|clown|crybaby"):
+def targets_of(text, parent="comment", language="en", categories=("insult",), evidence="idiot|clown|crybaby", **more):
     """The name and how it was found, for the text when not flagged and when flagged."""
     row = {"text": text, "author": "Ann", "opening_author": "olive", "language": language, "categories": categories}
     row["evidence"] = [{"start": word.start(), "end": word.end()} for word in re.finditer(evidence, text)]
     row |= {"parent_kind": parent, "parent_author": {"comment": "pam", "post": "olive", None: None}[parent]}
-    found = find_targets(pa.Table.from_pylist([row | {"flagged": flagged} for flagged in (False, True)]))
+    row |= {"kind": "comment", "thread_id": "p", "parent_id": "p" if parent == "post" else "x", "opening_kind": "post"}
+    found = find_targets(pa.Table.from_pylist([row | more | {"flagged": flagged} for flagged in (False, True)]))
     return list(zip(found.names.to_pylist(), found.found_by.to_pylist(), strict=True))
+
+
+NO_POST = {"opening_kind": None, "opening_author": None}
+
+
+@pytest.mark.parametrize(
+    ("text", "more", "target"),
+    [
+        ("You idiot.", {}, ("olive", "opening_post")),
+        ("You idiot.", NO_POST | {"community": "@mayor"}, ("mayor", "owner")),
+        ("You idiot.", NO_POST | {"community": "videos", "owner": "mayor"}, ("mayor", "owner")),
+        ("You idiot, as ever, @Mayor.", NO_POST | {"community": "@mayor"}, ("mayor", "owner")),
+        ("You idiot.", NO_POST | {"community": "@mayor", "owner": ""}, (None, None)),
+        ("You idiot.", NO_POST | {"community": "videos"}, (None, None)),
+        ("You idiot.", NO_POST | {"community": "#mayor", "owner": "mayor"}, (None, None)),
+        ("Give up, @max. You idiot.", NO_POST | {"community": "@mayor"}, (None, None)),
+        ("He is an idiot.", NO_POST | {"community": "@mayor"}, (None, None)),
+    ],
+)
+def test_without_a_reply_link_you_is_the_posts_author_or_the_owner_except_in_a_chat(text, more, target):
+    assert targets_of(text, None, parent_id=None, **more)[1] == target
 
 
 @pytest.mark.parametrize(

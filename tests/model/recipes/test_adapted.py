@@ -12,6 +12,7 @@ from support.scored import scored_warehouse
 
 from threadsift.model import load_model
 from threadsift.model.recipes.adapted import fitting as adapted_fit
+from threadsift.model.recipes.adapted.detector import correction_prefix
 from threadsift.model.recipes.registry import fitter
 from threadsift.model.training import Training
 from threadsift.pipeline.labelled_rows import labelled_rows
@@ -48,7 +49,9 @@ def test_the_evidence_for_a_local_insult_is_the_local_word(adapted):
 
 
 def test_without_a_correction_the_scores_are_the_bases_own_context_and_all(adapted, model):
-    nothing = {"lines": np.array([[1.0, 0.0]] * 9), "term_weights": 0 * adapted.detector.arrays["term_weights"]}
+    own = correction_prefix(0)
+    nothing = {f"{own}lines": np.array([[1.0, 0.0]] * 9)}
+    nothing[f"{own}term_weights"] = 0 * adapted.detector.arrays[f"{own}term_weights"]
     detector = type(adapted.detector)(adapted.detector.settings, adapted.detector.arrays | nothing)
     thread = labelled([post(), comment("a", INSULT, "p", 1), comment("b", "So are you.", "a", 2)], [None] * 3)
     before, after = (at.score_table(thread)["score"].to_numpy() for at in (model, replace(adapted, detector=detector)))

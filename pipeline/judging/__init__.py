@@ -1,0 +1,1 @@
+"""Gets a language model's second opinion on the comments that matter most."""

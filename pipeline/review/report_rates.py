@@ -1,0 +1,109 @@
+"""Gathers the report's figures by source and community, and what labels say of them."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+
+import msgspec
+
+from threadsift.analysis.report import content
+from threadsift.analysis.report.filters import MOST_COMMUNITIES, Place
+from threadsift.analysis.report.page import COMMUNITIES_SHOWN
+from threadsift.connectors.deliveries import UNDATED
+from threadsift.connectors.tabular.labelled import VOTE_SHARE
+from threadsift.pipeline.label_report import populations
+from threadsift.pipeline.review.reader import Reader
+from threadsift.tables.queries import reporting
+from threadsift.tables.queries.scope import Scope
+
+SAMPLES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class _SourceDay(content.Counts):
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class _Correction:
+    name: str
+    dismissed: int
+    added: int
+
+
+def place_of(source: str, community: str | None) -> Place:
+    return Place(source, (community or "").lower())
+
+
+def sources_in(reader: Reader, scope: Scope) -> list[content.Source]:
+    """Returns those with the most flags first."""
+    days = defaultdict(list)
+    for row in reader.rows(_SourceDay, reporting.DAYS, scope):
+        days[row.source].append(content.Counts(row.day, row.comments, row.scored, row.flagged))
+    stored = reader.warehouse.table("scores").days
+    sources = []
+    for source, its_days in days.items():
+        earliest = min((day for its, day in stored if its == source and day != UNDATED), default=UNDATED)
+        sources.append(content.Source(source, its_days, _periods([one.day for one in its_days], scope, earliest)))
+    return sorted(sources, key=lambda source: (-source.total.flagged, source.source))
+
+
+def _periods(days: list[date], scope: Scope, earliest: date) -> content.Periods:
+    """The days asked for are compared with as many before them. Where none are stored, their two halves are."""
+    dated = [day for day in days if day != UNDATED] or days
+    if earliest < scope.first:
+        length = scope.last - scope.first + timedelta(1)
+        return content.Periods(max(earliest, scope.first - length), scope.first, scope.last)
+    return content.Periods(dated[0], dated[len(dated) // 2], dated[-1])
+
+
+def communities_in(
+    reader: Reader, scope: Scope, sources: list[content.Source]
+) -> tuple[list[content.Community], list[content.Change]]:
+    """Returns the communities with the most flags or the highest rates, and the largest clear changes of any."""
+    rows = reader.rows(content.Community, reporting.COMMUNITIES, scope, most=MOST_COMMUNITIES)
+    changes = []
+    for source in sources:
+        periods = source.periods
+        changes += reader.rows(
+            content.Change,
+            reporting.CHANGES,
+            replace(scope, first=periods.after_from, last=periods.last, source=source.source),
+            before_first=periods.before_from,
+            before_last=periods.before_to,
+            names=[row.community or "" for row in rows if row.source == source.source],
+            most=COMMUNITIES_SHOWN,
+        )
+    by_place = {place_of(change.source, change.community): change for change in changes}
+    for row in rows:
+        row.change = by_place.get(place_of(row.source, row.community))
+    clear = sorted((change for change in changes if change.clear_size), key=lambda change: -(change.clear_size or 0))
+    return rows, clear[:COMMUNITIES_SHOWN]
+
+
+def urgent_counts(reader: Reader, scope: Scope) -> dict[str, content.Urgent]:
+    """Returns the counts of `threat` and `distress`, as moderators and the judge have left them."""
+    (by_model,) = reader.rows(dict, reporting.URGENT, scope)
+    found = {name: content.Urgent(count, 0) for name, count in by_model.items()}
+    if reader.warehouse.table("labels").rows or reader.warehouse.table("opinions").rows:
+        for row in reader.rows(_Correction, reporting.URGENT_CORRECTIONS, scope):
+            likely = max(0, (by_model[row.name] or 0) - row.dismissed + row.added)
+            found[row.name] = content.Urgent(likely, row.dismissed)
+    return found
+
+
+def labelled_samples(reader: Reader, scope: Scope) -> list[content.LabelledSample]:
+    """Returns the newest samples that give an estimate for any of the report's comments."""
+    if not (reader.warehouse.table("batches").rows and reader.warehouse.table("labels").rows):
+        return []
+
+    def overlaps(one: str | None, other: str | None) -> bool:
+        return one is None or other is None or one.lower() == other.lower()
+
+    found = [
+        msgspec.convert(sample, content.LabelledSample, from_attributes=True)
+        for sample in populations(reader.warehouse, VOTE_SHARE)
+        if sample.prevalence and sample.first_day <= scope.last and scope.first <= sample.last_day
+        if overlaps(sample.source, scope.source) and overlaps(sample.community, scope.community)
+    ]
+    return found[::-1][:SAMPLES_SHOWN]

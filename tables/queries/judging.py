@@ -1,0 +1,39 @@
+"""The queries that choose what the judge is asked about."""
+
+from threadsift.tables.queries.scope import DECIDED, IN_SCOPE, JUDGED, NEEDS_REVIEW, VERDICT
+
+POSSIBLY_URGENT = 0.02  # The probability of a threat or of distress from which a second opinion is worth having.
+UNREAD_SCORE = 0.05  # A comment that the model could not read ranks as if it had the usual share of attacks.
+
+STORED = f"""
+    SELECT o.*, s.community FROM (FROM opinions WHERE day BETWEEN $first AND $last) o
+    JOIN (SELECT source, comment_id, community FROM scores WHERE {IN_SCOPE}) s USING (source, comment_id)"""
+
+# `days_to_judge` and `settled` are registered by the caller. Copies have the same probabilities, and so share a rank.
+CANDIDATES = f"""
+    WITH open AS NOT MATERIALIZED (
+        SELECT *, {NEEDS_REVIEW} AS needs_review, greatest(threat, distress) AS urgency,
+            greatest(coalesce(score, {UNREAD_SCORE}), threat, identity_attack, sexual_harassment, distress) AS highest
+        FROM {JUDGED} SEMI JOIN days_to_judge USING (source, day)
+        ANTI JOIN settled USING (source, comment_id) ANTI JOIN {DECIDED} USING (source, comment_id)
+        WHERE score IS NOT NULL OR stage IS NOT NULL
+    ), likely AS (
+        SELECT *, coalesce(list_has_any(categories, ['threat', 'distress']), false) AS is_urgent,
+            dense_rank() OVER (PARTITION BY threat >= distress ORDER BY urgency DESC) AS urgent_turn
+        FROM open WHERE needs_review OR urgency >= {POSSIBLY_URGENT}
+    ), in_parts AS (
+        SELECT *, CASE
+            WHEN is_urgent OR (
+                urgency >= {POSSIBLY_URGENT} AND dense_rank() OVER (ORDER BY urgency DESC) <= $most_urgent
+            ) THEN 0
+            WHEN len(watched) > 0 THEN 1 WHEN needs_review THEN 2 ELSE 3 END AS part
+        FROM likely
+        UNION ALL BY NAME
+        (SELECT *, 3 AS part FROM open WHERE NOT (needs_review OR coalesce(urgency >= {POSSIBLY_URGENT}, false))
+        ORDER BY highest DESC, source, comment_id LIMIT $most)
+    )
+    SELECT {VERDICT} FROM in_parts
+    ORDER BY part, NOT coalesce(is_urgent, false), CASE part WHEN 0 THEN urgent_turn WHEN 3 THEN 0
+        ELSE dense_rank() OVER (PARTITION BY part, source, lower(community) ORDER BY highest DESC) END,
+        highest DESC, source, comment_id
+    LIMIT $most"""
