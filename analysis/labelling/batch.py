@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from threadsift.analysis.privacy.accounts import Accounts
 from threadsift.analysis.privacy.pseudonyms import NameFinder, key_of
-from threadsift.analysis.review.display import BLANK_ENTITIES, Comment, Piece
+from threadsift.analysis.review.display import BLANK_ENTITIES, Comment
+from threadsift.analysis.review.excerpts import Piece
 from threadsift.analysis.voting_page.context import LONGEST_CONTEXT, LONGEST_TEXT, Conversation
 from threadsift.analysis.voting_page.page import Item, Message
 

@@ -63,4 +63,4 @@ class Accounts:
 
 
 def _spelling(name: str) -> str:
-    return bare_name(name).lower().strip(" _-.[]()")
+    return bare_name(name).lower().replace("’", "'").strip(" _-.[]()")

@@ -19,6 +19,7 @@ _BEFORE_NAME = r"@|\bu/|\buser/(?:id/)?|\br/u\\?_|(?<!pic\.)\b(?:twitter|x)\.com
 NAMED = re.compile(rf"(?i)(?:{_BEFORE_NAME})(?=({NAME}))")  # A name may begin another's prefix, as in @u/name.
 MAY_NAME = r"(?i)@|u/|user/|r/u|(twitter|x)\.com/"  # In every text that `NAMED` matches, and simple enough for Arrow.
 _APOSTROPHES = "'’‘ʼ`´"
+_PLAIN_APOSTROPHES = str.maketrans(dict.fromkeys(_APOSTROPHES, "'"))
 # A mention such as @john.doe, @o'brien or @ann@example.social, and an e-mail address. A final 's is not part of it.
 _LONG_NAME = re.compile(
     rf"(?i)(?<=@){NAME}(?:(?:[.@]|[{_APOSTROPHES}](?!s\b)){NAME})+|(?<![\w.+-])[\w.+-]{{1,64}}@[\w-]+(?:\.[\w-]+)+"
@@ -60,13 +61,10 @@ def is_handle(name: str) -> bool:
 
 
 def spellings_in(text: str) -> set[str]:
-    """Returns each stretch of the text that could be a name, in lower case."""
-    lower = text.lower().replace("\\_", "_")
+    """Returns each stretch of the text that could be a name, in lower case and with plain apostrophes."""
+    lower = text.lower().replace("\\_", "_").translate(_PLAIN_APOSTROPHES)
     pieces = [piece.span() for piece in _WORD.finditer(lower)]
-    found = {lower[start:end] for at, (start, _) in enumerate(pieces) for _, end in pieces[at : at + MOST_PIECES]}
-    for apostrophe in "'’" if any(letter in lower for letter in _APOSTROPHES) else "":
-        found |= {re.sub(f"[{_APOSTROPHES}]", apostrophe, spelling) for spelling in found}
-    return found
+    return {lower[start:end] for at, (start, _) in enumerate(pieces) for _, end in pieces[at : at + MOST_PIECES]}
 
 
 class NameFinder:

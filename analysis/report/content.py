@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from threadsift.analysis.report.conversation import Turn
 from threadsift.analysis.report.filters import Choice, Place
-from threadsift.analysis.review.display import Piece
+from threadsift.analysis.review.excerpts import Piece
 
 Row = TypeVar("Row")
 KIND_NAMES = {"pile_on": "Pile-on", "pursuit": "Pursuit", "feud": "Feud", "surge": "Surge"}

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from threadsift.analysis.review.display import Comment, Display, Piece, shortened
+from threadsift.analysis.review.display import Comment, Display, shortened
+from threadsift.analysis.review.excerpts import Piece
 from threadsift.analysis.review.reasons import Reason, reasons_for
 
 EXCERPT, EXCERPT_OF_PARENT = 400, 240

@@ -3,13 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import date, datetime
-from itertools import groupby
-from typing import NamedTuple
 
 from threadsift.analysis.privacy.accounts import Accounts
 from threadsift.analysis.privacy.pseudonyms import NameFinder
+from threadsift.analysis.review.excerpts import Piece, excerpt
 from threadsift.schemas import COMMENTS
 
 Key = tuple[str, str]  # A source, and the id of a comment or a thread.
@@ -68,19 +67,15 @@ class Comment:
         return self.source, self.thread_id
 
     @property
-    def decisive_span(self) -> Span | None:
+    def decisive_spans(self) -> list[Span]:
         """The evidence that an excerpt must show: a threat's before an insult's."""
-        order = ["threat", "distress", *(self.watched or ()), "identity_attack", "sexual_harassment", None, "insult"]
-        return min(self.evidence or (), key=lambda span: order.index(span.category), default=None)
+        for category in "threat", "distress", *(self.watched or ()), "identity_attack", "sexual_harassment", None:
+            if spans := [span for span in self.evidence or () if span.category == category]:
+                return spans
+        return self.evidence or []
 
 
 STORED_FIELDS = [column.name for column in fields(Comment) if column.name in COMMENTS.names]
-
-
-class Piece(NamedTuple):
-    text: str
-    is_evidence: bool
-    is_decisive: bool = False
 
 
 class Display:
@@ -134,7 +129,9 @@ class Display:
     def title(self, thread: Key) -> str | None:
         """The first line of the opening post."""
         opening = self.opening(thread)
-        return shortened(self.text(opening).partition("\n")[0], LONGEST_TITLE) if opening and opening.text else None
+        if not (opening and opening.text):
+            return None
+        return shortened(self.text(replace(opening, text=opening.text.partition("\n")[0])), LONGEST_TITLE)
 
     def author(self, comment: Comment) -> str | None:
         return self._name(comment.source, comment.author) if comment.author else None
@@ -149,27 +146,24 @@ class Display:
 
     def pieces(self, comment: Comment) -> list[Piece]:
         """The whole text. Cut it only afterwards, so that no half of a name shows."""
-        letters = list(text := comment.text or "")
+        text = comment.text or ""
         blanks = [(*found.span(), "" if found[0].endswith("\n") else " ") for found in BLANK_ENTITIES.finditer(text)]
+        letters = list(text)
         for start, end, replacement in [*blanks, *self._pseudonyms(comment, text)]:
             letters[start:end] = [replacement, *[""] * (end - start - 1)]
-        marked = {place for span in comment.evidence or [] for place in range(span.start, span.end)}
-        span = comment.decisive_span
-        decisive = range(span.start, span.end) if span else range(0)
+        decisive = {span.start for span in comment.decisive_spans}
         pieces = []
-        for is_evidence, run in groupby(range(len(letters)), marked.__contains__):
-            places = list(run)
-            spelled = "".join(letters[places[0] : places[-1] + 1])
-            pieces.append(Piece(spelled, is_evidence, bool(decisive) and places[0] <= decisive.start <= places[-1]))
-        return pieces
+        place = 0
+        for start, end in _merged(comment.evidence or []):
+            pieces.append(Piece("".join(letters[place:start]), False))
+            pieces.append(Piece("".join(letters[start:end]), True, any(start <= one < end for one in decisive)))
+            place = end
+        pieces.append(Piece("".join(letters[place:]), False))
+        return [piece for piece in pieces if piece.text]
 
     def excerpt(self, comment: Comment, room: int) -> list[Piece]:
         """Returns up to `room` characters of the text, around its decisive evidence."""
-        pieces = [piece for piece in self.pieces(comment) if piece.text]
-        length = sum(len(piece.text) for piece in pieces)
-        before = next((number for number, piece in enumerate(pieces) if piece.is_decisive), 0)
-        start = sum(len(piece.text) for piece in pieces[:before]) - room // 3
-        return _cut(pieces, max(0, min(start, length - room)), room)
+        return excerpt(self.pieces(comment), room)
 
     def short_text(self, comment: Comment, room: int) -> str:
         return "".join(piece.text for piece in self.excerpt(comment, room))
@@ -191,11 +185,11 @@ def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest]}…"
 
 
-def _cut(pieces: list[Piece], start: int, length: int) -> list[Piece]:
-    kept = [Piece("… ", False)] if start else []
-    place = 0
-    for piece in pieces:
-        if part := piece.text[max(0, start - place) : max(0, start + length - place)]:
-            kept.append(piece._replace(text=part))
-        place += len(piece.text)
-    return [*kept, Piece(" …", False)] if place > start + length else kept
+def _merged(spans: list[Span]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted((span.start, span.end) for span in spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged

@@ -2,7 +2,8 @@
 
 import json
 
-from threadsift.analysis.review.display import Comment, Display, Key, Piece
+from threadsift.analysis.review.display import Comment, Display, Key
+from threadsift.analysis.review.excerpts import Piece
 from threadsift.analysis.review.queue import Entry
 from threadsift.analysis.review.reasons import Reason, reasons_for
 from threadsift.analysis.voting_page.context import LONGEST_CONTEXT, LONGEST_TEXT, Conversation

@@ -7,7 +7,7 @@ import msgspec
 from jinja2 import Environment
 
 from threadsift.analysis.definitions import DEFINITIONS, EXCEPTIONS
-from threadsift.analysis.review.display import Piece
+from threadsift.analysis.review.excerpts import Piece
 from threadsift.analysis.review.reasons import Reason
 from threadsift.model_output import CATEGORIES
 

@@ -19,13 +19,15 @@ def stored_names(warehouse: Warehouse, comments: Iterable[Comment], labels: Iter
     """Returns the authors of each source whose names stand anywhere in the comments or labels."""
     spellings, days = defaultdict[str, set[str]](set), defaultdict[str, set[date]](set)
     labels = set(labels)
-    for comment in comments:
+    for comment in {comment.key: comment for comment in comments}.values():
         spellings[comment.source] |= spellings_in(comment.text or "")
         days[comment.source].add(comment.day)
         own = comment.comment_id, comment.thread_id, comment.parent_id, comment.community, comment.url
         labels.update((comment.source, label) for label in own if label)
     for source, label in labels:
-        spellings[source] |= spellings_in_id(label) | spellings_in(source)
+        spellings[source] |= spellings_in_id(label)
+    for source in spellings:
+        spellings[source] |= spellings_in(source)
     table = warehouse.table("comments")
     found = {source: authors_among(table, source, days[source], some) for source, some in spellings.items()}
     for source, name in _attacked_channels(warehouse, labels):

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from threadsift.schemas import COMMENTS
 from threadsift.tables.delta import Table
 from threadsift.tables.layout import SourceDay
-from threadsift.tables.reading import only
+from threadsift.tables.reading import gathered, only
 
 MOST_ROWS_SEARCHED = 20_000_000  # Of one source.
+ROWS_AT_ONCE = 2_000_000
 _AROUND_NAME = " @_-.[]()"
 
 
@@ -20,10 +21,12 @@ def authors_among(comments: Table, source: str, near: Collection[date], spelling
     """Returns the source's authors whose names, in lower case, are among `spellings`."""
     wanted = pa.array(list(spellings), pa.string())
     found: set[str] = set()
-    for rows in comments.scan(only(COMMENTS, "author"), _nearest_days(comments, source, near)) if spellings else ():
+    batches = comments.scan(only(COMMENTS, "author"), _nearest_days(comments, source, near)) if spellings else ()
+    # Each search first hashes all the spellings, so there should be few searches.
+    for rows in gathered(batches, ROWS_AT_ONCE, len):
         authors = pc.unique(rows["author"])
-        bare = pc.utf8_trim(pc.replace_substring(pc.utf8_lower(authors), "u/", ""), _AROUND_NAME)
-        found.update(authors.filter(pc.is_in(bare, wanted)).to_pylist())
+        plain = pc.replace_substring(pc.replace_substring(pc.utf8_lower(authors), "u/", ""), "’", "'")
+        found.update(authors.filter(pc.is_in(pc.utf8_trim(plain, _AROUND_NAME), wanted)).to_pylist())
     return found
 
 

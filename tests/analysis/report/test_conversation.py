@@ -14,5 +14,5 @@ def test_evidence_stays_on_its_words_when_names_are_replaced_and_the_text_is_fol
     (turn,) = conversation([comment], Display([comment], {}, bytes(16), show_names=False))
     shown = "".join(f"<{piece.text}>" if piece.is_evidence else piece.text for piece in turn.excerpt)
     assert re.fullmatch(r"… [Wel 😀]* u/user-[0-9a-f]{8} is an <idiot>\. And so on.* …", shown)
-    assert len(shown) == EXCERPT + len("… <> …")
+    assert EXCERPT - 40 < len(shown) <= EXCERPT + len("… <> …")
     assert "".join(piece.text for piece in turn.whole).count("And so on.") == 300
