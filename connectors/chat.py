@@ -30,10 +30,11 @@ class ChatSettings(BaseModel):
 class Unanswered(ThreadsiftError):
     """The server gave no answer. The message never quotes the server, which may repeat the key or the comment."""
 
-    def __init__(self, cause: str, is_busy: bool = False, is_final: bool = False) -> None:
+    def __init__(self, cause: str, status: int | None = None) -> None:
         super().__init__(cause)
-        self.is_busy = is_busy  # Fewer requests at once may help.
-        self.is_final = is_final  # No other request will fare better.
+        self.is_busy = status == 429  # Fewer requests at once may help.
+        self.is_final = status in _WRONG_SETTINGS  # No other request will fare better.
+        self.is_bad_request = status in (400, 413, 422)  # Either this request is at fault, or all of them are.
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,8 @@ class ChatClient:
 def _unanswered(error: "openai.APIStatusError") -> Unanswered:
     cause = f"it answered with HTTP status {error.status_code}"
     if error.status_code in _WRONG_SETTINGS:
-        return Unanswered(f"{cause}. Check judge.{_WRONG_SETTINGS[error.status_code]}", is_final=True)
-    return Unanswered(cause, is_busy=error.status_code == 429)
+        cause += f". Check judge.{_WRONG_SETTINGS[error.status_code]}"
+    return Unanswered(cause, error.status_code)
 
 
 def _reply(body: bytes) -> Reply:

@@ -32,6 +32,7 @@ from threadsift.tables.scores import (
     count_scores,
     drop_days,
     outdated_scores,
+    shrunk_closed_days,
     trim_closed_days,
 )
 from threadsift.tables.writing import write_files, write_frame
@@ -53,7 +54,8 @@ def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
     comments, scores = run.warehouse.table("comments"), run.warehouse.table("scores")
     changes = {day: why for day, why in outdated_scores(comments, scores, scorer).items() if day[1] in days}
     # This comes first, so that a run that is killed in between still finds those days changed.
-    drop_outdated_opinions(run.warehouse, {day for day, why in changes.items() if why != "settings"})
+    changed = {day for day, why in changes.items() if why != "settings"}
+    drop_outdated_opinions(run.warehouse, changed, shrunk_closed_days(comments, scores))
     drop_days(run, scores, [day for day, why in changes.items() if why == "gone"])
     trim_closed_days(run, comments, scores)
     due = {day for day, why in changes.items() if why == "inputs" or (backfill and why == "settings")}

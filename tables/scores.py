@@ -102,10 +102,15 @@ def drop_days(run: Run, table: Table, days: Collection[SourceDay]) -> None:
         replace_days(run, table, days, [])
 
 
+def shrunk_closed_days(comments: Table, scores: Table) -> set[SourceDay]:
+    """Returns the closed days that have lost comments since they were scored."""
+    scored = scores.rows_by_day()
+    return {day for day, found in comments.days.items() if found.closed and scored[day] > found.rows}
+
+
 def trim_closed_days(run: Run, comments: Table, scores: Table) -> None:
     """A closed day is not scored again, so the scores of comments that have left it are taken out."""
-    scored = scores.rows_by_day()
-    for day in [day for day, found in comments.days.items() if found.closed and scored[day] > found.rows]:
+    for day in shrunk_closed_days(comments, scores):
         ids = pa.concat_tables(comments.scan(only(SCORES, "comment_id"), [day]))["comment_id"].combine_chunks()
         commit_edited_scores(run, scores, rewrite(run, scores, scores.files([day]), partial(_without_strays, day, ids)))
 

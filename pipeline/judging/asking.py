@@ -42,6 +42,7 @@ def ask_all(judge: JudgeSettings, prompts: Sequence[Prompt], counts: Counter[str
     client, pace = ChatClient(judge), _Pace(judge.parallel_requests)
     unsent = deque(range(len(prompts)))
     under_way: dict[Future[Reply], int] = {}
+    turned_away: list[int] = []
     with ThreadPoolExecutor(judge.parallel_requests) as pool:
         while under_way or (unsent and not pace.must_stop):
             while unsent and len(under_way) < pace.at_once and not pace.must_stop:
@@ -56,6 +57,8 @@ def ask_all(judge: JudgeSettings, prompts: Sequence[Prompt], counts: Counter[str
                     pace.note_failure(failure)
                     if failure.is_busy:
                         unsent.appendleft(number)
+                    elif failure.is_bad_request:
+                        turned_away.append(number)
                     continue
                 pace.note_answer()
                 answers[number] = _answer(reply)
@@ -64,7 +67,12 @@ def ask_all(judge: JudgeSettings, prompts: Sequence[Prompt], counts: Counter[str
             pace.end_round()
             if answers:
                 yield answers
-    if missing := len(prompts) - pace.answered:
+    # If the server took other requests, it was these comments that it would not take.
+    refused = turned_away if pace.answered and not pace.must_stop else []
+    if refused:
+        counts.update({"answered": len(refused), Outcome.REFUSED: len(refused)})
+        yield dict.fromkeys(refused, Answer(Outcome.REFUSED))
+    if missing := len(prompts) - pace.answered - len(refused):
         counts["unanswered"] += missing
         said = f"The judge left {missing:,} of {len(prompts):,} comment(s) unanswered: {pace.last_failure}."
         if pace.must_stop or not pace.answered:

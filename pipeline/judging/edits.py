@@ -20,8 +20,12 @@ def text_keys(texts: Sequence[str | None], secret: bytes) -> list[str]:
     return list(keyed(pa.array(plain, pa.string()), secret).to_pylist())
 
 
-def drop_outdated_opinions(warehouse: Warehouse, days: Collection[SourceDay]) -> None:
-    """Drops the opinions on those days whose comments have been edited, deleted or removed."""
+def drop_outdated_opinions(warehouse: Warehouse, days: Collection[SourceDay], closed: Collection[SourceDay]) -> None:
+    """Drops the opinions on `days` whose comments have been edited, deleted or removed.
+
+    The `closed` days have no text any more, so there only a comment that is gone counts.
+    """
+    days = {*days, *closed}
     table = warehouse.table("opinions")
     stored = defaultdict[SourceDay, dict[str, str]](dict)
     for rows in table.scan(only(OPINIONS, "source", "comment_id", "day", "text_key")) if days else ():
@@ -38,6 +42,6 @@ def drop_outdated_opinions(warehouse: Warehouse, days: Collection[SourceDay]) ->
         for rows in find_rows(comments, where, "comment_id", ids, ["comment_id", "day", "text"]):
             found = rows.to_pydict()
             for id, day, key in zip(found["comment_id"], found["day"], text_keys(found["text"], secret), strict=True):
-                if own.get(day, {}).get(id) == key:
+                if own.get(day, {}).get(id) == key or (source, day) in closed:
                     outdated.discard((source, id))
     drop_opinions(table, outdated)

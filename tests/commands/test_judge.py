@@ -139,6 +139,13 @@ def test_a_refusal_or_a_broken_answer_is_no_opinion(warehouse, judge, server, qu
     assert queue(analyst) == [("i0", None)]
 
 
+def test_a_request_that_is_turned_away_among_others_is_a_refusal(warehouse, judge, server):
+    store(warehouse, insults(3))
+    server.opinion_of = lambda text: Answer({"error": "Too long"}, 400) if "1" in text else []
+    assert "2 rejected, 1 refused" in judge()
+    assert "Nothing to ask" in judge()
+
+
 def test_it_asks_side_by_side_and_backs_off_when_the_server_is_busy(warehouse, judge, server, query):
     store(warehouse, insults(30))
     server.seconds, server.room = 0.02, 3

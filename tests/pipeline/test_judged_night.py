@@ -53,3 +53,13 @@ def test_with_the_server_down_the_digest_goes_out_on_the_scores_and_the_night_fa
     night()
     assert len(query(OPINIONS)) == 4
     assert "t1_c" in night.hook.received[1]["message"]
+
+
+def test_opinions_outlast_their_texts_but_not_a_removed_input(night, query, cli, warehouse, tmp_path):
+    write_dump(second := tmp_path / "second.jsonl", [reddit_comment("d", "Hello.")])
+    night()
+    (conf := tmp_path / "night.toml").write_text("keep_text_days = 8\n" + conf.read_text())
+    night()
+    assert (query("FROM comments WHERE text IS NOT NULL"), len(query(OPINIONS))) == ([], 5)
+    cli("remove", second, "--warehouse", warehouse)
+    assert [row["comment_id"] for row in query(OPINIONS)] == ["t1_a", "t1_b", "t1_c", "t3_p"]
