@@ -14,5 +14,5 @@ setup(
     packages=sorted({*FOLDERS, *NESTED}),
     package_dir=FOLDERS,
     include_package_data=False,
-    package_data={"": ["py.typed", "templates/*", "bundled/*/*"]},
+    package_data={"": ["py.typed", "templates/*", "bundled/*/*", "sample/*"]},
 )

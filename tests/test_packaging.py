@@ -21,6 +21,8 @@ def test_the_wheel_holds_one_package_that_scores_where_nothing_can_be_written(tm
     with zipfile.ZipFile(wheel) as archive:
         assert {name.split("/")[0] for name in archive.namelist() if ".dist-info" not in name} == {"threadsift"}
         assert "threadsift/analysis/report/templates/report.html" in archive.namelist()
+        for_init = {"threadsift/sample/comments.jsonl", "threadsift/commands/templates/threadsift.toml"}
+        assert for_init <= set(archive.namelist())
         assert sum(file.file_size for file in archive.infolist() if "bundled/fast" in file.filename) < 10**7
         assert archive.getinfo("threadsift/model/bundled/careful/arrays.npz").file_size < 35 * 10**6
         archive.extractall(tmp_path / "site")
