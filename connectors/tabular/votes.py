@@ -80,7 +80,7 @@ def read_votes(
     files = (file for path in paths for file in find_files(storage.absolute(path), encoding, may_hold_labels))
     for file in (member for found in files for member in unpacked(found, may_hold_labels)):
         rows, place = list(_rows(file, date_order)), PurePosixPath(file.place)
-        cast = [(line, row) for line, row in rows if row["verdict"] or row["action"]]
+        cast = _with_verdicts(rows)
         named = {row["rater"].casefold() for _, row in rows} - {""}
         usual = (rater or "").strip().casefold() or (next(iter(named)) if len(named) == 1 else None)
         if cast and not named and not usual and any(row["item"] for _, row in rows):
@@ -98,6 +98,13 @@ def read_votes(
     if not votes:
         raise ThreadsiftError(f"No row of {', '.join(paths)} has a verdict. Fill in that column: yes, no or unsure.")
     return pd.DataFrame(votes)
+
+
+def _with_verdicts(rows: list[tuple[int, Row]]) -> list[tuple[int, Row]]:
+    """Beside other rows' verdicts, a blank one is no decision unless its action says which. Else every action must."""
+    if any(row["verdict"] for _, row in rows):
+        return [(line, row) for line, row in rows if row["verdict"] or row["action"].lower() in _ACTION_OF]
+    return [(line, row) for line, row in rows if row["action"]]
 
 
 def _rows(file: InputFile, date_order: str | None) -> Iterator[tuple[int, Row]]:
@@ -180,6 +187,8 @@ def _decisions(row: Row, rater: str, file: InputFile, line: int) -> list[Vote]:
         raise ValueError(row["time_fault"])
     ids = dict.fromkeys([row["usable_id"], *copies])
     source = row["source"].lower() or None
+    if not row["verdict"] and row["action"].lower() not in _ACTION_OF:
+        raise ValueError(f"action {row['action'][:30]!r} does not say if the flag was right. Fill in a column verdict")
     verdict = _verdict(row["verdict"] or row["action"], _VERDICTS | _VERDICT_OF_ACTION)
     named = row["action"].lower()[:_LONGEST_ACTION]
     action = _ACTION_OF.get(named, named) or _ACTION_OF.get(row["verdict"].lower())

@@ -180,6 +180,10 @@ def test_a_decision_keeps_its_action(raided, analyst, query):
         {"comment_id": "c0", "verdict": "yes", "action": "Timeout"},
         {"comment_id": "c1", "verdict": "", "action": "removed"},
     ]
+    rows.append({"comment_id": "c2", "verdict": "", "action": "opened"})
+    assert "action 'opened' does not say" in analyst.run(
+        "import-labels", write_sheet(analyst.folder / "a.csv", rows[1:]), code=1
+    )
     analyst.run("import-labels", write_sheet(analyst.folder / "log.csv", rows))
     assert [tuple(row.values()) for row in query("SELECT comment_id, verdict, action FROM labels ORDER BY 1")] == [
         *(("c0", "yes", "timeout"), ("c1", "yes", "removed"), ("other", "no", None), ("threat", "yes", "banned"))
