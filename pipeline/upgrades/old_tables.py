@@ -34,6 +34,10 @@ class AbsentTable(OldTable):
         self.layout = layout
         self._files = []
 
+    @property
+    def is_format_1(self) -> bool:
+        return False
+
 
 @dataclass(frozen=True)
 class OldWarehouse(Warehouse):
