@@ -38,7 +38,7 @@ def fetch(bigquery, tmp_path):
         records = [record for unit in units for record in unit.read()]
         if confirm:
             for read in {*(unit.input for unit in units), *run.request.empty}:
-                inputs.note(read, read.name, [])
+                inputs.note(read, read.name, [], [])
             source.stored(run.request, units)
         return records
 
