@@ -1,6 +1,7 @@
 """What all the labels so far say: raters' agreement, prevalence, a review budget's threshold, and decided flags."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 
@@ -84,27 +85,29 @@ class LabelReport:
 def label_report(
     warehouse: Warehouse, imported: Counter[str] | None, vote_share: float, reviews_per_day: int | None
 ) -> LabelReport:
-    batches, _, labels = read_loop(warehouse)
+    batches, samples, labels = read_loop(warehouse)
     verdicts = merged(labels, vote_share).label
     return LabelReport(
         imported,
         labels.rater[labels["item"].notna()].value_counts().sort_index().to_dict(),
         LabelCounts(len(verdicts), int(verdicts.sum()), int(verdicts.isna().sum()), len(_only_by_model(labels))),
         agreement(tally(labels).to_numpy()),
-        populations(warehouse, vote_share, reviews_per_day),
+        populations(warehouse, estimates.pooled_samples(batches, samples, labels, vote_share), labels, reviews_per_day),
         list(batches.batch_id[batches.method == "uncertainty"].unique()),
         _decisions(warehouse, decisions(labels)),
     )
 
 
-def populations(warehouse: Warehouse, vote_share: float, reviews_per_day: int | None = None) -> list[Population]:
+def populations(
+    warehouse: Warehouse, pooled: Iterable[estimates.Sample], labels: pd.DataFrame, reviews_per_day: int | None = None
+) -> list[Population]:
     """Returns what the stratified batches say of the comments that they were drawn from."""
-    batches, samples, labels = read_loop(warehouse)
+    only_by_model = _only_by_model(labels)
     found = []
-    for sample in estimates.pooled_samples(batches, samples, labels, vote_share):
+    for sample in pooled:
         sizes = int(sample.comments.sum()), sample.drawn, len(sample.labelled)
         population = Population(*sample.scope, sample.batch_ids, *sizes, sample.obstacle)
-        population.labelled_by_model = len(sample.labelled.merge(_only_by_model(labels), on=KEY))
+        population.labelled_by_model = len(sample.labelled.merge(only_by_model, on=KEY))
         if not sample.obstacle:
             population.prevalence = estimates.prevalence(sample)
             verdicts = sample.labelled[KEY].merge(stored_verdicts(warehouse, sample.labelled), "left", KEY)

@@ -3,7 +3,6 @@
 import hmac
 import logging
 import os
-import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
@@ -21,7 +20,7 @@ from threadsift.pipeline.review.alerts import describe, failure_line, find_alert
 from threadsift.pipeline.review.reader import reading
 from threadsift.rules import RuleBook
 from threadsift.schemas import ALERTS
-from threadsift.settings import Settings, describe_invalid
+from threadsift.settings import Settings, check_variables, describe_invalid
 from threadsift.tables.queries.labelling import read_whole, replace_whole
 from threadsift.tables.runs import Run
 
@@ -78,12 +77,10 @@ def choose_alerts(settings: Settings) -> AlertSettings | None:
         return None
     alerts = alert_section(settings)
     for number, written in enumerate(alerts.urls, 1):
-        wrong = f"Wrong settings. alerts.urls: address {number}"
-        for variable in re.findall(r"\$\{(\w+)\}", written.get_secret_value()):
-            if not os.environ.get(variable):
-                raise UsageError(f"{wrong} names the variable {variable}, which is not set.")
+        setting = f"alerts.urls: address {number}"
+        check_variables(written.get_secret_value(), setting)
         if not _service(_addresses(alerts)[number - 1]):
-            raise UsageError(f"{wrong} is not an Apprise URL, such as jsons://HOST/PATH.")
+            raise UsageError(f"Wrong settings. {setting} is not an Apprise URL, such as jsons://HOST/PATH.")
     return alerts
 
 

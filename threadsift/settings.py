@@ -1,5 +1,7 @@
 """Settings, from the command line, then `THREADSIFT_*` variables, then a TOML file."""
 
+import os
+import re
 import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -119,6 +121,13 @@ def describe_invalid(error: ValidationError, *section: str) -> str:
         for problem in error.errors()
     )
     return f"Wrong settings. {'; '.join(problems)}."
+
+
+def check_variables(written: str, setting: str) -> None:
+    """Refuses a value that names a `${VARIABLE}` which is empty or not set."""
+    for variable in re.findall(r"\$\{(\w+)\}", written):
+        if not os.environ.get(variable):
+            raise UsageError(f"Wrong settings. {setting} names the variable {variable}, which is not set.")
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.analysis.privacy.people import keyed, keys_as_spelled, person_keys
-from threadsift.analysis.privacy.pseudonyms import MAY_NAME, NAMED, pseudonym
+from threadsift.analysis.privacy.pseudonyms import MAY_NAME, NAMED, name_spans, pseudonym
 from threadsift.features.compiled import Array
 from threadsift.features.text.person_words import NAME
 from threadsift.schemas import FORGOTTEN, SERVICE_SOURCES, with_columns
@@ -32,8 +32,6 @@ _IN_LINK = re.compile(rf"(?i)(?:{_BEFORE_NAME_IN_LINK})(?=({NAME}))")
 _LETTER, _DIGIT_OR_UNDERSCORE = re.compile(r"[^\W\d_]"), re.compile(r"[\d_]")
 _MAY_HOLD_HANDLE = r"\pL[\\-]*[\d_]|[\d_]-*\pL"
 _MAY_NAME = f"{MAY_NAME}|{_BEFORE_NAME_IN_LINK}|{_MAY_HOLD_HANDLE}"
-_LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
-_MOST_PIECES = 6  # Of a name in a file's name, where `-` and `_` also stand between it and other words.
 _MICROS_IN_DAY = 86_400 * 10**6
 
 
@@ -187,7 +185,5 @@ def _possible_names(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _runs_of_words(label: str) -> Iterator[tuple[int, int]]:
-    pieces = [piece.span() for piece in _LETTERS_AND_DIGITS.finditer(label)]
-    for at, (start, _) in enumerate(pieces):
-        yield from ((start, end) for _, end in pieces[at : at + _MOST_PIECES])
+    yield from name_spans(label)
     yield from (word.span() for word in _WORD.finditer(label))

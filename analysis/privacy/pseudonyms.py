@@ -31,7 +31,7 @@ _NO_NAME_IN_LINK = re.compile(
     r"(?i)(?:https?://|\bwww\.)(?:[\w-]+\.)*?([\w-]+(?:\.(?:co|com|org|ac|gov))?\.[a-z]+)(?!\.?[\w-])"
     r"|\b(pic\.(?:twitter|x)\.com/\w+)"
 )
-MOST_PIECES = 6  # Runs of letters and digits in one name.
+_MOST_PIECES = 6  # Runs of letters and digits in one name.
 
 
 class Mention(NamedTuple):
@@ -63,8 +63,13 @@ def is_handle(name: str) -> bool:
 def spellings_in(text: str) -> set[str]:
     """Returns each stretch of the text that could be a name, in lower case and with plain apostrophes."""
     lower = text.lower().replace("\\_", "_").translate(_PLAIN_APOSTROPHES)
-    pieces = [piece.span() for piece in _WORD.finditer(lower)]
-    return {lower[start:end] for at, (start, _) in enumerate(pieces) for _, end in pieces[at : at + MOST_PIECES]}
+    return {lower[start:end] for start, end in name_spans(lower)}
+
+
+def name_spans(text: str) -> list[tuple[int, int]]:
+    """Returns the start and end of each stretch that could be a name. `-` and `_` may join its pieces or end it."""
+    pieces = [piece.span() for piece in _WORD.finditer(text)]
+    return [(start, end) for at, (start, _) in enumerate(pieces) for _, end in pieces[at : at + _MOST_PIECES]]
 
 
 class NameFinder:

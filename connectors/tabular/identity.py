@@ -12,7 +12,7 @@ from threadsift.connectors.tabular.times import FIRST_REAL_TIME, precision
 from threadsift.fingerprints import content_id
 
 NONE = -1
-_IN_CONTENT_ID = ("thread_id", "parent_id", "author", "created_at", "title", "text")
+IN_CONTENT_ID = ("thread_id", "parent_id", "author", "created_at", "title", "text")
 
 
 def enclosing_rows(rows: Columns, depths: list[int] | None) -> np.ndarray:
@@ -31,9 +31,7 @@ def with_ids(rows: Columns, above: np.ndarray) -> Columns:
     """An id from the content is the same in any order of rows. A nested row takes what it lacks from the one above."""
     if not rows["comment_id"].null_count and (above == NONE).all():
         return rows
-    found: dict[str, list[Any]] = {
-        name: rows[name].to_pylist() for name in ("comment_id", "community", *_IN_CONTENT_ID)
-    }
+    found: dict[str, list[Any]] = {name: rows[name].to_pylist() for name in ("comment_id", "community", *IN_CONTENT_ID)}
     ids, threads, parents, times = (found[name] for name in ("comment_id", "thread_id", "parent_id", "created_at"))
     earliest_reply = _earliest_replies(times, above)
     for row, holder in enumerate(above.tolist()):

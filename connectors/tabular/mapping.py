@@ -16,6 +16,7 @@ from threadsift.connectors.tabular.columns import (
 )
 from threadsift.connectors.tabular.expressions import columns_of, evaluate, quoted
 from threadsift.connectors.tabular.formats.table import Batch, HeaderScore, NoHeader
+from threadsift.connectors.tabular.identity import IN_CONTENT_ID
 from threadsift.connectors.tabular.inference import apply_shape, find_shape, match_names
 from threadsift.connectors.tabular.matching import Match
 from threadsift.connectors.tabular.options import TableOptions
@@ -23,8 +24,6 @@ from threadsift.connectors.tabular.sample import Sample
 from threadsift.connectors.tabular.shapes import PLAIN_TABLE
 from threadsift.connectors.tabular.templates import has_marks, own_text_columns
 from threadsift.errors import ThreadsiftError
-
-_IN_CONTENT_IDS = ("thread_id", "parent_id", "author", "created_at", "title", "text")
 
 
 @dataclass(frozen=True)
@@ -142,7 +141,7 @@ def _keep_stored(
                 "`threadsift remove`."
             )
     elif "comment_id" in guessed and batch.has_header and not is_same_layout and not has_other_options:
-        for name in _IN_CONTENT_IDS:
+        for name in IN_CONTENT_ID:
             if name not in stored.fields and name not in chosen and match.fields.get(name):
                 match.notes.append(f"{match.fields[name]} is new and is not read, since the stored ids would change.")
                 guessed[name] = ""

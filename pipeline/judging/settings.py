@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError
 
 from threadsift.connectors.chat import ChatSettings
 from threadsift.errors import UsageError
-from threadsift.settings import Settings, describe_invalid
+from threadsift.settings import Settings, check_variables, describe_invalid
 
 
 class JudgeSettings(ChatSettings):
@@ -28,9 +28,8 @@ def choose_judge(settings: Settings) -> JudgeSettings:
     """Checks the section, and the variables that it names."""
     judge = judge_section(settings)
     for name, written in ("url", judge.url), ("api_key", judge.api_key):
-        for variable in re.findall(r"\$\{(\w+)\}", written.get_secret_value() if written else ""):
-            if not os.environ.get(variable):
-                raise UsageError(f"Wrong settings. judge.{name} names the variable {variable}, which is not set.")
+        if written:
+            check_variables(written.get_secret_value(), f"judge.{name}")
     if not re.fullmatch(r"(?i)https?://\S+", os.path.expandvars(judge.url.get_secret_value())):
         raise UsageError("Wrong settings. judge.url should be like http://127.0.0.1:8000/v1.")
     return judge

@@ -72,7 +72,8 @@ def build_report(reader: Reader, scope: Scope, top: int, most_incidents: int, sh
     comments = [entry.comment for entry in (*queue.entries, *queue.extras)]
     comments += [*strongest.values(), *(attack for some in attacks.values() for attack in some)]
     named = {(row.source, row.community or "") for rows in (communities, changes, shown_incidents) for row in rows}
-    named |= {(source.source, one or "") for source in sources for one in (scope.community, *_drawn_from(samples))}
+    chosen_communities = [scope.community, *(sample.community for sample in samples)]
+    named |= {(source.source, one or "") for source in sources for one in chosen_communities}
     copies = [(one.comment.source, id) for one in (*queue.entries, *queue.extras) for id in one.copy_ids[:COPIES_SHOWN]]
     display = reader.display(comments, show_names, [*named, *copies])
     named |= {(comment.source, comment.community or "") for comment in display.comments.values()}
@@ -124,10 +125,6 @@ def _offered(sources: list[content.Source], communities: list[content.Community]
     listed = (row for row in communities if row.by_flags <= MOST_COMMUNITIES or row.by_rate <= COMMUNITIES_SHOWN)
     places = [place_of(row.source, row.community) for row in listed if row.community]
     return [*(Place(source.source) for source in sources[:MOST_SOURCES]), *places]
-
-
-def _drawn_from(samples: list[content.LabelledSample]) -> list[str | None]:
-    return [sample.community for sample in samples]
 
 
 def _topics(queue: Queue) -> list[str]:

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 
 import msgspec
 
+from threadsift.analysis.labelling.prevalence import pooled_samples
 from threadsift.analysis.report import content
 from threadsift.analysis.report.filters import MOST_COMMUNITIES, Place
 from threadsift.analysis.report.page import COMMUNITIES_SHOWN
@@ -14,6 +15,7 @@ from threadsift.connectors.tabular.labelled import VOTE_SHARE
 from threadsift.pipeline.label_report import populations
 from threadsift.pipeline.review.reader import Reader
 from threadsift.tables.queries import reporting
+from threadsift.tables.queries.labelling import read_loop
 from threadsift.tables.queries.scope import Scope
 
 SAMPLES_SHOWN = 5
@@ -100,9 +102,11 @@ def labelled_samples(reader: Reader, scope: Scope) -> list[content.LabelledSampl
     def overlaps(one: str | None, other: str | None) -> bool:
         return one is None or other is None or one.lower() == other.lower()
 
+    batches, samples, labels = read_loop(reader.warehouse)
+    pooled = pooled_samples(batches, samples, labels, VOTE_SHARE)
     found = [
         msgspec.convert(sample, content.LabelledSample, from_attributes=True)
-        for sample in populations(reader.warehouse, VOTE_SHARE)
+        for sample in populations(reader.warehouse, pooled, labels)
         if sample.prevalence and sample.first_day <= scope.last and scope.first <= sample.last_day
         if overlaps(sample.source, scope.source) and overlaps(sample.community, scope.community)
     ]

@@ -13,6 +13,7 @@ from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 from threadsift.pipeline.maintenance.erase import listed_erasure
 from threadsift.schemas import LABELS
+from threadsift.tables.layout import days_by_source
 from threadsift.tables.queries.labelling import find_scores, read_whole, replace_whole
 from threadsift.tables.queries.lookup import find_rows, on_days, spans_backwards
 from threadsift.tables.warehouse import Warehouse
@@ -78,14 +79,16 @@ def _decided(warehouse: Warehouse, decisions: pd.DataFrame) -> pd.DataFrame:
 
 def _behind_keys(warehouse: Warehouse, keys: set[str]) -> dict[str, tuple[str, str]]:
     """Returns the source and the id that each key was shown for. The newest days are searched first."""
+    if not keys:
+        return {}
     found: dict[str, tuple[str, str]] = {}
     scores = warehouse.table("scores")
-    for source in {source for source, _ in scores.days} if keys else ():
-        days = [day for its_source, day in scores.days if its_source == source]
-        as_keys = partial(id_keys, source, secret=warehouse.key())
+    dataset, secret = scores.dataset(), warehouse.key()
+    for source, days in days_by_source(scores.days).items():
+        as_keys = partial(id_keys, source, secret=secret)
         for span in spans_backwards(min(days), max(days)):
             where = on_days(source, *span)
-            for rows in find_rows(scores.dataset(), where, "comment_id", keys - found.keys(), ["comment_id"], as_keys):
+            for rows in find_rows(dataset, where, "comment_id", keys - found.keys(), ["comment_id"], as_keys):
                 ids = rows["comment_id"]
                 found |= {key: (source, id) for key, id in zip(as_keys(ids).to_pylist(), ids.to_pylist(), strict=True)}
     return found
