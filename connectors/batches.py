@@ -34,10 +34,10 @@ def to_table(comments: Sequence[Comment]) -> pa.Table:
     columns = {
         name: pa.array(values[position :: len(names)], COMMENTS.field(name).type) for position, name in enumerate(names)
     }
-    return completed(pa.table(columns))
+    return with_derived_columns(pa.table(columns))
 
 
-def completed(comments: pa.Table) -> pa.Table:
+def with_derived_columns(comments: pa.Table) -> pa.Table:
     """Returns a table with the fields of `Comment` as rows of `comments`, adding the day and the observation times."""
     columns = dict(zip(COMMENTS.names, conform(comments, COMMENTS).columns, strict=True))
     created_at = columns["created_at"]
@@ -104,7 +104,9 @@ def read_batches(unit: Unit, screens: Screens, tally: Tally, most_rejected: floa
             rejects.append(record)
         else:
             _note_skips_and_mapping(record, tally)
-            yield from _screen_and_count(completed(record.comments), record.rejects, screens, tally, most_rejected)
+            yield from _screen_and_count(
+                with_derived_columns(record.comments), record.rejects, screens, tally, most_rejected
+            )
         if len(comments) + len(rejects) == BATCH_ROWS or characters > BATCH_CHARACTERS:
             yield from _screen_and_count(to_table(comments), rejects, screens, tally, most_rejected)
             comments = []

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.errors import UsageError
-from threadsift.pipeline.analyse import keep_analysis_in_step
+from threadsift.pipeline.analyse import update_analysis
 from threadsift.pipeline.maintenance.remove import remove_inputs, remove_source
 from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days
@@ -37,7 +37,7 @@ def remove(
         else:
             kept_count = remove_inputs(run, inputs or [])
         score_days(run, classifier, Days(), backfill=False)
-        keep_analysis_in_step(run)
+        update_analysis(run)
     kept_note = f" Another {kept_count:,} stay, as other inputs gave them too." if kept_count else ""
     print(f"Removed {run.counts.withdrawn:,} comment(s).{kept_note}")
 

@@ -2,10 +2,10 @@
 
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
-from threadsift.pipeline.analyse import keep_analysis_in_step
+from threadsift.pipeline.analyse import update_analysis
 from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days, score_summary
-from threadsift.pipeline.writing import locked_run, make_whole
+from threadsift.pipeline.writing import locked_run, prepare_warehouse
 from threadsift.settings import Days, load_settings
 from threadsift.tables.damage import find_all_damage
 
@@ -17,9 +17,9 @@ def repair(
     settings = load_settings(conf, warehouse=warehouse, model=model)
     classifier = configured_model(settings)
     with locked_run("repair", settings) as run:
-        make_whole(run, find_all_damage(run))
+        prepare_warehouse(run, find_all_damage(run))
         score_days(run, classifier, Days(), backfill=False)
-        keep_analysis_in_step(run)
+        update_analysis(run)
     repaired_count = run.counts.tables_repaired
     outcome = f"Repaired {repaired_count} table(s)." if repaired_count else "Found no damage."
     print(outcome, score_summary(run))

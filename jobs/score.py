@@ -2,7 +2,7 @@
 
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
-from threadsift.pipeline.analyse import analyse_summary, keep_analysis_in_step
+from threadsift.pipeline.analyse import analyse_summary, update_analysis
 from threadsift.pipeline.models import configured_model
 from threadsift.pipeline.score import score_days, score_summary
 from threadsift.pipeline.sections import check_sections
@@ -41,7 +41,7 @@ def score(
     days = opt.days(day, first, last)
     with writing("score", settings) as run:
         score_days(run, classifier, days, backfill=settings.names_a_scorer)
-        keep_analysis_in_step(run)
+        update_analysis(run)
     print(score_summary(run), analyse_summary(run), sep="\n")
 
 

@@ -14,7 +14,7 @@ from threadsift.cli import options as opt
 from threadsift.cli.launch import launch
 from threadsift.log import printable
 from threadsift.pipeline.maintenance.status import WarehouseStatus, warehouse_status
-from threadsift.pipeline.models import configured_model, gated
+from threadsift.pipeline.models import configured_model, with_gate_for_share
 from threadsift.pipeline.rules import idle_rules
 from threadsift.pipeline.score import scorer_of, unread_summary
 from threadsift.pipeline.sections import check_sections
@@ -48,7 +48,7 @@ def status(
     opened_warehouse = open_warehouse(settings.warehouse)
     expected_scorer = None
     if (conf or model) and settings.names_a_scorer:  # Otherwise nothing says which model is the right one.
-        classifier = gated(configured_model(settings), opened_warehouse, settings.gate_share)
+        classifier = with_gate_for_share(configured_model(settings), opened_warehouse, settings.gate_share)
         expected_scorer = scorer_of(classifier)
     report = warehouse_status(opened_warehouse, expected_scorer, days, timedelta(hours=max_age_hours))
     if not report.damaged:

@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from collections import defaultdict
+from pathlib import Path
 
 from support.samples import INSULT, ROOT
 
@@ -55,3 +57,14 @@ def test_no_class_hides_a_name_that_its_fields_annotations_use():
             used = {name.id for field in fields for name in ast.walk(field.annotation) if isinstance(name, ast.Name)}
             hidden += [f"{path.name}: {name}" for name in defined & used]
     assert hidden == []
+
+
+def test_no_two_classes_have_the_same_name():
+    files_by_name = defaultdict(list)
+    for folder, _, names in os.walk(ROOT / "threadsift", followlinks=True):
+        for path in (Path(folder, name) for name in names if name.endswith(".py")):
+            for node in ast.walk(ast.parse(path.read_text())):
+                if isinstance(node, ast.ClassDef):
+                    files_by_name[node.name.lstrip("_")].append(path.name)
+    assert "Comment" in files_by_name
+    assert {name: files for name, files in files_by_name.items() if len(files) > 1} == {}

@@ -53,7 +53,6 @@ def test_the_driver_logs_what_tasks_count_while_they_still_run(spark, tmp_path, 
 def test_reading_a_file_advances_by_its_bytes(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "BLOCK", 1_000)
     monkeypatch.setattr(dumps, "BATCH_BYTES", 1)
-    monkeypatch.setattr(dumps, "FIRST_BATCH_BYTES", 1)
     (file,) = streams.find_files(str(write_dump(tmp_path / "dump", random_dump(0, comments=40))))
     reading = ReadProgress(FileUnit(TableOptions(), "own", file))
     steps = [reading.advance() for _ in reading.unit.read()]

@@ -265,3 +265,8 @@ def with_columns(rows: pa.Table, columns: dict[str, Any]) -> pa.Table:
 def without_lone_surrogates(text: str) -> str:
     """Replaces each half of a surrogate pair by U+FFFD. A cut-off emoji leaves such a half, and Arrow refuses it."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def select_fields(schema: pa.Schema, *names: str) -> pa.Schema:
+    """Returns a schema with only the named columns, in the order given."""
+    return pa.schema([schema.field(name) for name in names])

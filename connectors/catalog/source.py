@@ -43,7 +43,7 @@ from threadsift.connectors.tabular.formats.rows import numbered
 from threadsift.connectors.tabular.formats.table import InputTable
 from threadsift.connectors.tabular.input_rows import InputRows
 from threadsift.connectors.tabular.options import TableOptions
-from threadsift.connectors.tabular.reader import OwnTable
+from threadsift.connectors.tabular.reader import UserTableReader
 from threadsift.connectors.tabular.sample import SAMPLE_ROWS
 from threadsift.errors import ThreadsiftError
 from threadsift.fingerprints import fingerprint
@@ -71,7 +71,7 @@ class CopiedPart(TableUnit):
         table = InputTable(self.origin, FORMAT, lambda: numbered(saved_batches(self.place)))
         sample = next(numbered(saved_batches(self.sample_place)))
         rows = InputRows()
-        rows.add(OwnTable(table, self.options, self.default_source, SHAPES, self.known, sample))
+        rows.add(UserTableReader(table, self.options, self.default_source, SHAPES, self.known, sample))
         return rows.finish()
 
 
@@ -80,7 +80,7 @@ class CatalogSample:
     """A sample holds the table's first rows, and the column mapping that was inferred from them."""
 
     rows: pa.Table
-    reader: OwnTable
+    reader: UserTableReader
     preview: FilePreview
 
     def columns(self, field: str) -> list[str]:
@@ -195,7 +195,7 @@ class Catalog(Source, TableOptions):
             return None
         table = InputTable(name, FORMAT, lambda: numbered(rows.combine_chunks().to_batches()))
         known = request.known_mappings(self._input(request, None))
-        reader = OwnTable(table, self.table_options(), request.name, SHAPES, known)
+        reader = UserTableReader(table, self.table_options(), request.name, SHAPES, known)
         sample = CatalogSample(rows, reader, table_preview(reader))
         if not sample.columns("created_at"):
             raise ThreadsiftError(f"{name} has no column of times. Name one with columns.created_at.")

@@ -21,7 +21,7 @@ from threadsift.connectors.tabular.columns import LABEL_SYNONYMS, RECORD_KIND, b
 from threadsift.connectors.tabular.expressions import columns_of, evaluate, quoted
 from threadsift.connectors.tabular.input_rows import InputRows
 from threadsift.connectors.tabular.options import as_option
-from threadsift.connectors.tabular.reader import OwnTable
+from threadsift.connectors.tabular.reader import UserTableReader
 from threadsift.connectors.tabular.sample import SAMPLE_ROWS
 from threadsift.connectors.tabular.times import UNDATED
 from threadsift.errors import ThreadsiftError
@@ -75,7 +75,7 @@ def previews_of(file: InputFile, unit: TableUnit) -> Iterator[FilePreview]:
             yield table_preview(reader)
 
 
-def table_preview(table: OwnTable) -> FilePreview:
+def table_preview(table: UserTableReader) -> FilePreview:
     """Reads the first rows of a user's table, and returns them with the columns used and any warnings."""
     input_rows = InputRows()
     input_rows.add(table, is_preview=True)
@@ -102,7 +102,7 @@ def table_preview(table: OwnTable) -> FilePreview:
     )
 
 
-def _missing_fields(table: OwnTable, comments: list[Comment]) -> dict[str, str]:
+def _missing_fields(table: UserTableReader, comments: list[Comment]) -> dict[str, str]:
     """Returns the fields that the table lacks, each with what its lack costs.
 
     A source's rules and the nesting of records can supply a field that has no column.
@@ -117,7 +117,7 @@ def _missing_fields(table: OwnTable, comments: list[Comment]) -> dict[str, str]:
     return missing
 
 
-def _notes_on_values(table: OwnTable, comments: list[Comment]) -> Iterator[str]:
+def _notes_on_values(table: UserTableReader, comments: list[Comment]) -> Iterator[str]:
     """Yields warnings about ids that were rounded and rows that have no time."""
     links = {name: table.fields.get(name, "") for name in ("thread_id", "parent_id")}
     for name, values in evaluate(links, table.sample).items():
@@ -127,7 +127,7 @@ def _notes_on_values(table: OwnTable, comments: list[Comment]) -> Iterator[str]:
         yield "Some rows have no time, and take that of the row before them."
 
 
-def _notes_on_left_over(table: OwnTable, names: list[str]) -> Iterator[str]:
+def _notes_on_left_over(table: UserTableReader, names: list[str]) -> Iterator[str]:
     """Yields hints about unread columns that seem to hold comments, or the depth of replies."""
     for name in names:
         cells = table.sample.text(name)

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from threadsift.connectors.files.archives import unpacked
-from threadsift.connectors.files.formats import format_of
+from threadsift.connectors.files.formats import FileFormat, format_of
 from threadsift.connectors.files.json_records import json_records
 from threadsift.connectors.files.streams import InputFile
 from threadsift.connectors.guardian import comments as guardian_comments
@@ -15,7 +15,7 @@ from threadsift.connectors.mappings.table_units import TableUnit
 from threadsift.connectors.records import Record
 from threadsift.connectors.reddit import dumps as reddit_dumps
 from threadsift.connectors.reddit import tables as reddit_tables
-from threadsift.connectors.tabular.reader import OwnTable, own_tables
+from threadsift.connectors.tabular.reader import UserTableReader, user_table_readers
 from threadsift.connectors.tabular.shapes import TOOL_SHAPES
 from threadsift.connectors.x import archives as x_archives
 from threadsift.connectors.x import tables as x_tables
@@ -36,7 +36,7 @@ class Dump:
 
 def readers_of(
     file: InputFile, unit: TableUnit, threads: int = 1, is_preview: bool = False
-) -> Iterator[Dump | OwnTable]:
+) -> Iterator[Dump | UserTableReader]:
     """Yields a reader for the file, or for each of its members or sheets.
 
     Each can be read only until the next is asked for.
@@ -48,17 +48,17 @@ def readers_of(
         if dump:
             yield dump
         else:
-            yield from own_tables(member, unit.options, unit.default_source, SHAPES, unit.known, is_preview)
+            yield from user_table_readers(member, unit.options, unit.default_source, SHAPES, unit.known, is_preview)
 
 
 def _as_dump(file: InputFile, threads: int, is_preview: bool) -> Dump | None:
     """Returns a reader if the first records show the file to be from Reddit, X or the Guardian, and otherwise None."""
-    if format_of(file) != "JSON":
+    if format_of(file) is not FileFormat.JSON:
         return None
     with closing(json_records(file, may_be_cut=True)) as records:
         first = [record for _, record in islice(records, RECORDS_TO_RECOGNISE) if isinstance(record, dict)]
     if reddit_dumps.is_dump(first):
-        return Dump(file.place, "Reddit dump", partial(reddit_dumps.read_dump, file, threads))
+        return Dump(file.place, "Reddit dump", partial(reddit_dumps.read_dump, file, threads, is_preview))
     if any(map(x_archives.recognises, first)):
         most_lines = RECORDS_TO_RECOGNISE if is_preview else None
         return Dump(file.place, "X archive", partial(x_archives.read_archive, file, most_lines))

@@ -21,7 +21,7 @@ from threadsift.connectors.mappings.table_units import TableUnit
 from threadsift.connectors.records import Input, Record, Reject, Request, Source, TableRows, Unit
 from threadsift.connectors.tabular.input_rows import InputRows
 from threadsift.connectors.tabular.options import TableOptions
-from threadsift.connectors.tabular.reader import OwnTable
+from threadsift.connectors.tabular.reader import UserTableReader
 from threadsift.connectors.tabular.source_names import default_source
 from threadsift.errors import ThreadsiftError
 from threadsift.fingerprints import fingerprint
@@ -65,7 +65,7 @@ class FileUnit(TableUnit):
     def read(self) -> Iterator[Record]:
         input_rows = InputRows()
         for reader in readers_of(self.file, self, self.threads):
-            if isinstance(reader, OwnTable):
+            if isinstance(reader, UserTableReader):
                 input_rows.add(reader)
             else:
                 yield from (self._with_place(record, reader.place) for record in reader.read())

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZipFile, ZipInfo
 
-from threadsift.connectors.files.formats import format_of, opened_zip
+from threadsift.connectors.files.formats import FileFormat, format_of, opened_zip
 from threadsift.connectors.files.streams import (
     EXPANSION_FREE_BYTES,
     HIDDEN,
@@ -34,13 +34,13 @@ def unpacked(file: InputFile, wanted: Callable[[str], bool] = is_named_like_data
     Each can be read only until the next is asked for.
     """
     file_format = format_of(file)
-    if file_format not in ("ZIP", "tar"):
+    if file_format not in (FileFormat.ZIP, FileFormat.TAR):
         yield file
         return
-    members_of = _zip_members if file_format == "ZIP" else _tar_members
+    members_of = _zip_members if file_format is FileFormat.ZIP else _tar_members
     has_members = False
     for member in members_of(file, wanted):
-        if format_of(member) in ("ZIP", "tar"):
+        if format_of(member) in (FileFormat.ZIP, FileFormat.TAR):
             raise ThreadsiftError(f"{member.place} is an archive inside an archive. Unpack the outer one.")
         has_members = True
         yield member

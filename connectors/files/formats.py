@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 from itertools import chain, islice
-from typing import Literal
 from zipfile import BadZipFile, ZipFile
 
 from threadsift.connectors.files.streams import InputFile
 from threadsift.errors import ThreadsiftError
 
-FileFormat = Literal["CSV", "JSON", "Parquet", "Delta", "Excel", "ZIP", "tar"]
 _FIRST_LINES = 30
 _UNSUPPORTED_BY_MAGIC = {
     b"%PDF": "a PDF",
@@ -24,19 +23,31 @@ _WHATSAPP = re.compile(rb"\W*\d{1,4}[/.-]\d\d?[/.-]\d{2,4},? \d\d?[:.]\d\d[^-\],
 _MARKUP = re.compile(rb"<(\?xml|!doctype|[\w:]+(\s+[\w:]+=|>\s*(<|$)))|<html", re.IGNORECASE)
 
 
+class FileFormat(Enum):
+    """A member is one kind of file that threadsift reads."""
+
+    CSV = auto()
+    JSON = auto()
+    PARQUET = auto()
+    DELTA = auto()
+    EXCEL = auto()
+    ZIP = auto()
+    TAR = auto()
+
+
 def format_of(file: InputFile) -> FileFormat:
     """Returns the file's format, judged by its first bytes or lines. Raises if it is empty or unsupported."""
     if file.is_delta_table:
-        return "Delta"
+        return FileFormat.DELTA
     head = next(file.blocks(), b"")
     if head.startswith(b"PAR1"):
-        return "Parquet"
+        return FileFormat.PARQUET
     if head.startswith(b"\xd0\xcf\x11\xe0"):
-        return "Excel"
+        return FileFormat.EXCEL
     if head.startswith((b"PK\3\4", b"PK\5\6")):
         return _zip_format(file)
     if head[257:263] in (b"ustar\0", b"ustar "):
-        return "tar"
+        return FileFormat.TAR
     for magic, kind in _UNSUPPORTED_BY_MAGIC.items():
         if head.startswith(magic):
             raise _unsupported_error(file, kind)
@@ -57,7 +68,7 @@ def _text_format(file: InputFile) -> FileFormat:
     # Lines of JSON under a stray one are not a table, though `"text": {` could pass for a header.
     json_line_count = sum(line.startswith(b'{"') for line in lines)
     goes_on_as_json = 2 * json_line_count >= len(lines) or lines[1:2] == [b"{"]
-    return "JSON" if opens_as_json or goes_on_as_json else "CSV"
+    return FileFormat.JSON if opens_as_json or goes_on_as_json else FileFormat.CSV
 
 
 @contextmanager
@@ -75,10 +86,10 @@ def _zip_format(file: InputFile) -> FileFormat:
     with opened_zip(file) as archive:
         names = set(archive.namelist())
     if "xl/workbook.xml" in names:
-        return "Excel"
+        return FileFormat.EXCEL
     if names & {"mimetype", "[Content_Types].xml"}:
         raise _unsupported_error(file, "an office document other than .xlsx or .xls")
-    return "ZIP"
+    return FileFormat.ZIP
 
 
 def _unsupported_error(file: InputFile, kind: str) -> ThreadsiftError:

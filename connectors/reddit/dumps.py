@@ -16,9 +16,8 @@ from threadsift.connectors.records import LAST_TIME, MICROS, Reject, TableRows
 from threadsift.connectors.reddit.items import read_items
 from threadsift.parallel import map_in_threads
 
-# Each batch costs a query's planning. The first ones are smaller, so that a preview reads little.
-FIRST_BATCH_BYTES = 2**20
-BATCH_BYTES = 32 * 2**20
+PREVIEW_BATCH_BYTES = 2**19
+BATCH_BYTES = 32 * 2**20  # Each batch costs a query's planning, as long as reading 4,000 lines takes.
 _ANY_RECORD = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -54,24 +53,23 @@ def _is_time(seconds: Any) -> bool:
         return False
 
 
-def read_dump(file: InputFile, threads: int = 1) -> Iterator[TableRows]:
+def read_dump(file: InputFile, threads: int = 1, is_preview: bool = False) -> Iterator[TableRows]:
     """Yields the rows a batch at a time. This thread decompresses the file, and the others parse it."""
-    return map_in_threads(partial(_read_batch, file.place), _batches(json_chunks(file)), threads)
+    batches = _batches(json_chunks(file), PREVIEW_BATCH_BYTES if is_preview else BATCH_BYTES)
+    return map_in_threads(partial(_read_batch, file.place), batches, threads)
 
 
-def _batches(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
-    """Groups chunks of lines into batches, which grow from `FIRST_BATCH_BYTES` to `BATCH_BYTES`."""
+def _batches(chunks: Iterable[Chunk], least_bytes: int) -> Iterator[list[Chunk]]:
+    """Groups chunks of lines into batches. Each but the last has at least `least_bytes`."""
     batch: list[Chunk] = []
     size = 0
-    target_size = FIRST_BATCH_BYTES
     for chunk in chunks:
         batch.append(chunk)
         size += len(chunk.content)
-        if size >= target_size:
+        if size >= least_bytes:
             yield batch
             batch = []
             size = 0
-            target_size = min(4 * target_size, BATCH_BYTES)
     if batch:
         yield batch
 

@@ -106,15 +106,12 @@ def _group_by_text_key(sample: TableSample, text_keys: Sequence[str]) -> dict[st
     keys = [*text_keys, *title_columns(sample.names)]
     if not keys or sample.batch.has_header:
         return {}
-    rows_by_key: dict[str, list[int]] = defaultdict(list)
+    rows_by_text: dict[str, list[int]] = defaultdict(list)
     for row, record in enumerate(sample.batch.records()):
         first_key = next((key for key in keys if key in record), keys[0])
-        rows_by_key[first_key].append(row)
-    groups: dict[str, TableSample] = {}
-    for key, rows in rows_by_key.items():
-        text = quoted(key) if key in text_keys else ""
-        groups[text] = TableSample(sample.batch.take(rows))
-    return groups
+        text = quoted(first_key) if first_key in text_keys else ""
+        rows_by_text[text].append(row)
+    return {text: TableSample(sample.batch.take(rows)) for text, rows in rows_by_text.items()}
 
 
 def _text_prefixes(match: Match) -> list[str]:

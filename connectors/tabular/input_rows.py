@@ -21,7 +21,7 @@ from threadsift.connectors.records import Reject, TableRows
 from threadsift.connectors.tabular.comments import Columns
 from threadsift.connectors.tabular.engine import connection
 from threadsift.connectors.tabular.formats.table import InputBatch
-from threadsift.connectors.tabular.reader import OwnTable
+from threadsift.connectors.tabular.reader import UserTableReader
 from threadsift.connectors.tabular.reply_links import follow_links
 from threadsift.connectors.tabular.times import FIRST_REAL_TIME, UNDATED
 from threadsift.locked_sql import locked_down
@@ -110,7 +110,7 @@ class InputRows:
         self._may_clash = False
         self._needs_links = False
 
-    def add(self, table: OwnTable, is_preview: bool = False) -> None:
+    def add(self, table: UserTableReader, is_preview: bool = False) -> None:
         """Reads a table into the temporary file. For a preview, it reads only the table's sample."""
         batches = [table.sample] if is_preview else table.batches()
         for batch in batches:
@@ -119,7 +119,7 @@ class InputRows:
         mapping = table.settled.mapping if len(table.sample) else None
         self._tables.append(_SpooledTable(table.table.place, mapping, table.time_of_observation))
 
-    def _add_batch(self, table: OwnTable, batch: InputBatch) -> None:
+    def _add_batch(self, table: UserTableReader, batch: InputBatch) -> None:
         """Writes the batch's usable rows to the file, and keeps its rejects and its count of skipped rows in memory."""
         rows, values = table.rows(batch)
         is_skipped = np.array(rows["is_skipped"])

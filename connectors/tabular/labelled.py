@@ -17,7 +17,7 @@ from threadsift.connectors.tabular.cells import as_name
 from threadsift.connectors.tabular.columns import LABEL_SYNONYMS
 from threadsift.connectors.tabular.input_rows import InputRows
 from threadsift.connectors.tabular.options import TableOptions
-from threadsift.connectors.tabular.reader import OwnTable, own_tables
+from threadsift.connectors.tabular.reader import UserTableReader, user_table_readers
 from threadsift.connectors.tabular.shapes import TOOL_SHAPES
 from threadsift.connectors.tabular.source_names import default_source
 from threadsift.errors import ThreadsiftError
@@ -60,7 +60,7 @@ def read_labelled(
     return conform(with_columns(to_table([row.comment for row in first_rows]), columns), LABELLED)
 
 
-def _rows_by_comment(tables: Iterator[OwnTable]) -> list[list[_LabelledRow]]:
+def _rows_by_comment(tables: Iterator[UserTableReader]) -> list[list[_LabelledRow]]:
     """Groups the tables' rows by source and id. Raises if the rows of one id differ in their text."""
     groups: dict[tuple[str, str], list[_LabelledRow]] = {}
     for table in tables:
@@ -73,12 +73,14 @@ def _rows_by_comment(tables: Iterator[OwnTable]) -> list[list[_LabelledRow]]:
     return list(groups.values())
 
 
-def _tables(paths: list[str], options: TableOptions, shapes: Sequence[Shape]) -> Iterator[OwnTable]:
+def _tables(paths: list[str], options: TableOptions, shapes: Sequence[Shape]) -> Iterator[UserTableReader]:
     """Yields a reader for each table under the paths, including those inside archives."""
     for place in map(storage.absolute, paths):
         for file in find_files(place, options.encoding, may_hold_labels):
             for member in unpacked(file, may_hold_labels):
-                yield from own_tables(member, options, default_source(place, file.place), shapes, KnownMappings())
+                yield from user_table_readers(
+                    member, options, default_source(place, file.place), shapes, KnownMappings()
+                )
 
 
 def may_hold_labels(path: str) -> bool:
@@ -95,7 +97,7 @@ def _outcome_of_vote(rows: list[_LabelledRow], name: str, vote_share: float) -> 
     return sum(votes) / len(votes) >= vote_share - 1e-9
 
 
-def _labelled_rows(table: OwnTable) -> list[_LabelledRow]:
+def _labelled_rows(table: UserTableReader) -> list[_LabelledRow]:
     """Returns all rows of a table. A bad row raises an error, since labels are too costly to lose quietly."""
     place = table.table.place
     labelled: list[_LabelledRow] = []

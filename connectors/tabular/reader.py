@@ -38,20 +38,20 @@ _NO_PARENT = {"0", "-1"}  # As a parent's id, these mean that there is none, unl
 _FIELDS_AFFECTING_TEXT = ("text", "title", "kind", "comment_id", "thread_id", "parent_id")
 
 
-def own_tables(
+def user_table_readers(
     file: InputFile,
     options: TableOptions,
     default_source: str,
     shapes: Sequence[Shape],
     known: KnownMappings,
     is_preview: bool = False,
-) -> Iterator["OwnTable"]:
+) -> Iterator["UserTableReader"]:
     """Yields a reader for each table in a file. Only a workbook has several, one for each sheet."""
     for table in tables_in(file, header_scorer(options, shapes, known), is_preview):
-        yield OwnTable(table, options, default_source, shapes, known)
+        yield UserTableReader(table, options, default_source, shapes, known)
 
 
-class OwnTable:
+class UserTableReader:
     """An instance reads one of the user's own tables: it decides the mapping, and turns batches into comment rows.
 
     The mapping holds the expression for each field of a comment, and is inferred from the table's first records. If

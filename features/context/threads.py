@@ -62,7 +62,7 @@ def sort_by_thread(rows: pa.Table) -> Array:
     return np.asarray(pc.sort_indices(keys, order), np.int64)
 
 
-def with_surroundings(batches: Iterable[pa.Table], window: ContextWindow) -> Iterator[tuple[pa.Table, slice]]:
+def slices_with_context(batches: Iterable[pa.Table], window: ContextWindow) -> Iterator[tuple[pa.Table, slice]]:
     """Yields tables, each with a slice of rows whose whole reach lies inside it. The slices cover every row once."""
     rows = None
     done = 0  # The rows before this one have been in a slice already.
@@ -150,7 +150,7 @@ def all_wanted(rows: pa.Table) -> bool:
     return "wanted" not in rows.column_names or bool(pc.all(rows["wanted"]).as_py())
 
 
-def bears_on_wanted(batch: pa.Table, window: ContextWindow) -> Array:
+def is_wanted_or_context(batch: pa.Table, window: ContextWindow) -> Array:
     """Returns a mask of the `wanted` rows and of the rows whose scores they may look at.
 
     It includes all of the last thread, which may go on with wanted rows in the next batch.

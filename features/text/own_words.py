@@ -5,7 +5,8 @@ import pyarrow as pa
 from threadsift.features.compiled import Array
 from threadsift.features.text.joined_words import split_joined
 from threadsift.features.text.markup import without_markup
-from threadsift.features.text.tokens import Tokens, tokenise
+from threadsift.features.text.tokeniser import tokenise
+from threadsift.features.text.tokens import Tokens
 
 
 def own_tokens(texts: pa.Array | pa.ChunkedArray, folding: Array, quoted: Array | bool = False) -> Tokens:

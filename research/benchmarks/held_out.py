@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from research.labels import as_columns, read_codes
 from research.training.rows import ENGLISH_SETS, OTHER_SETS, real_rows
-from threadsift.connectors.batches import completed
+from threadsift.connectors.batches import with_derived_columns
 from threadsift.connectors.files.streams import find_files
 from threadsift.connectors.reddit.dumps import read_dump
 from threadsift.features.context.threads import sort_by_thread
@@ -21,7 +21,9 @@ from threadsift.model_output import CATEGORIES
 @cache
 def college_comments(dump: str) -> pa.Table:
     """`dump` is a folder of the student forums' comments and posts."""
-    return pa.concat_tables(completed(rows.comments) for file in find_files(dump) for rows in read_dump(file))
+    return pa.concat_tables(
+        with_derived_columns(rows.comments) for file in find_files(dump) for rows in read_dump(file)
+    )
 
 
 def college_texts(dump: str) -> pd.DataFrame:

@@ -17,9 +17,8 @@ from threadsift.model import Model, load_model
 from threadsift.pipeline.ingest.sources import choose_sources, ingest_sources, raise_failures
 from threadsift.pipeline.score import score_days
 from threadsift.pipeline.upgrades import open_warehouse
-from threadsift.schemas import SCORES
+from threadsift.schemas import SCORES, select_fields
 from threadsift.settings import Days, Settings
-from threadsift.tables.reading import only
 from threadsift.tables.runs import Run
 
 OTHER_GATES = [0.3, 0.2]
@@ -46,7 +45,7 @@ def main(dump: str, with_gates: bool) -> None:
         for name, model in models.items():
             seconds[name] = seconds_to_score(run, model)
             scores = run.warehouse.table("scores")
-            rows = pa.concat_tables(scores.scan(only(SCORES, "comment_id", "score", "stage"), scores.days))
+            rows = pa.concat_tables(scores.scan(select_fields(SCORES, "comment_id", "score", "stage"), scores.days))
             share = pc.mean(pc.equal(rows["stage"], "careful")).as_py()
             found = labelled.merge(rows.to_pandas())
             precision = average_precision_score(found.label, found.score.fillna(0), sample_weight=found.weight)

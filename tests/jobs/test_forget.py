@@ -114,7 +114,7 @@ def test_an_id_is_forgotten_in_one_source_only(cli_without_spark, warehouse):
     assert [(row["source"], row["comment_id"]) for row in rows_of(warehouse, "comments")] == [("own", "3")]
     later = to_table([comment("4"), comment("4", source="later")])
     later = with_columns(later, {"text": pa.array(["Another text"] * 2), "author": pa.array(["someone_else"] * 2)})
-    assert listed_erasure(open_warehouse(str(warehouse)), Lineage()).from_comments(later)["source"].to_pylist() == [
+    assert listed_erasure(open_warehouse(str(warehouse)), Lineage()).erase_in_comments(later)["source"].to_pylist() == [
         "later"
     ]
 

@@ -5,6 +5,7 @@ from deltalake import DeltaTable
 from support.samples import DAY, START, json_lines, random_dump, reddit_comment, write_dump
 
 from threadsift.connectors.files.streams import zstd
+from threadsift.tables.warehouse import Warehouse
 
 COUNTS = "SELECT records_in, stored, duplicates, rejects FROM runs ORDER BY started_at"
 
@@ -123,3 +124,13 @@ def test_a_failing_source_does_not_stop_the_others(ingest, query, tmp_path):
     )
     assert "Source lost failed" in ingest("--conf", conf, code=1).err
     assert len(query("FROM comments")) == 1
+
+
+def test_files_that_await_a_purge_are_deleted_before_a_commit_forgets_that(ingest, warehouse, tmp_path):
+    ingest(write_dump(tmp_path / "first", [reddit_comment("a")]))
+    (with_erased_text,) = warehouse.glob("comments/source=*/*")
+    comments = Warehouse(str(warehouse)).table("comments")
+    comments.lineage.days.clear()
+    comments.swap([], comments.files(), purge=True)  # As a run leaves it that is killed before it tidies.
+    ingest(write_dump(tmp_path / "second", [reddit_comment("b", at=DAY)]))
+    assert not with_erased_text.exists()

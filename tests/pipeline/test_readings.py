@@ -4,6 +4,8 @@ import pytest
 from support.samples import ROOT
 from support.warehouses import rows_of
 
+from threadsift.tables.delta import StoredTable
+
 CASES = ROOT / "tests/cases/tables"
 
 
@@ -49,3 +51,22 @@ def test_an_input_or_a_source_can_be_removed_and_read_again(job, warehouse, tmp_
     assert not any(rows_of(warehouse, name) for name in ("comments", "scores", "daily_rates", "input_rows"))
     job("status", code=1)  # The ingest that clashed is still the last.
     assert "2 stored" in job("ingest", tmp_path / "b.csv", "--source", "forum").out
+
+
+def test_the_removal_of_a_source_is_finished_after_a_stop_between_its_commits(job, warehouse, tmp_path, monkeypatch):
+    (table := tmp_path / "forum.csv").write_text("id,text\n1,First\n")
+    job("ingest", table)
+    swap = StoredTable.swap
+
+    def swap_all_but_input_rows(self, *args, **options):
+        if self.layout.name == "input_rows":
+            raise OSError("stopped")
+        swap(self, *args, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(StoredTable, "swap", swap_all_but_input_rows)
+        job("remove", "--source", "forum", code=1)
+    assert [len(rows_of(warehouse, name)) for name in ("comments", "input_rows")] == [0, 1]
+    job("remove", "--source", "forum")
+    assert rows_of(warehouse, "input_rows") == []
+    assert "No source forum" in job("remove", "--source", "forum", code=2).err

@@ -11,12 +11,10 @@ from threadsift.cli import options as opt
 from threadsift.connectors.files.streams import find_files
 from threadsift.errors import UsageError
 from threadsift.log import log
-from threadsift.pipeline.predict import ModelChoice, Prediction, loaded
+from threadsift.pipeline.predict import ModelChoice, Prediction, load_chosen_model
 from threadsift.progress import LocalMeter, progress
 from threadsift.settings import load_settings
-from threadsift.tables.queries.output import OutputFormat, check_output, open_output
-
-_FORMAT_BY_SUFFIX = {".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+from threadsift.tables.queries.output import FORMAT_BY_SUFFIX, OutputFormat, check_output, open_output
 
 
 def predict(
@@ -42,7 +40,7 @@ def predict(
     if out and any(str(out.resolve()) == input_file.place for input_file in files):
         raise UsageError(f"{out} is the input. Give --out another file.")
     choice = ModelChoice(settings.model, settings.threshold)
-    loaded(choice)  # Loading the model now reports a wrong name before any input is read.
+    load_chosen_model(choice)  # Loading the model now reports a wrong name before any input is read.
     meter = LocalMeter(sum(input_file.size for input_file in files))
     prediction = Prediction(files, options, choice, prefix, meter)
     with progress(f"Scoring with {settings.model}", prediction.meter), open_output(out) as sink:
@@ -61,7 +59,7 @@ def _default_format(out: Path | None) -> OutputFormat | None:
     if not out.suffix:
         return None
     suffix = out.suffix.lower()
-    if suffix not in _FORMAT_BY_SUFFIX:
-        known_suffixes = ", ".join(_FORMAT_BY_SUFFIX)
+    if suffix not in FORMAT_BY_SUFFIX:
+        known_suffixes = ", ".join(FORMAT_BY_SUFFIX)
         raise UsageError(f"Cannot write a {out.suffix} file. End its name in {known_suffixes}, or pass --format.")
-    return OutputFormat(_FORMAT_BY_SUFFIX[suffix])
+    return FORMAT_BY_SUFFIX[suffix]

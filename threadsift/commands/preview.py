@@ -8,7 +8,7 @@ from typer import Option
 
 from threadsift.cli import options as opt
 from threadsift.log import log
-from threadsift.pipeline.models import configured_model, gated
+from threadsift.pipeline.models import configured_model, with_gate_for_share
 from threadsift.pipeline.review.preview import changes_table, preview_model, summary
 from threadsift.pipeline.review.reader import choose_scope, reading
 from threadsift.pipeline.rules import idle_rules
@@ -43,7 +43,7 @@ def preview(
     check_output(out, settings.warehouse, format)
     candidate = configured_model(settings)
     opened_warehouse = open_warehouse(settings.warehouse)
-    candidate = gated(candidate, opened_warehouse, settings.gate_share)
+    candidate = with_gate_for_share(candidate, opened_warehouse, settings.gate_share)
     rules = RuleBook(settings.rules)
     for warning in idle_rules(opened_warehouse, rules):
         log.warning("%s", warning)

@@ -16,7 +16,7 @@ from threadsift.pipeline.review.reader import ReviewReader, choose_scope, readin
 from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.rules import RuleBook
 from threadsift.settings import load_settings
-from threadsift.tables.queries.output import OutputFormat, check_output, open_output, write_rows
+from threadsift.tables.queries.output import FORMAT_BY_SUFFIX, OutputFormat, check_output, open_output, write_rows
 
 DEFAULT_ROWS = 1000
 QueueFormat = StrEnum("QueueFormat", [*OutputFormat, "html"])  # type: ignore[misc]
@@ -62,10 +62,10 @@ def queue(
 
 def _default_format(out: Path | None) -> str:
     """Returns the name of the format that the output file's suffix stands for, or else "table"."""
-    suffix = out.suffix.lower().removeprefix(".") if out else ""
-    if suffix == "htm":
+    suffix = out.suffix.lower() if out else ""
+    if suffix in (".html", ".htm"):
         return "html"
-    return suffix if suffix in QueueFormat.__members__ else "table"
+    return FORMAT_BY_SUFFIX.get(suffix, OutputFormat.table)
 
 
 def _write_queue(reader: ReviewReader, queue: Queue, show_names: bool, format: str, out: Path | None) -> None:

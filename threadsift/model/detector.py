@@ -77,7 +77,7 @@ def log_odds(probabilities: Array, margin: float = 1e-9) -> Array:
     return np.asarray(logit(np.clip(probabilities.astype(np.float64), margin, 1 - margin)))
 
 
-def embedded(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+def arrays_under_prefix(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
     """Returns the arrays whose names start with `prefix`, without that prefix. This undoes `prefixed`."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 

@@ -13,7 +13,7 @@ from threadsift.features.text.folding import folding_table
 from threadsift.features.text.language import Vocabulary
 from threadsift.features.tfidf.pooling import HEADS
 from threadsift.features.tfidf.signals import SIGNALS
-from threadsift.model.detector import embedded, prefixed
+from threadsift.model.detector import arrays_under_prefix, prefixed
 from threadsift.model.reader import TextReader
 from threadsift.model.scoring import READER, content_hash
 from threadsift.model_output import OUTPUTS
@@ -57,11 +57,13 @@ def _migrated_arrays(recipe: str, settings: dict[str, Any], arrays: dict[str, Ar
             "calibration": _with_category_rows([1, 0])[None],
         }
     if recipe == "careful":
-        fast = prefixed(_migrated_arrays("fast", settings, embedded(arrays, "fast.")), "fast.")
+        fast = prefixed(_migrated_arrays("fast", settings, arrays_under_prefix(arrays, "fast.")), "fast.")
         encoder_heads = _with_category_rows(arrays["heads"][0], 0)
         return arrays | fast | {"heads": encoder_heads, "blend": _with_category_rows(arrays["blend"])}
     if recipe == "adapted":
-        base = _migrated_arrays(settings["base_recipe"], settings["base_settings"], embedded(arrays, "base."))
+        base = _migrated_arrays(
+            settings["base_recipe"], settings["base_settings"], arrays_under_prefix(arrays, "base.")
+        )
         return arrays | prefixed(base, "base.") | {"lines": arrays["line"][None], "base_languages": np.array([1])}
     return arrays
 

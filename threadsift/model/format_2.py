@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from threadsift.features.compiled import Array
-from threadsift.model.detector import embedded, prefixed
+from threadsift.model.detector import arrays_under_prefix, prefixed
 from threadsift.model.recipes.adapted.correction import sparse_idf
 from threadsift.model.recipes.adapted.detector import BASE, correction_prefix
 from threadsift.model.scoring import READER
@@ -43,6 +43,6 @@ def _migrated_arrays(recipe: str, settings: dict[str, Any], arrays: dict[str, Ar
     weights[0] = arrays["term_weights"]
     correction = {name: arrays[name] for name in ("terms", "lines")} | sparse_idf(arrays["idf"])
     correction |= {"term_weights": weights, "category_intercepts": np.zeros(len(OUTPUTS) - 1)}
-    base = _migrated_arrays(settings["base_recipe"], settings["base_settings"], embedded(arrays, BASE))
+    base = _migrated_arrays(settings["base_recipe"], settings["base_settings"], arrays_under_prefix(arrays, BASE))
     others = {name: array for name, array in arrays.items() if name not in correction and not name.startswith(BASE)}
     return others | prefixed(base, BASE) | prefixed(correction, correction_prefix(0))

@@ -76,7 +76,7 @@ def score_quotations(detector: Detector, reader: TextReader, rows: pa.Table, con
     earlier_rows[earlier_rows == quoting_rows[:, None]] = NONE
     quotations = tokens_of(quoting_rows, quoted=True)
     is_repeated = said_before(quotations, tokens_of(earlier_rows.ravel(), quoted=False))
-    probabilities, stage = scores_of(quoting_rows, quotations.only(~is_repeated))
+    probabilities, stage = scores_of(quoting_rows, quotations.keeping(~is_repeated))
     result.probabilities[rows_in_span] = probabilities
     result.stage[rows_in_span] = stage.to_numpy(zero_copy_only=False)
     return result

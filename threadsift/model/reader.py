@@ -11,7 +11,7 @@ from threadsift.features.text.language import Identified, Vocabulary
 from threadsift.features.text.own_words import own_tokens
 from threadsift.features.text.passages import UNREADABLE, kept_apart, token_languages
 from threadsift.features.text.tokens import Tokens
-from threadsift.model.detector import TokenisedBatch, embedded, prefixed
+from threadsift.model.detector import TokenisedBatch, arrays_under_prefix, prefixed
 
 _DISOWNING = "disowning."  # The prefix of the stored arrays of `TextReader.disowning`.
 
@@ -44,7 +44,7 @@ class TextReader:
         text_language = identified.nearest
         if identified.unread.any():
             is_readable = token_language != UNREADABLE
-            tokens = tokens.only(is_readable)
+            tokens = tokens.keeping(is_readable)
             token_language = token_language[is_readable]
             has_tokens = np.diff(tokens.text_starts) > 0
             # The languages are in order of their labels, so the lowest among a text's passages is the best known.
@@ -73,7 +73,7 @@ class TextReader:
     @staticmethod
     def of(arrays: dict[str, Array]) -> "TextReader":
         """Rebuilds a reader from what `arrays` returned."""
-        disowning = embedded(arrays, _DISOWNING)
+        disowning = arrays_under_prefix(arrays, _DISOWNING)
         return TextReader(
             np.cumsum(arrays["folding_steps"], dtype=np.int32),
             Vocabulary(tuple(arrays["languages"].tolist()), arrays["words"], arrays["typical_of"]),

@@ -17,9 +17,9 @@ from threadsift.features.context.threads import (
     NONE,
     ContextWindow,
     all_wanted,
-    bears_on_wanted,
+    is_wanted_or_context,
+    slices_with_context,
     sort_by_thread,
-    with_surroundings,
 )
 from threadsift.model.detector import Detector, prefixed
 from threadsift.model.evidence import evidence_columns
@@ -111,7 +111,7 @@ class Model:
                 input_columns[:] = batch.column_names
                 yield with_columns(batch, self._text_columns(batch))
 
-        for rows, span in with_surroundings(with_text_scores(), self.window):
+        for rows, span in slices_with_context(with_text_scores(), self.window):
             context = thread_context(rows, span, self.window)
             scored = with_columns(rows.select(input_columns)[span], self._output_columns(rows, context))
             for role, row_numbers in ("parent", context.parent), ("opening", context.opening):
@@ -124,7 +124,7 @@ class Model:
 
         As columns, they stay with their rows while a thread is carried from one batch to the next.
         """
-        batch, languages = self.reader.read(rows, bears_on_wanted(rows, self.window))
+        batch, languages = self.reader.read(rows, is_wanted_or_context(rows, self.window))
         scores = score_alone(self.detector, batch, languages.unread)
         is_wanted = True if all_wanted(rows) else rows["wanted"].to_numpy()
         count, width = scores.carried.shape

@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from threadsift import storage
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.features.compiled import Array
 from threadsift.model import format_1, format_2
-from threadsift.model.detector import embedded
+from threadsift.model.detector import arrays_under_prefix
 from threadsift.model.gate import with_gate
 from threadsift.model.reader import TextReader
 from threadsift.model.recipes.registry import RECIPES, new_detector
@@ -82,7 +83,7 @@ def _model_from(manifest: dict[str, Any], arrays: dict[str, Array]) -> Model:
     detector_arrays = {name: array for name, array in arrays.items() if not name.startswith(READER)}
     detector = new_detector(manifest["recipe"], manifest["settings"], detector_arrays)
     stored_thresholds = {name: float(value) for name, value in dict(manifest["thresholds"]).items()}
-    reader = TextReader.of(embedded(arrays, READER))
+    reader = TextReader.of(arrays_under_prefix(arrays, READER))
     # Looking `score` up makes a manifest without it fail now, and not at the first comment.
     thresholds = {"score": stored_thresholds["score"]} | stored_thresholds
     return Model(manifest["recipe"], detector, reader, thresholds, manifest["notes"])
@@ -100,8 +101,12 @@ def save_model(model: Model, folder: Path) -> None:
         "notes": model.notes,
     }
     folder.mkdir(parents=True, exist_ok=True)
+    arrays = BytesIO()
+    np.savez_compressed(arrays, **model.arrays)  # type: ignore[arg-type]
     # Both files are written before either replaces an older model's, so a full disk leaves that one whole.
-    np.savez_compressed(folder / "new.arrays.npz", **model.arrays)  # type: ignore[arg-type]
-    (folder / "new.manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
-    for name in "arrays.npz", "manifest.json":
-        (folder / f"new.{name}").replace(folder / name)
+    with (
+        storage.replacing(str(folder.absolute() / "manifest.json")) as manifest_file,
+        storage.replacing(str(folder.absolute() / "arrays.npz")) as arrays_file,
+    ):
+        manifest_file.write(json.dumps(manifest, indent=2).encode() + b"\n")
+        arrays_file.write(arrays.getvalue())

@@ -13,8 +13,8 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from threadsift.analysis import daily_rates as rates
 from threadsift.analysis.incidents.grouping import (
     GROUPED,
-    by_people,
     find_incidents,
+    group_by_people,
     in_order,
     settled_attacks,
     shuffled,
@@ -38,7 +38,7 @@ from threadsift.tables.derived import (
     plan_incidents,
     rules_in_use,
 )
-from threadsift.tables.layout import DataFile, SourceDay, TableLayout, in_groups, large_days
+from threadsift.tables.layout import DataFile, SourceDay, TableLayout, group_days, large_days
 from threadsift.tables.marked import groups_with_marks
 from threadsift.tables.reading import scan_files
 from threadsift.tables.rewriting import map_files
@@ -75,7 +75,7 @@ def analyse_days(run: Run, rules: IncidentRules, days: Days) -> None:
         log.warning("%s", warning)
 
 
-def keep_analysis_in_step(run: Run) -> None:
+def update_analysis(run: Run) -> None:
     """Brings the analysis up to date for a job that has changed scores.
 
     Such a job may have been given no `[incidents]` settings. The stored incidents' own rules then stay in use.
@@ -94,7 +94,7 @@ def _write_rates_and_attacks(run: Run, scores: StoredTable, changed_days: set[So
     large = large_days(day_rows)
     log.info("Analysing %s rows on %s day(s)", f"{day_rows.total():,}", f"{len(changed_days):,}")
     written: dict[str, list[DataFile]] = {name: [] for name in DAY_BY_DAY_TABLES}
-    for days in in_groups(day_rows, ROWS_AT_ONCE):
+    for days in group_days(day_rows, ROWS_AT_ONCE):
         results_by_file = map_files(run, scores.files(days), partial(_analyse_file, scores.layout, days))
         batches_by_table = {
             "daily_rates": [rates.daily_rates([counts for counts, _ in results_by_file])],
@@ -136,7 +136,7 @@ def _write_incidents(
                 if layout.name == incidents_layout.name:
                     yield settled_attacks(rows, open_from)
                 else:
-                    yield by_people(rows, bot_keys, rules, open_from)
+                    yield group_by_people(rows, bot_keys, rules, open_from)
 
     def read_attacks_in_task(index_batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for index_batch in index_batches:

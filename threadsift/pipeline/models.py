@@ -14,10 +14,11 @@ from threadsift import storage
 from threadsift.log import log
 from threadsift.model import Model, load_model
 from threadsift.model.gate import gate_for_share, with_gate
-from threadsift.schemas import COMMENTS
+from threadsift.schemas import COMMENTS, select_fields
 from threadsift.settings import Settings
+from threadsift.tables.batches import join_small_batches
 from threadsift.tables.delta import StoredTable
-from threadsift.tables.reading import RowGroupReader, gathered, only, row_groups_of
+from threadsift.tables.reading import RowGroupReader, row_groups_of
 from threadsift.tables.warehouse import Warehouse
 
 SAMPLED_FILES = 50
@@ -27,12 +28,12 @@ FEWEST_TO_FIX_GATE = 1_000  # A gate that was measured on fewer texts is not sto
 
 
 def configured_model(settings: Settings) -> Model:
-    """Loads the settings' model. With `gate_share` it has no gate yet, as that depends on the comments: see `gated`."""
+    """Loads the settings' model. With `gate_share` it has no gate yet, which `with_gate_for_share` then finds."""
     gate = settings.gate if settings.gate_share is None else 0.0
     return load_model(settings.model, settings.threshold, gate)
 
 
-def gated(model: Model, warehouse: Warehouse, share: float | None, store: bool = False) -> Model:
+def with_gate_for_share(model: Model, warehouse: Warehouse, share: float | None, store: bool = False) -> Model:
     """Returns the model with the gate that lets `share` of the warehouse's comments through, if a share is given.
 
     With `store`, the gate is saved for all later runs, so that a score never depends on the run's other comments.
@@ -55,7 +56,7 @@ def gated(model: Model, warehouse: Warehouse, share: float | None, store: bool =
 def _sample_texts(comments: StoredTable) -> pa.ChunkedArray:
     """Returns random texts from random Parquet row groups, each of which holds a random part of its file's threads."""
     rng = random.Random(0)
-    schema = only(COMMENTS, "text")
+    schema = select_fields(COMMENTS, "text")
     files = comments.files()
     sampled_files = rng.sample(files, min(SAMPLED_FILES, len(files)))
     row_groups = [group for file in sampled_files for group in row_groups_of(comments.layout, file)]
@@ -69,5 +70,5 @@ def _sample_texts(comments: StoredTable) -> pa.ChunkedArray:
                 yield texts.take(rng.sample(range(len(texts)), min(SAMPLED_TEXTS_IN_ROW_GROUP, len(texts))))
 
     # Only as many row groups are read as it takes to fill the sample.
-    sample = next(gathered(samples_of_row_groups(), SAMPLED_TEXTS, len), schema.empty_table())
+    sample = next(join_small_batches(samples_of_row_groups(), SAMPLED_TEXTS, len), schema.empty_table())
     return sample["text"]

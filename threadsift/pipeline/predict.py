@@ -20,7 +20,7 @@ from threadsift.connectors.tabular.columns import RECORD_KIND
 from threadsift.connectors.tabular.expressions import columns_of
 from threadsift.connectors.tabular.formats.table import InputBatch
 from threadsift.connectors.tabular.options import TableOptions
-from threadsift.connectors.tabular.reader import OwnTable, own_tables
+from threadsift.connectors.tabular.reader import UserTableReader, user_table_readers
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.log import log
 from threadsift.model.scoring import Model
@@ -88,10 +88,10 @@ class Prediction:
         )
         WRITERS[format](pa.RecordBatchReader.from_batches(schema, chain.from_iterable(batches)), sink)
 
-    def _tables_in(self, file: InputFile) -> Iterator[OwnTable]:
+    def _tables_in(self, file: InputFile) -> Iterator[UserTableReader]:
         """Yields the file's tables. An archive or a workbook can hold several."""
         for member in unpacked(file):
-            yield from own_tables(member, self.options, "table", SHAPES, KnownMappings())
+            yield from user_table_readers(member, self.options, "table", SHAPES, KnownMappings())
 
     def _scored_batches(self) -> Iterator[ScoredBatch]:
         """Yields each input batch with its scores, in order. The texts are scored in pieces, on all cores."""
@@ -166,7 +166,7 @@ class Prediction:
         return pa.schema(columns)
 
 
-def _describe_reading(table: OwnTable) -> str:
+def _describe_reading(table: UserTableReader) -> str:
     """Returns, for the log, what kind of table this was taken for and which of its columns are scored."""
     text_columns = " + ".join(columns_of(table.fields["text"]))
     description = f"{table.settled.shape.name} ({table.table.format}): text={text_columns}"
@@ -205,10 +205,10 @@ def _side_by_side(inputs: pa.Table, scores: pa.Table, schema: pa.Schema) -> Iter
 
 
 @cache
-def loaded(choice: ModelChoice) -> Model:
+def load_chosen_model(choice: ModelChoice) -> Model:
     """Returns the chosen model, which each process loads only once."""
     return load_model(choice.name, choice.threshold)
 
 
 def _predict(choice: ModelChoice, texts: pa.Array) -> pa.Table:
-    return loaded(choice).predict_column(texts)
+    return load_chosen_model(choice).predict_column(texts)

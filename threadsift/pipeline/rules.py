@@ -13,17 +13,17 @@ import pyarrow as pa
 from threadsift.connectors.reddit.profiles import ANY_PROFILE
 from threadsift.fingerprints import fingerprint
 from threadsift.rules import Rule, RuleBook
-from threadsift.schemas import COMMENTS
+from threadsift.schemas import COMMENTS, select_fields
 from threadsift.tables.comments.threads import context_days
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile, SourceDay
-from threadsift.tables.reading import only, scan_files
+from threadsift.tables.reading import scan_files
 from threadsift.tables.rewriting import map_files
 from threadsift.tables.runs import Run
 from threadsift.tables.scores import RuleStamp
 from threadsift.tables.warehouse import Warehouse
 
-_COMMUNITY_COLUMNS = only(COMMENTS, "source", "day", "community")
+_COMMUNITY_COLUMNS = select_fields(COMMENTS, "source", "day", "community")
 
 
 def rule_stamps(
@@ -120,7 +120,7 @@ def idle_rules(warehouse: Warehouse, rules: RuleBook) -> list[str]:
     unmatched_rules = dict(enumerate(rules.rules, 1))
     rates = warehouse.table("daily_rates")
     seen_places: set[tuple[str, str | None]] = set()
-    for rows in scan_files(rates.layout, reversed(rates.files()), only(COMMENTS, "source", "community")):
+    for rows in scan_files(rates.layout, reversed(rates.files()), select_fields(COMMENTS, "source", "community")):
         if not unmatched_rules:
             break
         new_places = set(zip(rows["source"].to_pylist(), rows["community"].to_pylist(), strict=True)) - seen_places

@@ -21,7 +21,7 @@ from threadsift.model.distributed import by_thread
 from threadsift.model.local_rules import score_under_rules
 from threadsift.model.scoring import BATCH_ROWS
 from threadsift.pipeline.judging.edits import drop_outdated_opinions
-from threadsift.pipeline.models import gated
+from threadsift.pipeline.models import with_gate_for_share
 from threadsift.pipeline.rules import days_under_other_rules, rule_stamps
 from threadsift.progress import Meter, progress
 from threadsift.rules import RuleBook
@@ -29,7 +29,7 @@ from threadsift.settings import Days
 from threadsift.spark import check_java, task_count
 from threadsift.tables.comments.threads import BucketRange, context_days, plan_pieces, read_for_shuffle, read_piece
 from threadsift.tables.delta import StoredTable
-from threadsift.tables.layout import DataFile, SourceDay, TableLayout, in_groups, large_days
+from threadsift.tables.layout import DataFile, SourceDay, TableLayout, group_days, large_days
 from threadsift.tables.lineage import Outdated, Slice
 from threadsift.tables.reading import RowGroupReader
 from threadsift.tables.runs import Run
@@ -82,7 +82,7 @@ def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
 
     The days that a change of rules touches are always redone.
     """
-    model = gated(model, run.warehouse, run.settings.gate_share, store=True)
+    model = with_gate_for_share(model, run.warehouse, run.settings.gate_share, store=True)
     run.model_id = model.model_id
     scorer = scorer_of(model)
     comments = run.warehouse.table("comments")
@@ -113,7 +113,7 @@ def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
     else:
         _warn_of_dropped_rules(scores, due_days)
 
-    for group in in_groups(comments.rows_by_day(due_days), ROWS_IN_COMMIT):
+    for group in group_days(comments.rows_by_day(due_days), ROWS_IN_COMMIT):
         with run.timed("score"):
             written = _write_scores(run, model, rules, comments, group)
             stamps = rule_stamps(run, comments, rules, group, horizon)

@@ -13,16 +13,16 @@ import pyarrow.compute as pc
 from threadsift.analysis.incidents.patterns import Attack
 from threadsift.analysis.incidents.surges import SURGE, SURGE_DAYS, USUAL_DAYS, Surge, chained, surge_rows
 from threadsift.locked_sql import locked_down
-from threadsift.schemas import INCIDENTS, SCORES
+from threadsift.schemas import INCIDENTS, SCORES, select_fields
 from threadsift.settings import IncidentRules
 from threadsift.tables.derived import IncidentPlan
 from threadsift.tables.layout import DataFile, SourceDay
 from threadsift.tables.marked import groups_with_marks
-from threadsift.tables.reading import only, scan_files
+from threadsift.tables.reading import scan_files
 from threadsift.tables.rewriting import map_files
 from threadsift.tables.runs import Run
 
-_FLAG_COLUMNS = only(SCORES, "source", "day", "community", "flagged", *Attack._fields)
+_FLAG_COLUMNS = select_fields(SCORES, "source", "day", "community", "flagged", *Attack._fields)
 # The columns of each table that the query `SURGE_DAYS` reads.
 _QUERIED_COLUMNS = {
     "daily_rates": ["source", "day", "community", "scored", "flagged"],
@@ -59,7 +59,7 @@ def _find_surges(run: Run, plan: IncidentPlan, rules: IncidentRules) -> list[Sur
     with locked_down("1GB") as connection:
         for name, columns in _QUERIED_COLUMNS.items():
             table = run.warehouse.table(name)
-            schema = only(table.layout.schema, *columns)
+            schema = select_fields(table.layout.schema, *columns)
             days = {(source, day) for source, day in table.days if source in plan.open_from and day >= since}
             batches = (batch for rows in table.scan(schema, days) for batch in rows.to_batches())
             connection.register(name, pa.RecordBatchReader.from_batches(schema, batches))

@@ -27,7 +27,7 @@ def writing(job: str, settings: Settings, create: bool = False) -> Iterator[Run]
     with locked_run(job, settings, create) as run:
         damage = find_damage(run.warehouse)
         refuse_losses(run.warehouse, damage)
-        make_whole(run, damage)
+        prepare_warehouse(run, damage)
         yield run
 
 
@@ -63,7 +63,7 @@ def locked_run(job: str, settings: Settings, create: bool = False) -> Iterator[R
             clear_dead_runs(warehouse)
 
 
-def make_whole(run: Run, damage: list[Damage]) -> None:
+def prepare_warehouse(run: Run, damage: list[Damage]) -> None:
     """Migrates the warehouse, repairs the `damage`, clears up after killed runs, and finishes pending erasures.
 
     The erasures come last, because a repair can bring erased rows back, and both it and a migration may ask for one.
@@ -73,6 +73,7 @@ def make_whole(run: Run, damage: list[Damage]) -> None:
             damage = migrate(run, damage)
     repair(run, damage)
     was_a_run_killed = clear_dead_runs(run.warehouse, run.run_id)
-    if was_a_run_killed:
+    # On an object store a killed run is noticed only after days, and any commit would clear its wish for a purge.
+    if was_a_run_killed or run.warehouse.table("comments").lineage.purge:
         tidy(run.warehouse, run.settings.keep_replaced_hours)
     finish_erasures(run)

@@ -10,7 +10,7 @@ from datetime import date, timedelta
 from threadsift.settings import IncidentRules
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile, SourceDay
-from threadsift.tables.lineage import Lineage, MadeFrom, Outdated, Slice, following, outdated
+from threadsift.tables.lineage import Lineage, MadeFrom, Outdated, Slice, expected_origins, outdated
 from threadsift.tables.rewriting import replace_days
 from threadsift.tables.runs import Run
 from threadsift.tables.warehouse import Warehouse
@@ -18,7 +18,7 @@ from threadsift.tables.warehouse import Warehouse
 
 def days_behind(table: StoredTable, scores: StoredTable) -> set[SourceDay]:
     """Returns the table's days that were not made from the present scores. A change of settings does not count."""
-    reasons = outdated(table.lineage, following(scores.lineage))
+    reasons = outdated(table.lineage, expected_origins(scores.lineage))
     return {source_day for source_day, reason in reasons.items() if reason is not Outdated.SETTINGS}
 
 
@@ -35,7 +35,7 @@ def commit_days(
     run: Run, table: StoredTable, scores: StoredTable, days: Collection[SourceDay], written: list[DataFile]
 ) -> None:
     """Commits `written` in place of the table's rows on `days`, and records that they follow the present scores."""
-    _record_inputs(table.lineage, following(scores.lineage), days)
+    _record_inputs(table.lineage, expected_origins(scores.lineage), days)
     replace_days(run, table, days, written)
 
 
@@ -71,7 +71,7 @@ class IncidentPlan:
 def plan_incidents(attacks: StoredTable, incidents: StoredTable, rules: IncidentRules) -> IncidentPlan:
     """Plans to redo each source from two windows before its earliest change on. Under new rules, that is every day."""
     settings_key = incidents.lineage.settings_key(rules.model_dump(mode="json"))
-    present = following(attacks.lineage, settings_key)
+    present = expected_origins(attacks.lineage, settings_key)
     window = timedelta(rules.window_days)
     # The latest days come first, so each source ends up with its earliest change.
     changed_days = sorted(outdated(incidents.lineage, present), reverse=True)

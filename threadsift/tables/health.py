@@ -6,6 +6,7 @@ It reads only the lineage, which is the record of each day's counts and inputs, 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from enum import StrEnum
 from itertools import groupby
 from math import sqrt
 from operator import attrgetter
@@ -20,13 +21,23 @@ FEWEST_DAYS = 5  # With fewer days to compare with, there is no warning.
 FEWEST_SCORES = 200  # With fewer scores, only a day's volume is compared.
 
 
+class DayState(StrEnum):
+    """A member says whether a day's scores and analysis are up to date."""
+
+    COMPLETE = "complete"
+    STALE = "stale"  # Its comments have changed since it was scored.
+    FAILED = "failed"  # It is stale, and the last run failed.
+    UNANALYSED = "unanalysed"
+    OTHER_MODEL = "other_model"
+
+
 @dataclass(frozen=True)
 class DayHealth:
     """This record holds the state and the counts of one source and day."""
 
     source: str
     day: date
-    state: str
+    state: DayState
     comments: int
     scored: int
     flagged: int
@@ -82,15 +93,15 @@ def day_health(warehouse: Warehouse, scorer: Scorer | None = None, last_run_fail
     return health
 
 
-def _state_of_day(reason: Outdated | None, is_unanalysed: bool, last_run_failed: bool) -> str:
+def _state_of_day(reason: Outdated | None, is_unanalysed: bool, last_run_failed: bool) -> DayState:
     """Returns a day's state as `status` shows it. `reason` says why its scores are out of date, if they are."""
     if reason in (Outdated.INPUTS, Outdated.GONE):
-        return "failed" if last_run_failed else "stale"
+        return DayState.FAILED if last_run_failed else DayState.STALE
     if is_unanalysed:
-        return "unanalysed"
+        return DayState.UNANALYSED
     if reason is Outdated.SETTINGS:
-        return "other_model"
-    return "complete"
+        return DayState.OTHER_MODEL
+    return DayState.COMPLETE
 
 
 def drift_warnings(warehouse: Warehouse) -> list[Notice]:

@@ -122,7 +122,7 @@ def large_days(rows: Counter[SourceDay]) -> frozenset[SourceDay]:
     return frozenset(source_day for source_day, count in rows.items() if count >= LARGE_DAY)
 
 
-def in_groups(rows: Counter[SourceDay], least: int) -> list[set[SourceDay]]:
+def group_days(rows: Counter[SourceDay], least: int) -> list[set[SourceDay]]:
     """Returns the days in groups of consecutive ones. Each group but the last has at least `least` rows."""
     groups: list[set[SourceDay]] = []
     rows_in_group = 0

@@ -150,7 +150,7 @@ def outdated(lineage: Lineage, present: Mapping[SourceDay, MadeFrom]) -> dict[So
     return reasons
 
 
-def following(upstream: Lineage, settings: str = "") -> dict[SourceDay, MadeFrom]:
+def expected_origins(upstream: Lineage, settings: str = "") -> dict[SourceDay, MadeFrom]:
     """Returns what each day would be made from now, for a table that is derived from `upstream` day by day."""
     slices = upstream.slices()
     return {source_day: MadeFrom((day_slice.revision,), settings) for source_day, day_slice in slices.items()}

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date
 from functools import reduce
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from threadsift import storage
-from threadsift.schemas import conform
+from threadsift.schemas import conform, select_fields
+from threadsift.tables.batches import record_batches
 from threadsift.tables.buckets import RowGroup, row_groups
 from threadsift.tables.layout import Damaged, DataFile, SourceDay, TableLayout, days_by_source, files_on
 
@@ -85,7 +85,7 @@ def read_groups(
     rows = opened.read_row_groups(numbers, _stored_columns(opened, file, schema.names), use_threads=False)
     if kept is not None:
         # Other writers use types that Arrow cannot filter.
-        rows = conform(rows, only(schema, *rows.column_names)).filter(kept)
+        rows = conform(rows, select_fields(schema, *rows.column_names)).filter(kept)
     return conform(_with_partition(rows, file, schema.names), schema)
 
 
@@ -110,21 +110,6 @@ def open_file(layout: TableLayout, file: DataFile, footer: pq.FileMetaData | Non
         return pq.ParquetFile(path, metadata=footer, filesystem=filesystem, pre_buffer=storage.is_remote(layout.place))
     except (FileNotFoundError, pa.ArrowInvalid) as error:
         raise Damaged(layout, f"has a missing or damaged file, {file.path}") from error
-
-
-def gathered(batches: Iterable[pa.Table], least: int, size_of: Callable[[pa.Table], int]) -> Iterator[pa.Table]:
-    """Yields the batches joined until their sizes reach `least`. The last may be smaller, and none is empty."""
-    pending: list[pa.Table] = []
-    size = 0
-    for batch in filter(len, batches):
-        pending.append(batch)
-        size += size_of(batch)
-        if size >= least:
-            yield pa.concat_tables(pending)
-            pending = []
-            size = 0
-    if pending:
-        yield pa.concat_tables(pending)
 
 
 def read_files(
@@ -198,45 +183,3 @@ def _read_remote(
 
     tasks = min(len(files), 4 * spark.sparkContext.defaultParallelism)
     return spark.range(len(files), numPartitions=tasks).mapInArrow(read, from_arrow_schema(schema))
-
-
-def record_batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
-    """Yields the record batches of each table in turn."""
-    for rows in tables:
-        yield from rows.to_batches()
-
-
-def only(schema: pa.Schema, *names: str) -> pa.Schema:
-    """Returns a schema with only the named columns, in the order given."""
-    return pa.schema([schema.field(name) for name in names])
-
-
-def split_by(rows: pa.Table, columns: list[str]) -> Iterator[tuple[tuple[Any, ...], pa.Table]]:
-    """Yields each value of `columns` with its rows, in order of value. Within a value, rows keep their order."""
-    order = [(column, "ascending") for column in columns]
-    groups = rows.group_by(columns, use_threads=False).aggregate([([], "count_all")]).sort_by(order)
-    if len(groups) > 1:
-        rows = rows.sort_by(order)
-    start = 0
-    for group in groups.to_pylist():
-        yield tuple(group[column] for column in columns), rows.slice(start, group["count_all"])
-        start += group["count_all"]
-
-
-def by_day(rows: pa.Table) -> dict[SourceDay, pa.Table]:
-    """Returns the rows of each source and day, in order of both."""
-    sources = rows["source"]
-    first_day, last_day = pc.min_max(rows["day"]).values()
-    if len(rows) and first_day == last_day and pc.all(pc.equal(sources, sources[0])).as_py():  # As in a large dump.
-        return {(sources[0].as_py(), first_day.as_py()): rows}
-    return {(source, day): part for (source, day), part in split_by(rows, ["source", "day"])}
-
-
-def is_on_days(rows: pa.Table, days: Collection[SourceDay]) -> pa.ChunkedArray:
-    """Returns for each row whether its source and day are among `days`."""
-    mask = pa.chunked_array([pa.repeat(False, len(rows))])
-    for source, dates in days_by_source(days).items():
-        is_of_source = pc.equal(rows["source"], source)
-        is_on_dates = pc.is_in(rows["day"], pa.array(dates))
-        mask = pc.or_(mask, pc.and_(is_of_source, is_on_dates))
-    return mask

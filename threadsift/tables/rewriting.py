@@ -11,9 +11,11 @@ from typing import TypeVar
 import pyarrow as pa
 
 from threadsift.parallel import map_in_threads, thread_count
+from threadsift.schemas import select_fields
+from threadsift.tables.batches import split_by_day
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile, DayCounts, SourceDay, files_on, large_days, total_counts
-from threadsift.tables.reading import by_day, only, scan_files
+from threadsift.tables.reading import scan_files
 from threadsift.tables.runs import Run
 from threadsift.tables.writing import Count, count_days, write_files
 
@@ -100,8 +102,8 @@ def without_days(run: Run, table: StoredTable, files: list[DataFile], days: Coll
     def trim_file(file: DataFile) -> Rewritten:
         days_in_file = set(file.counts)
         if not days_in_file:  # Only a file that this run wrote has counts.
-            for rows in scan_files(layout, [file], only(layout.schema, "source", "day")):
-                days_in_file.update(by_day(rows))
+            for rows in scan_files(layout, [file], select_fields(layout.schema, "source", "day")):
+                days_in_file.update(split_by_day(rows))
         if not days_in_file & unwanted:
             return Rewritten()
         kept_rows = scan_files(layout, [file], days=days_in_file - unwanted)
@@ -129,17 +131,17 @@ def recount(run: Run, table: StoredTable, files: list[DataFile], schema: pa.Sche
     layout = table.layout
 
     def count_file(file: DataFile) -> DayCounts:
-        return total_counts(count_days(by_day(rows), count) for rows in scan_files(layout, [file], schema))
+        return total_counts(count_days(split_by_day(rows), count) for rows in scan_files(layout, [file], schema))
 
     return total_counts(map_files(run, files, count_file))
 
 
 def _dropped_by_day(before: pa.Table, after: pa.Table) -> dict[SourceDay, int]:
     """Returns how many rows each day has lost. Every day that differs has an entry, even if it has lost none."""
-    after_by_day = by_day(after)
+    after_by_day = split_by_day(after)
     no_rows = before.slice(0, 0)
     dropped: dict[SourceDay, int] = {}
-    for source_day, old_rows in by_day(before).items():
+    for source_day, old_rows in split_by_day(before).items():
         new_rows = after_by_day.get(source_day, no_rows)
         if not old_rows.equals(new_rows):
             dropped[source_day] = len(old_rows) - len(new_rows)

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threadsift.schemas import SCORES, is_foreign, unread_language
+from threadsift.schemas import SCORES, is_foreign, select_fields, unread_language
+from threadsift.tables.batches import is_on_days
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import ROWS, DataFile, SourceDay, files_on, total_counts
 from threadsift.tables.lineage import MadeFrom, Outdated, Slice, new_revision, outdated
-from threadsift.tables.reading import is_on_days, only
 from threadsift.tables.rewriting import Rewritten, recount, replace_days, rewrite
 from threadsift.tables.runs import Run
 
-COUNTED = only(SCORES, "source", "day", "score", "flagged", "language", "stage")  # What `count_scores` needs.
+COUNTED = select_fields(SCORES, "source", "day", "score", "flagged", "language", "stage")  # What `count_scores` needs.
 _UNREAD_PREFIX = "unread "
 
 
@@ -149,7 +149,7 @@ def shrunk_closed_days(comments: StoredTable, scores: StoredTable) -> set[Source
 def trim_closed_days(run: Run, comments: StoredTable, scores: StoredTable) -> None:
     """Removes the scores of comments that have left a closed day, since such a day is not scored again."""
     for source_day in shrunk_closed_days(comments, scores):
-        remaining = pa.concat_tables(comments.scan(only(SCORES, "comment_id"), [source_day]))
+        remaining = pa.concat_tables(comments.scan(select_fields(SCORES, "comment_id"), [source_day]))
         edit = partial(_without_lost_comments, source_day, remaining["comment_id"].combine_chunks())
         edited = rewrite(run, scores, scores.files([source_day]), edit)
         commit_edited_scores(run, scores, edited)

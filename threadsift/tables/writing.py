@@ -17,10 +17,10 @@ import pyarrow.parquet as pq
 from threadsift import storage
 from threadsift.parallel import map_in_threads
 from threadsift.schemas import conform
+from threadsift.tables.batches import join_small_batches, split_by, split_by_day
 from threadsift.tables.buckets import write_in_buckets
 from threadsift.tables.layout import LARGE_DAY, ROWS, DataFile, DayCounts, SourceDay, TableLayout
 from threadsift.tables.marked import MARK_STATISTICS, marked_apart
-from threadsift.tables.reading import by_day, gathered, split_by
 
 Count = Callable[[pa.Table], Counter[str]]  # Returns named totals for some rows of one day.
 BUFFER_BYTES = 96 * 2**20
@@ -46,9 +46,9 @@ def write_files(
     large = set(large)
 
     def write_tasks() -> Iterator[Callable[[], DataFile]]:
-        for rows in gathered(batches, BUFFER_BYTES, lambda batch: batch.nbytes):
+        for rows in join_small_batches(batches, BUFFER_BYTES, lambda batch: batch.nbytes):
             if layout.by_day:
-                days = by_day(rows)
+                days = split_by_day(rows)
                 large.update(source_day for source_day, part in days.items() if len(part) >= LARGE_DAY)
                 for days_of_file in _pack_into_files(days, large):
                     yield partial(_write_days, days_of_file, layout, count)

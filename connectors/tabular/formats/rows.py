@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from threadsift.connectors.files import delta_tables
-from threadsift.connectors.files.formats import format_of
+from threadsift.connectors.files.formats import FileFormat, format_of
 from threadsift.connectors.files.json_records import json_records
 from threadsift.connectors.files.streams import InputFile
 from threadsift.connectors.records import Reject
@@ -38,11 +38,11 @@ def tables_in(file: InputFile, score: HeaderScore, is_preview: bool = False) -> 
 
 def _tables_by_format(file: InputFile, score: HeaderScore, is_preview: bool) -> Iterable[InputTable]:
     match format_of(file):
-        case "CSV":
+        case FileFormat.CSV:
             return [delimited_table(file, score, is_preview)]
-        case "Excel":
+        case FileFormat.EXCEL:
             return workbook_tables(file, score)
-        case "JSON":
+        case FileFormat.JSON:
             encoding = file.declared_encoding(next(file.blocks())) or "utf-8"
             return [InputTable(file.place, f"JSON, {encoding.upper()}", partial(_json_batches, file, score))]
     description = "Parquet" if file.partition is None else "Delta table"

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 from support.frames import frame_of
 
-from threadsift.analysis.incidents.grouping import by_people, find_incidents, in_order, shuffled
+from threadsift.analysis.incidents.grouping import find_incidents, group_by_people, in_order, shuffled
 from threadsift.frames import collect_table
 from threadsift.schemas import ATTACKS
 from threadsift.settings import IncidentRules
@@ -19,7 +19,7 @@ def attack(author, score=0.9, hour=0, **more):
 
 
 def incidents(rows):
-    grouped = in_order(by_people(pa.Table.from_pylist(rows, ATTACKS), ["bot"], RULES, {"own": START.date()}))
+    grouped = in_order(group_by_people(pa.Table.from_pylist(rows, ATTACKS), ["bot"], RULES, {"own": START.date()}))
     return [row for batch in find_incidents([grouped], RULES) for row in batch.to_pylist()]
 
 
@@ -81,7 +81,7 @@ def test_spark_gives_each_threat_to_the_same_person(spark):
         attack("tie", hour=0.1, target_key="a"),
         attack("far", 0.3, hour=40, target_key=None, categories=["threat"]),
     ]
-    grouped = by_people(pa.Table.from_pylist(rows, ATTACKS), [], RULES, {"own": START.date()})
+    grouped = group_by_people(pa.Table.from_pylist(rows, ATTACKS), [], RULES, {"own": START.date()})
 
     def threats(ordered):
         return sorted((row["comment_id"], row["people"]) for row in ordered.to_pylist() if not row["target_key"])

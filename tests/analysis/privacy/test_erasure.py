@@ -16,7 +16,7 @@ def erasure_of(name):
 
 
 def without(name, texts):
-    return erasure_of(name).from_comments(to_table([comment("a", text) for text in texts]))["text"].to_pylist()
+    return erasure_of(name).erase_in_comments(to_table([comment("a", text) for text in texts]))["text"].to_pylist()
 
 
 @pytest.mark.parametrize("name", ["thorn", "Marigold Thorn", "m.thorn", "Mary O'Thorn"])
@@ -37,4 +37,4 @@ def test_a_name_that_is_no_ordinary_word_goes_wherever_it_stands():
 
 def test_a_files_name_loses_any_forgotten_name():
     names = ["/in/thorn.csv", "/in/dm-with-Thorn_2024.csv", "/in/thornton.csv"]
-    assert erasure_of("thorn").from_names(names) == ["/in/_____.csv", "/in/dm-with-______2024.csv", names[-1]]
+    assert erasure_of("thorn").erase_in_names(names) == ["/in/_____.csv", "/in/dm-with-______2024.csv", names[-1]]

@@ -15,7 +15,7 @@ from threadsift.connectors.batches import to_table
 from threadsift.features.context import threads
 from threadsift.features.context.columns import thread_context
 from threadsift.features.context.similarity import SCALE, Vectors, cosine_to_mean
-from threadsift.features.context.threads import ContextWindow, choose_context, sort_by_thread, with_surroundings
+from threadsift.features.context.threads import ContextWindow, choose_context, slices_with_context, sort_by_thread
 
 NAN = math.nan
 
@@ -42,7 +42,7 @@ def context_of(comments, window, batch_rows=1000):
         .append_column("term_weights", pa.array([list(v.values()) for v in vectors], pa.large_list(pa.int32())))
     )
     batches = (rows.slice(start, batch_rows) for start in range(0, len(rows), batch_rows))
-    found = [thread_context(part, span, window) for part, span in with_surroundings(batches, window)]
+    found = [thread_context(part, span, window) for part, span in slices_with_context(batches, window)]
     return np.vstack([part.features for part in found]), [
         status for part in found for status in part.status.to_pylist()
     ]
@@ -173,4 +173,4 @@ def test_a_long_thread_is_never_held_whole(monkeypatch):
     monkeypatch.setattr(threads, "ROWS_IN_REACH", 20)
     rows = to_table([post(), *(comment(str(n), at=n) for n in range(1, 500))])
     batches = (rows.slice(start, 10) for start in range(0, 500, 10))
-    assert max(len(part) for part, _ in with_surroundings(batches, ContextWindow())) == 1 + 20 + 10
+    assert max(len(part) for part, _ in slices_with_context(batches, ContextWindow())) == 1 + 20 + 10

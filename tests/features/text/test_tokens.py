@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from support.reference import TEXTS, plain_tokens
 
 from threadsift.features.text.folding import SYMBOL, folding_table
-from threadsift.features.text.tokens import IN_QUOTES, tokenise
+from threadsift.features.text.tokeniser import tokenise
+from threadsift.features.text.tokens import IN_QUOTES
 
 LINK, MENTION, COMMUNITY, NUMBER = "\1\2\3\4"
 

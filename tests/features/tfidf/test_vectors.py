@@ -9,7 +9,7 @@ from support.reference import TEXTS, plain_tokens
 
 from threadsift.features.text.folding import folding_table
 from threadsift.features.text.lexicon import new_lexicon
-from threadsift.features.text.tokens import tokenise
+from threadsift.features.text.tokeniser import tokenise
 from threadsift.features.text.word_classes import OTHERS, WORD_CLASSES
 from threadsift.features.tfidf import ngrams
 from threadsift.features.tfidf.pooling import pooled, weight_table

@@ -144,5 +144,5 @@ def test_a_short_text_passes_the_built_in_gate_sooner_but_whatever_fast_flags_is
 def test_an_excerpt_holds_the_most_suspect_sentences_in_their_order(excerpt, expected):
     texts = pa.array(["x. y.", "a a. b. c c c."])
     tokens, by_sentence = own_tokens(texts, folding_table()), np.array([[9.0, 0], [9, 0], [0, 2], [1, 0], [3, 0]])
-    kept = tokens.only(most_suspect(tokens, by_sentence, np.array([False, True]), excerpt))
+    kept = tokens.keeping(most_suspect(tokens, by_sentence, np.array([False, True]), excerpt))
     assert [text.replace(". ", "") for text in plain_texts(texts, kept, np.ones(2, bool))] == ["", expected]

@@ -1,7 +1,7 @@
 """Groups attacks by the people concerned, and turns each group into rows of `incidents`.
 
-A group holds the attacks on one person, or those between two. `by_people` and `settled_attacks` assign the groups,
-`in_order` or on Spark `shuffled` sorts them, and `find_incidents` searches them for patterns.
+A group holds the attacks on one person, or those between two. `group_by_people` and `settled_attacks` assign the
+groups, `in_order` or on Spark `shuffled` sorts them, and `find_incidents` searches them for patterns.
 
 `open_from` gives, for each source, the first day whose incidents may have changed. Earlier days are settled.
 """
@@ -62,7 +62,9 @@ class Standing(StrEnum):
     SETTLED = "settled"  # It is already known to be part of an incident.
 
 
-def by_people(attacks: pa.Table, bot_keys: list[str], rules: IncidentRules, open_from: dict[str, date]) -> pa.Table:
+def group_by_people(
+    attacks: pa.Table, bot_keys: list[str], rules: IncidentRules, open_from: dict[str, date]
+) -> pa.Table:
     """Returns `GROUPED` rows for the attacks that count. Each is in its target's group, and in that of its two people.
 
     A threat that does not count towards a pile-on may still join one. Its `people` is NULL until `in_order` or

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threadsift.analysis.privacy.people import keyed, keys_as_spelled, person_keys
+from threadsift.analysis.privacy.people import keyed_hashes, keys_as_spelled, person_keys
 from threadsift.analysis.privacy.pseudonyms import MAY_NAME, NAMED, name_spans, pseudonym
 from threadsift.features.compiled import Array
 from threadsift.features.text.person_words import NAME
@@ -49,7 +49,7 @@ _MICROS_IN_DAY = 86_400 * 10**6
 
 def comment_keys(sources: pa.ChunkedArray | pa.Array | str, ids: pa.ChunkedArray | pa.Array, key: bytes) -> pa.Array:
     """Returns the keyed hash of each comment's source and id."""
-    return keyed(pc.binary_join_element_wise(sources, ids, "/"), key)
+    return keyed_hashes(pc.binary_join_element_wise(sources, ids, "/"), key)
 
 
 def content_keys(comments: pa.Table, key: bytes) -> list[pa.Array]:
@@ -65,7 +65,7 @@ def content_keys(comments: pa.Table, key: bytes) -> list[pa.Array]:
     authors = pc.utf8_lower(comments["author"]).fill_null("")
     by_text = pc.binary_join_element_wise(ids, "text", comments["text"], "/")
     by_time = pc.binary_join_element_wise(ids, times, authors, "/")
-    return [keyed(by_text, key), keyed(by_time, key)]
+    return [keyed_hashes(by_text, key), keyed_hashes(by_time, key)]
 
 
 def entries(kind: str, keys: pa.Array) -> pa.Table:
@@ -103,30 +103,30 @@ class Erasure:
             new_entries.append(entries(CONTENT, keys))
         return pa.concat_tables(new_entries)
 
-    def from_comments(self, rows: pa.Table) -> pa.Table:
+    def erase_in_comments(self, rows: pa.Table) -> pa.Table:
         """Drops the erased rows of `comments`, and blanks forgotten names in the others."""
-        rows = self.without_theirs(rows)
+        rows = self.without_erased_comments(rows)
         is_owner = self._is_forgotten_person(rows["source"], self.owners_of(rows["community"]))
         rows = with_columns(rows, {"community": pc.if_else(is_owner, None, rows["community"])})
         return self._without_names(rows, _COLUMNS_WITH_NAMES)
 
-    def from_scores(self, rows: pa.Table) -> pa.Table:
+    def erase_in_scores(self, rows: pa.Table) -> pa.Table:
         """Drops the erased rows of `scores`, and clears forgotten people from the others' targets and communities."""
-        rows = self.without_comments(rows)
+        rows = self.without_listed_ids(rows)
         is_target = self._is_forgotten_key(PERSON, rows["target_key"])
         cleared = {name: pc.if_else(is_target, None, rows[name]) for name in ("target_key", "target_by")}
         return self._without_names(with_columns(rows, cleared), ["community"])
 
-    def from_votes(self, rows: pa.Table) -> pa.Table:
+    def erase_in_votes(self, rows: pa.Table) -> pa.Table:
         """Drops the votes on erased comments. A forgotten rater's other votes stay, under a pseudonym."""
-        rows = self.without_comments(rows)
+        rows = self.without_listed_ids(rows)
         raters = rows["rater"].combine_chunks()
         rater_keys = person_keys(ANY_SOURCE, raters, self.key).to_pylist()
         pseudonyms = pa.array([pseudonym(key) if key else None for key in rater_keys])
         is_forgotten = self._is_forgotten_person(rows["source"], raters)
         return with_columns(rows, {"rater": pc.if_else(is_forgotten, pseudonyms.cast(pa.string()), raters)})
 
-    def from_names(self, labels: Sequence[str]) -> list[str]:
+    def erase_in_names(self, labels: Sequence[str]) -> list[str]:
         """Blanks forgotten names in short texts that are not comments, such as file names. Any word may be a name."""
         if not self.forgotten or not labels:
             return list(labels)
@@ -137,7 +137,7 @@ class Erasure:
             is_name |= self._is_forgotten_key(PERSON, person_keys(scope, names, self.key))
         return _blanked(list(labels), (spans[index] for index in np.flatnonzero(is_name)))
 
-    def without_theirs(self, comments: pa.Table) -> pa.Table:
+    def without_erased_comments(self, comments: pa.Table) -> pa.Table:
         """Drops the comments that a forgotten person wrote, or that are listed by their id or their content."""
         is_by_forgotten = self._is_forgotten_person(comments["source"], comments["author"])
         is_erased = is_by_forgotten | self._is_forgotten_comment(comments)
@@ -146,7 +146,7 @@ class Erasure:
             is_erased[is_from_own_table] |= self._is_forgotten_key(CONTENT, keys)
         return comments.filter(~is_erased)
 
-    def without_comments(self, rows: pa.Table) -> pa.Table:
+    def without_listed_ids(self, rows: pa.Table) -> pa.Table:
         """Drops the rows, of any table, whose `comment_id` is listed."""
         return rows.filter(~self._is_forgotten_comment(rows))
 

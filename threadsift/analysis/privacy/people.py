@@ -8,7 +8,7 @@ from threadsift.features.context.targets import NAME_PREFIX, find_targets
 from threadsift.features.siphash import siphash
 
 
-def keyed(strings: pa.Array | pa.ChunkedArray, key: bytes) -> pa.Array:
+def keyed_hashes(strings: pa.Array | pa.ChunkedArray, key: bytes) -> pa.Array:
     """Returns each string's SipHash under the key, as 16 hex digits. NULL stays NULL."""
     hashes = siphash(strings, key)
     digits = pa.py_buffer(hashes.astype(">u8").tobytes().hex().encode())
@@ -32,7 +32,7 @@ def keys_as_spelled(
     sources: pa.Array | pa.ChunkedArray | str, names: pa.Array | pa.ChunkedArray, key: bytes
 ) -> pa.Array:
     """Returns the keyed hash of each source and lower-case name, keeping any prefix such as `@`."""
-    return keyed(pc.binary_join_element_wise(sources, pc.utf8_lower(names), ":"), key)
+    return keyed_hashes(pc.binary_join_element_wise(sources, pc.utf8_lower(names), ":"), key)
 
 
 def add_people(scored: pa.Table, key: bytes) -> pa.Table:

@@ -48,7 +48,7 @@ class Alert:
         return self.kind not in ("failure", "incident", "backfill")
 
 
-def inert(text: str) -> str:
+def safe_for_chat(text: str) -> str:
     """Returns the text shortened to one line, with look-alikes for the characters that could ping, link or format."""
     one_line = " ".join(printable(text).split())
     plain = shortened(one_line, LONGEST_VALUE).translate(_LOOK_ALIKES)
@@ -78,7 +78,7 @@ def counted(counts: Mapping[str, int]) -> str:
 
 
 def _heading(kind: str, count: int) -> str:
-    singular, plural = _HEADINGS.get(kind, (f"match of {inert(kind)}", f"matches of {inert(kind)}"))
+    singular, plural = _HEADINGS.get(kind, (f"match of {safe_for_chat(kind)}", f"matches of {safe_for_chat(kind)}"))
     return singular if count == 1 else plural
 
 

@@ -14,13 +14,13 @@ from pyspark.sql import functions as F
 from threadsift.connectors.records import Input
 from threadsift.pipeline.ingest.records import InputRecords
 from threadsift.pipeline.ingest.staging import Staged
-from threadsift.schemas import COMMENTS, with_columns
+from threadsift.schemas import COMMENTS, select_fields, with_columns
 from threadsift.settings import Days
-from threadsift.tables.comments.inputs import ENTRY_KEY, given_by, given_by_others
+from threadsift.tables.comments.inputs import ENTRY_KEY, entries_of, entries_of_other_inputs
 from threadsift.tables.comments.store import KEY, Withdrawal
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile, SourceDay, TableLayout
-from threadsift.tables.reading import only, read_files, scan_files
+from threadsift.tables.reading import read_files, scan_files
 from threadsift.tables.runs import Run
 from threadsift.tables.writing import write_files
 
@@ -45,7 +45,7 @@ def plan_correction(
     if not corrected:
         return None
     input_rows = run.warehouse.table("input_rows")
-    entries = given_by(run, input_rows, corrected)
+    entries = entries_of(run, input_rows, corrected)
     reading_ids = [records.reading_id(input) for input in corrected.values() if input.version]
     new_entry_files: list[DataFile] = []
     for part in staged:
@@ -57,7 +57,7 @@ def plan_correction(
     given_again = entries.join(new_entries, ["input_id", "comment_id"], "left_semi")
     wrong_entries = of_same_version.unionByName(given_again)
     keys_to_keep = entries.join(wrong_entries, ENTRY_KEY, "left_anti").select(*KEY)
-    keys_to_keep = keys_to_keep.union(given_by_others(run, input_rows, corrected).select(*KEY))
+    keys_to_keep = keys_to_keep.union(entries_of_other_inputs(run, input_rows, corrected).select(*KEY))
     keys_to_withdraw = wrong_entries.select(*KEY).join(keys_to_keep, KEY, "left_anti")
     withdrawal = Withdrawal(keys_to_withdraw, _days_to_correct(comments, records, corrected))
 
@@ -114,6 +114,6 @@ def _files_by_move(records: InputRecords, staged: list[Staged]) -> dict[tuple[st
 
 def _ids_in_files(layout: TableLayout, files: list[DataFile], comment_ids: pa.Array) -> pa.Array:
     """Returns those of the comment ids that the files hold."""
-    schema = only(COMMENTS, "comment_id")
+    schema = select_fields(COMMENTS, "comment_id")
     matches = (rows.filter(pc.field("comment_id").isin(comment_ids)) for rows in scan_files(layout, files, schema))
     return pa.concat_tables([schema.empty_table(), *matches])["comment_id"].combine_chunks()

@@ -23,14 +23,15 @@ from threadsift.fingerprints import fingerprint
 from threadsift.machine import GIB, machine_memory, usable_cores
 from threadsift.pipeline.ingest.records import InputRecords
 from threadsift.progress import Meter, progress
-from threadsift.schemas import COMMENTS
+from threadsift.schemas import COMMENTS, select_fields
 from threadsift.settings import Days
 from threadsift.spark import check_java, is_local
+from threadsift.tables.batches import is_on_days, split_by_day
 from threadsift.tables.comments.inputs import as_input_rows
 from threadsift.tables.comments.store import KEY
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile, SourceDay, TableLayout
-from threadsift.tables.reading import by_day, is_on_days, only, scan_files
+from threadsift.tables.reading import scan_files
 from threadsift.tables.runs import Run
 from threadsift.tables.writing import write_files
 
@@ -58,10 +59,10 @@ class Staged:
 
     def without_forgotten(self, erasure: Erasure, rows: pa.Table) -> pa.Table:
         """Returns the rows without forgotten people and comments, and notes what it has left out."""
-        kept = erasure.from_comments(rows)
+        kept = erasure.erase_in_comments(rows)
         if len(kept) < len(rows):
             self.forgotten.append(erasure.find(rows))
-            self.forgotten_days.update(by_day(rows))
+            self.forgotten_days.update(split_by_day(rows))
         return kept
 
 
@@ -154,7 +155,7 @@ class _UnitStager:
     def _write_input_rows(self, staged: Staged, threads: int) -> list[DataFile]:
         """Writes the entries for `input_rows` that say which comments the unit's input gave."""
         input_id, reading_id = self.input_and_reading_ids[staged.unit.input]
-        key_batches = scan_files(self.comments_layout, staged.comments, only(COMMENTS, *KEY))
+        key_batches = scan_files(self.comments_layout, staged.comments, select_fields(COMMENTS, *KEY))
         entries = (as_input_rows(keys, input_id, reading_id) for keys in key_batches)
         return write_files(entries, self.input_rows_layout, threads=threads)
 
@@ -174,7 +175,7 @@ def stage(run: Run, units: Sequence[Unit], records: InputRecords, erasure: Erasu
         screens=screens,
         input_and_reading_ids=input_and_reading_ids,
         stored_content_ids={unit.input: records.stored_content_id(unit.input) for unit in units},
-        shown_origins=dict(zip(origins, erasure.from_names(origins), strict=True)),
+        shown_origins=dict(zip(origins, erasure.erase_in_names(origins), strict=True)),
         comments_layout=run.warehouse.layout("comments"),
         rejects_layout=run.warehouse.layout("rejects"),
         input_rows_layout=run.warehouse.layout("input_rows"),

@@ -18,7 +18,6 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
-from pyspark.sql import functions as F
 
 from threadsift.analysis.privacy.erasure import Erasure
 from threadsift.connectors.file_source.source import Fault, sources_of
@@ -28,18 +27,18 @@ from threadsift.fingerprints import fingerprint
 from threadsift.log import log
 from threadsift.pipeline.ingest.corrections import InputCorrection, move_labels, plan_correction
 from threadsift.pipeline.ingest.records import InputRecords
-from threadsift.pipeline.ingest.repeats import without_repeats
 from threadsift.pipeline.ingest.staging import Staged, comment_files
+from threadsift.pipeline.ingest.unmerged_days import prepare_unmerged_days
 from threadsift.pipeline.maintenance.erase import add_to_forgotten
 from threadsift.pipeline.maintenance.erasure_requests import request_check
 from threadsift.pipeline.upgrades import format_1_inputs
-from threadsift.schemas import COMMENTS, FORGOTTEN
+from threadsift.schemas import COMMENTS, FORGOTTEN, select_fields
 from threadsift.source_traits import SERVICE_SOURCES
-from threadsift.tables.comments.inputs import ENTRY_KEY, given_by, replace_entries
-from threadsift.tables.comments.store import KEY, MergedComments, commit_comments, merge_comments, new_tidy_days
+from threadsift.tables.comments.inputs import trim_entries
+from threadsift.tables.comments.store import KEY, MergedComments, UnmergedDays, commit_comments, merge_comments
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile, SourceDay, rows_by_day
-from threadsift.tables.reading import only, read_files, scan_files
+from threadsift.tables.reading import scan_files
 from threadsift.tables.runs import Run
 
 
@@ -71,14 +70,12 @@ def merge_inputs(
         return Merge(staged, files_by_input, correction, MergedComments())
 
     log.info("Storing %s rows", f"{sum(file.rows for file in files):,}")
-    days_needing_no_merge: set[SourceDay] = set()
-    if not withdrawal:
-        days_needing_no_merge = without_repeats(run, comments, files, new_tidy_days(comments, files))
+    unmerged = UnmergedDays() if withdrawal else prepare_unmerged_days(run, comments, files)
     reread_file_names: list[str] = []
     for input, input_files in files_by_input.items():
         if records.record_of(input):
             reread_file_names += [file.name for file in input_files]
-    change = merge_comments(run, comments, files, days_needing_no_merge, reread_file_names, withdrawal)
+    change = merge_comments(run, comments, files, unmerged, reread_file_names, withdrawal)
     return Merge(staged, files_by_input, correction, change)
 
 
@@ -114,8 +111,6 @@ def commit_merge(run: Run, comments: StoredTable, records: InputRecords, erasure
     _commit_rejects(run, merge.staged)
     _commit_forgotten(run, comments, erasure, merge)
 
-    # The table is opened twice, so that this first copy goes on showing only the earlier entries.
-    earlier_input_rows = run.warehouse.table("input_rows")
     new_entry_files = [file for part in merge.staged for file in part.input_rows]
     if new_entry_files:
         run.warehouse.table("input_rows").swap(new_entry_files)
@@ -125,7 +120,8 @@ def commit_merge(run: Run, comments: StoredTable, records: InputRecords, erasure
     _update_input_records(comments, records, erasure, merge)
     commit_comments(run, comments, merge.change)
     if inputs_to_trim:
-        _trim_input_rows(run, earlier_input_rows, inputs_to_trim, new_entry_files, merge.correction)
+        wrong_entries = merge.correction.wrong_entries if merge.correction else None
+        trim_entries(run, inputs_to_trim, new_entry_files, wrong_entries)
 
 
 def _commit_rejects(run: Run, staged: list[Staged]) -> None:
@@ -153,9 +149,11 @@ def _commit_forgotten(run: Run, comments: StoredTable, erasure: Erasure, merge: 
     days: set[SourceDay] = set()
     for part in merge.staged:
         days.update((source, day) for source, day in part.forgotten_days if source not in SERVICE_SOURCES)
-    stored_keys = scan_files(comments.layout, [*comments.files(), *merge.change.files], only(COMMENTS, *KEY), days)
+    stored_keys = scan_files(
+        comments.layout, [*comments.files(), *merge.change.files], select_fields(COMMENTS, *KEY), days
+    )
     new_erasure = replace(erasure, forgotten=new_entries)
-    if any(len(new_erasure.without_comments(rows)) < len(rows) for rows in stored_keys):
+    if any(len(new_erasure.without_listed_ids(rows)) < len(rows) for rows in stored_keys):
         request_check(run.warehouse)
 
 
@@ -179,25 +177,8 @@ def _update_input_records(comments: StoredTable, records: InputRecords, erasure:
     for part in merge.staged:
         mappings[part.unit.input] += part.tally.mappings
     content_ids = {part.unit.input: part.content_id for part in merge.staged}
-    shown_names = erasure.from_names([input.name for input in merge.files])
+    shown_names = erasure.erase_in_names([input.name for input in merge.files])
     for (input, files), shown_name in zip(merge.files.items(), shown_names, strict=True):
         records.note(input, shown_name, rows_by_day(files), mappings[input], content_ids.get(input))
         format_1_inputs.drop_record(comments.lineage, input, records.days)
     records.drop_unused_mappings()
-
-
-def _trim_input_rows(
-    run: Run,
-    earlier_input_rows: StoredTable,
-    input_ids: set[str],
-    new_entry_files: list[DataFile],
-    correction: InputCorrection | None,
-) -> None:
-    """Rewrites these inputs' entries without the wrong ones, and with each comment once, under its newest reading."""
-    files = [file for file in new_entry_files if file.partition["input_id"] in input_ids]
-    new = read_files(run.spark, earlier_input_rows.layout, files).withColumn("is_new", F.lit(True))
-    earlier = given_by(run, earlier_input_rows, input_ids).withColumn("is_new", F.lit(False))
-    if correction:
-        earlier = earlier.join(correction.wrong_entries, ENTRY_KEY, "left_anti")
-    entries = new.unionByName(earlier).groupBy(*ENTRY_KEY).agg(F.max_by("reading_id", "is_new").alias("reading_id"))
-    replace_entries(run, run.warehouse.table("input_rows"), input_ids, entries)

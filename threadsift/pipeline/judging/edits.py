@@ -6,20 +6,20 @@ from datetime import date
 
 import pyarrow as pa
 
-from threadsift.analysis.privacy.people import keyed
-from threadsift.schemas import OPINIONS
+from threadsift.analysis.privacy.people import keyed_hashes
+from threadsift.schemas import OPINIONS, select_fields
+from threadsift.tables.batches import is_on_days
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import SourceDay
 from threadsift.tables.opinions import drop_opinions
 from threadsift.tables.queries.lookup import DayRange, find_rows
-from threadsift.tables.reading import is_on_days, only
 from threadsift.tables.warehouse import Warehouse
 
 
 def text_keys(texts: Sequence[str | None], secret: bytes) -> list[str]:
     """Returns a keyed hash of each text, in which letter case and spacing do not count."""
     normalised = [" ".join((text or "").casefold().split()) for text in texts]
-    return list(keyed(pa.array(normalised, pa.string()), secret).to_pylist())
+    return list(keyed_hashes(pa.array(normalised, pa.string()), secret).to_pylist())
 
 
 def drop_outdated_opinions(warehouse: Warehouse, days: Collection[SourceDay], closed: Collection[SourceDay]) -> None:
@@ -53,7 +53,7 @@ def _judged_text_keys(opinions: StoredTable, days: set[SourceDay]) -> dict[str, 
     keys: dict[str, dict[date, dict[str, str]]] = defaultdict(dict)
     if not days:
         return keys
-    for rows in opinions.scan(only(OPINIONS, "source", "comment_id", "day", "text_key")):
+    for rows in opinions.scan(select_fields(OPINIONS, "source", "comment_id", "day", "text_key")):
         for row in rows.filter(is_on_days(rows, days)).to_pylist():
             keys_of_day = keys[row["source"]].setdefault(row["day"], {})
             keys_of_day[row["comment_id"]] = row["text_key"]

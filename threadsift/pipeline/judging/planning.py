@@ -20,11 +20,10 @@ from threadsift.pipeline.judging.settings import JudgeSettings
 from threadsift.pipeline.review.candidates import Candidates
 from threadsift.pipeline.review.reader import ReviewReader
 from threadsift.rules import RuleBook
-from threadsift.schemas import OPINIONS
+from threadsift.schemas import OPINIONS, select_fields
 from threadsift.tables.layout import SourceDay
 from threadsift.tables.queries import judging as queries
 from threadsift.tables.queries.scope import Scope
-from threadsift.tables.reading import only
 from threadsift.tables.warehouse import Warehouse
 
 SAME_NIGHT = timedelta(hours=12)  # An answer this recent counts against the budget, so a rerun spends nothing more.
@@ -158,9 +157,13 @@ def _candidates(
     Possible threats get half the budget.
     """
     day_rows = [{"source": source, "day": day} for source, day in days]
-    reader.connection.register("days_to_judge", pa.Table.from_pylist(day_rows, only(OPINIONS, "source", "day")))
+    reader.connection.register(
+        "days_to_judge", pa.Table.from_pylist(day_rows, select_fields(OPINIONS, "source", "day"))
+    )
     settled_rows = [vars(opinion) for opinion in settled]
-    reader.connection.register("settled", pa.Table.from_pylist(settled_rows, only(OPINIONS, "source", "comment_id")))
+    reader.connection.register(
+        "settled", pa.Table.from_pylist(settled_rows, select_fields(OPINIONS, "source", "comment_id"))
+    )
     limits = {
         "most": CANDIDATES_PER_QUESTION * judge.max_comments + 10_000,
         "most_urgent": (judge.max_comments + 1) // 2,

@@ -18,12 +18,12 @@ from threadsift.connectors.services.pages import read_page, write_page
 from threadsift.log import log
 from threadsift.model_output import MODEL_OUTPUT
 from threadsift.pipeline.maintenance.erasure_requests import kept_pages
-from threadsift.schemas import COMMENTS, with_columns
+from threadsift.schemas import COMMENTS, select_fields, with_columns
 from threadsift.spark import describe_failure
 from threadsift.tables.comments.revisions import revise
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile
-from threadsift.tables.reading import only, scan_files
+from threadsift.tables.reading import scan_files
 from threadsift.tables.rewriting import rewrite
 from threadsift.tables.runs import Run
 from threadsift.tables.scores import commit_edited_scores
@@ -58,7 +58,7 @@ def follow_deletions(run: Run, request: Request, source: Source) -> None:
 def _undeleted_comments(warehouse: Warehouse, source: str) -> Iterator[pa.Table]:
     """Yields batches of the source's comments that are not marked as deleted, from the table and from kept pages."""
     comments = warehouse.table("comments")
-    columns = only(COMMENTS, "source", "comment_id", "status", "url")
+    columns = select_fields(COMMENTS, "source", "comment_id", "status", "url")
     is_undeleted = (pc.field("source") == source) & (pc.field("status") != "deleted")
     for rows in scan_files(comments.layout, _files_of_source(comments, source), columns):
         yield rows.filter(is_undeleted)

@@ -22,7 +22,7 @@ from threadsift.connectors.batches import to_table
 from threadsift.connectors.reddit.profiles import profile_owners
 from threadsift.connectors.services.pages import read_page, write_page
 from threadsift.log import log
-from threadsift.pipeline.analyse import keep_analysis_in_step
+from threadsift.pipeline.analyse import update_analysis
 from threadsift.pipeline.maintenance.erasure_requests import drop_request, kept_pages, pending_requests, save_request
 from threadsift.pipeline.maintenance.erasure_search import ErasureSearch, has_lost_log, readable_files
 from threadsift.schemas import FORGOTTEN, with_columns
@@ -90,7 +90,7 @@ def finish_erasures(run: Run, damage: list[Damage] | None = None) -> None:
             save_request(warehouse, request)
     requested_entries = [search.entries_of(request, listed) for request in requests]
     all_entries = pa.concat_tables([listed.forgotten, *requested_entries])
-    erasure = search.completed(replace(listed, forgotten=all_entries))
+    erasure = search.with_implied_entries(replace(listed, forgotten=all_entries))
 
     if not has_lost_log("forgotten", damage):
         add_to_forgotten(warehouse, erasure.forgotten, listed.forgotten)
@@ -119,12 +119,12 @@ def _erase_everywhere(run: Run, erasure: Erasure, comments: StoredTable | None, 
     # A damaged `scores` can wait: it holds no text, and recounting a day needs all of the day's files.
     if "scores" not in damaged_tables:
         scores = run.warehouse.table("scores")
-        commit_edited_scores(run, scores, rewrite(run, scores, scores.files(), erasure.from_scores))
+        commit_edited_scores(run, scores, rewrite(run, scores, scores.files(), erasure.erase_in_scores))
     _erase_from_small_tables(run, erasure, damage)
     if comments:
         _erase_from_comments(run, comments, erasure, damage)
     if not damaged_tables & _ANALYSIS_TABLES:
-        keep_analysis_in_step(run)
+        update_analysis(run)
     for page_place in kept_pages(run.warehouse):
         _erase_from_page(page_place, erasure)
     # Replaced files hold the erased rows, so none may stay. A query that is running now may have to be run again.
@@ -134,10 +134,10 @@ def _erase_everywhere(run: Run, erasure: Erasure, comments: StoredTable | None, 
 def _erase_from_small_tables(run: Run, erasure: Erasure, damage: list[Damage]) -> None:
     """Applies the erasure to the tables that refer to comments or may quote a name, with a commit for each."""
     edit_by_table: dict[str, Callable[[pa.Table], pa.Table]] = {
-        "labels": erasure.from_votes,
-        "samples": erasure.without_comments,
-        "opinions": erasure.without_comments,
-        "input_rows": erasure.without_comments,
+        "labels": erasure.erase_in_votes,
+        "samples": erasure.without_listed_ids,
+        "opinions": erasure.without_listed_ids,
+        "input_rows": erasure.without_listed_ids,
         "batches": partial(_with_names_blanked, erasure, ["community"]),
         "rejects": partial(_with_names_blanked, erasure, ["file", "reason"]),
         "runs": partial(_with_names_blanked, erasure, ["error"]),
@@ -157,17 +157,17 @@ def _with_names_blanked(erasure: Erasure, columns: list[str], rows: pa.Table) ->
     blanked_columns = {}
     for name in columns:
         encoded = rows[name].combine_chunks().dictionary_encode()
-        blanked_values = pa.array(erasure.from_names(encoded.dictionary.to_pylist()), pa.string())
+        blanked_values = pa.array(erasure.erase_in_names(encoded.dictionary.to_pylist()), pa.string())
         blanked_columns[name] = blanked_values.take(encoded.indices)
     return with_columns(rows, blanked_columns)
 
 
 def _erase_from_comments(run: Run, comments: StoredTable, erasure: Erasure, damage: list[Damage]) -> None:
     """Applies the erasure to the rows of `comments` and to the names of its inputs, in one commit."""
-    edited = rewrite(run, comments, readable_files(run, "comments", damage), erasure.from_comments)
+    edited = rewrite(run, comments, readable_files(run, "comments", damage), erasure.erase_in_comments)
     revise(comments, edited.days, comments.rows_by_day(edited.days) - edited.dropped)
     records = list(comments.lineage.inputs.values())
-    blanked_names = erasure.from_names([record.name for record in records])
+    blanked_names = erasure.erase_in_names([record.name for record in records])
     for record, name in zip(records, blanked_names, strict=True):
         record.name = name
     comments.swap(edited.added, edited.removed)
@@ -180,7 +180,7 @@ def _erase_from_page(place: str, erasure: Erasure) -> None:
     numbers = pa.array(range(len(page.comments)), pa.int64())
     rows = to_table(page.comments).append_column("number", numbers)
     kept_comments = []
-    for row in erasure.from_comments(rows).select(["number", "text", "url", "community"]).to_pylist():
+    for row in erasure.erase_in_comments(rows).select(["number", "text", "url", "community"]).to_pylist():
         comment = page.comments[row.pop("number")]
         kept_comments.append(msgspec.structs.replace(comment, **row))
     page.comments = kept_comments

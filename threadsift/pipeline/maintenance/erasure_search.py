@@ -18,11 +18,11 @@ from threadsift.analysis.privacy.people import person_keys
 from threadsift.connectors.batches import to_table
 from threadsift.connectors.services.pages import read_page
 from threadsift.pipeline.maintenance.erasure_requests import ErasureRequest, kept_pages
-from threadsift.schemas import COMMENTS, FORGOTTEN
+from threadsift.schemas import COMMENTS, FORGOTTEN, select_fields
 from threadsift.source_traits import SERVICE_SOURCES
 from threadsift.tables.damage import Damage
 from threadsift.tables.layout import DataFile
-from threadsift.tables.reading import only, scan_files
+from threadsift.tables.reading import scan_files
 from threadsift.tables.rewriting import map_files, start_spark_if_large
 from threadsift.tables.runs import Run
 
@@ -70,7 +70,9 @@ class ErasureSearch:
             is_wanted = pc.equal(keys_of(ANY_SOURCE, rows[column], secret), wanted_key)
             return list(rows["source"].filter(is_wanted).to_pylist())
 
-        sources = set(chain.from_iterable(self._map_batches(sources_in_batch, only(COMMENTS, "source", column))))
+        sources = set(
+            chain.from_iterable(self._map_batches(sources_in_batch, select_fields(COMMENTS, "source", column)))
+        )
         return sorted(sources.union(request.found_in))
 
     def entries_of(self, request: ErasureRequest, listed: Erasure) -> pa.Table:
@@ -96,7 +98,7 @@ class ErasureSearch:
         earlier_entries = listed.forgotten.filter(pc.field("key").isin(list(request.keys.values())))
         return [] if len(earlier_entries) else list(request.keys)
 
-    def completed(self, erasure: Erasure) -> Erasure:
+    def with_implied_entries(self, erasure: Erasure) -> Erasure:
         """Returns the erasure with all the entries that follow from its own, such as the ids of a person's comments."""
         all_entries = pa.concat_tables([erasure.forgotten, *self._map_batches(erasure.find)])
         return replace(erasure, forgotten=all_entries.group_by(FORGOTTEN.names).aggregate([]))
@@ -105,8 +107,8 @@ class ErasureSearch:
         """Counts by source the comments that would be erased, and those in which a name would be blanked."""
 
         def count_changes(rows: pa.Table) -> tuple[Counter[str], Counter[str]]:
-            kept = erasure.without_theirs(rows)
-            kept_and_blanked = erasure.from_comments(rows)
+            kept = erasure.without_erased_comments(rows)
+            kept_and_blanked = erasure.erase_in_comments(rows)
             erased = Counter[str](rows["source"].to_pylist()) - Counter[str](kept["source"].to_pylist())
             blanked = Counter[str]()
             if not kept_and_blanked.equals(kept):

@@ -14,7 +14,7 @@ from threadsift.pipeline.maintenance.erasure_requests import ErasureRequest, dro
 from threadsift.pipeline.maintenance.erasure_search import ErasureSearch
 from threadsift.pipeline.maintenance.repair import advice, is_loss_of_primary_data, repair
 from threadsift.pipeline.upgrades.migrate import has_format_1, migrate
-from threadsift.pipeline.writing import locked_run, make_whole
+from threadsift.pipeline.writing import locked_run, prepare_warehouse
 from threadsift.settings import Settings
 from threadsift.tables.damage import find_all_damage
 from threadsift.tables.runs import Run, RunCounts
@@ -41,7 +41,7 @@ def forget(settings: Settings, warehouse: Warehouse, request: ErasureRequest) ->
         # Any other damage is repaired, as every job that writes would do.
         losses = [table_damage for table_damage in damage if is_loss_of_primary_data(table_damage)]
         if not losses:
-            make_whole(run, damage)  # Its last step carries out the saved request.
+            prepare_warehouse(run, damage)  # Its last step carries out the saved request.
             return run.counts
 
         # Migrating from format 1 would give up the lost files, so such a warehouse is left as it is.
@@ -70,7 +70,7 @@ def preview_erasure(run: Run, request: ErasureRequest) -> tuple[Counter[str], Co
             if request.is_ambiguous:  # The preview shows every namesake, for the user to choose from.
                 request.scopes = request.found_in
     erasure = replace(listed, forgotten=search.entries_of(request, listed))
-    return search.preview(search.completed(erasure))
+    return search.preview(search.with_implied_entries(erasure))
 
 
 def _find_source(search: ErasureSearch, request: ErasureRequest) -> None:

@@ -16,6 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from threadsift import storage
+from threadsift.schemas import select_fields
+from threadsift.tables.batches import split_by_day
 from threadsift.tables.damage import is_readable
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import (
@@ -24,11 +26,11 @@ from threadsift.tables.layout import (
     DayCounts,
     SourceDay,
     TableLayout,
-    in_groups,
+    group_days,
     large_days,
     total_counts,
 )
-from threadsift.tables.reading import by_day, only, scan_files
+from threadsift.tables.reading import scan_files
 from threadsift.tables.rewriting import DRIVER_ROWS, map_files, map_pieces
 from threadsift.tables.runs import Run
 from threadsift.tables.writing import count_days, write_files
@@ -105,10 +107,10 @@ def _describe_file(layout: TableLayout, path: str) -> DataFile | None:
 
 def _write_newest_rows_by_day(run: Run, layout: TableLayout, files: list[DataFile]) -> list[DataFile]:
     """Writes the newest version of each row, a group of days at a time, so that the keys seen fit in memory."""
-    columns = only(layout.schema, "source", "day")
+    columns = select_fields(layout.schema, "source", "day")
 
     def count_file(file: DataFile) -> DayCounts:
-        return total_counts(count_days(by_day(rows), None) for rows in scan_files(layout, [file], columns))
+        return total_counts(count_days(split_by_day(rows), None) for rows in scan_files(layout, [file], columns))
 
     counts_by_file = map_files(run, files, count_file)
     day_rows = Counter({source_day: counts[ROWS] for source_day, counts in total_counts(counts_by_file).items()})
@@ -120,7 +122,7 @@ def _write_newest_rows_by_day(run: Run, layout: TableLayout, files: list[DataFil
         ]
         return write_files(_newest_rows(layout, files_of_days, days), layout, large=large)
 
-    written_by_group = map_pieces(run, in_groups(day_rows, DRIVER_ROWS), day_rows.total(), write_days)
+    written_by_group = map_pieces(run, group_days(day_rows, DRIVER_ROWS), day_rows.total(), write_days)
     return list(chain.from_iterable(written_by_group))
 
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from threadsift.connectors.history.deliveries import UNDATED
 from threadsift.log import log
 from threadsift.schemas import with_columns
-from threadsift.tables.reading import is_on_days
+from threadsift.tables.batches import is_on_days
 from threadsift.tables.rewriting import rewrite
 from threadsift.tables.runs import Run
 from threadsift.tables.scores import outdated_scores

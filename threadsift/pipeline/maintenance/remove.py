@@ -14,9 +14,9 @@ from pyspark.sql import DataFrame
 from threadsift import storage
 from threadsift.errors import UsageError
 from threadsift.fingerprints import fingerprint
-from threadsift.tables.comments.inputs import files_of, given_by, given_by_others
+from threadsift.tables.comments.inputs import entries_of, entries_of_other_inputs, files_of
 from threadsift.tables.comments.revisions import revise
-from threadsift.tables.comments.store import KEY, Withdrawal, commit_comments, merge_comments
+from threadsift.tables.comments.store import KEY, UnmergedDays, Withdrawal, commit_comments, merge_comments
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.lineage import StoredInput
 from threadsift.tables.rewriting import rewrite
@@ -31,8 +31,8 @@ def remove_inputs(run: Run, names: list[str]) -> int:
     for name in names:
         removed |= _inputs_named(comments, name)
 
-    removed_entries = given_by(run, input_rows, removed)
-    other_entries = given_by_others(run, input_rows, removed)
+    removed_entries = entries_of(run, input_rows, removed)
+    other_entries = entries_of_other_inputs(run, input_rows, removed)
     shared_rows = other_entries.join(removed_entries, KEY, "left_semi").select(*KEY).distinct().count()
     if shared_rows:
         _mark_sharing_inputs_for_correction(run, comments, input_rows, removed_entries, removed)
@@ -42,7 +42,7 @@ def remove_inputs(run: Run, names: list[str]) -> int:
         if any(record.may_have_rows_on(source_day) for record in removed.values()):
             days.add(source_day)
     withdrawal = Withdrawal(removed_entries.select(*KEY).join(other_entries, KEY, "left_anti"), days)
-    change = merge_comments(run, comments, [], set(), withdrawal=withdrawal)
+    change = merge_comments(run, comments, [], UnmergedDays(), withdrawal=withdrawal)
     _drop_records_and_rejects(run, comments, removed)
     commit_comments(run, comments, change)
     input_rows.swap([], files_of(input_rows, removed))
@@ -64,7 +64,7 @@ def _mark_sharing_inputs_for_correction(
     records = comments.lineage.inputs
     other_ids = records.keys() - removed.keys()
     candidate_ids = [input_id for input_id in other_ids if sources & records[input_id].row_days.keys()]
-    shared_entries = given_by(run, input_rows, candidate_ids).join(removed_entries, KEY, "left_semi")
+    shared_entries = entries_of(run, input_rows, candidate_ids).join(removed_entries, KEY, "left_semi")
     for (input_id,) in shared_entries.select("input_id").distinct().collect():
         records[input_id].options = None
 
@@ -93,7 +93,9 @@ def remove_source(run: Run, source: str) -> None:
     comments = run.warehouse.table("comments")
     input_rows = run.warehouse.table("input_rows")
     files = [file for file in comments.files() if file.partition["source"] == source]
-    if not files:
+    # A killed run may have removed the comments and left their entries. Those are then removed now.
+    edited = rewrite(run, input_rows, input_rows.files(), lambda rows: rows.filter(pc.field("source") != source))
+    if not files and not edited.removed:
         stored_sources = sorted({stored_source for stored_source, _ in comments.days})
         raise UsageError(f"No source {source} is stored. There are: {', '.join(stored_sources) or 'none'}.")
 
@@ -109,8 +111,6 @@ def remove_source(run: Run, source: str) -> None:
     revise(comments, days, Counter())
     comments.swap([], files)
     run.counts.withdrawn += sum(file.rows for file in files)
-
-    edited = rewrite(run, input_rows, input_rows.files(), lambda rows: rows.filter(pc.field("source") != source))
     input_rows.swap(edited.added, edited.removed)
 
 

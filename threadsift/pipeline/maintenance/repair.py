@@ -18,13 +18,12 @@ from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 from threadsift.pipeline.maintenance.erasure_requests import request_check
 from threadsift.pipeline.maintenance.lost_log import data_files, finish_recovery, recover_rows
-from threadsift.schemas import COMMENTS
+from threadsift.schemas import COMMENTS, select_fields
 from threadsift.tables.comments.revisions import revise
 from threadsift.tables.damage import Damage
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import ROWS, Damaged, DataFile, SourceDay, files_on, repair_advice
 from threadsift.tables.lineage import Lineage, Slice
-from threadsift.tables.reading import only
 from threadsift.tables.rewriting import recount
 from threadsift.tables.runs import Run
 from threadsift.tables.scores import COUNTED, count_scores, scores_slice
@@ -145,7 +144,7 @@ def _recount_scores(run: Run, scores: StoredTable, files: list[DataFile]) -> Non
 def _recount_comments(run: Run, comments: StoredTable, files: list[DataFile]) -> None:
     """Corrects the lineage of `comments` to what the files hold, and has the inputs of any lost rows read again."""
     lineage = lineage_or_empty(comments)
-    counts = recount(run, comments, files, only(COMMENTS, "source", "day", "text"), _count_texts)
+    counts = recount(run, comments, files, select_fields(COMMENTS, "source", "day", "text"), _count_texts)
     recorded_rows = comments.rows_by_day()
     actual_rows = Counter({source_day: day_counts[ROWS] for source_day, day_counts in counts.items()})
     all_days = recorded_rows | actual_rows

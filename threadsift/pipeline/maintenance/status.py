@@ -11,7 +11,7 @@ from threadsift.pipeline.maintenance.erasure_requests import pending_requests
 from threadsift.pipeline.maintenance.repair import advice
 from threadsift.settings import Days
 from threadsift.tables.damage import find_damage
-from threadsift.tables.health import DayHealth, Notice, day_health, drift_warnings
+from threadsift.tables.health import DayHealth, DayState, Notice, day_health, drift_warnings
 from threadsift.tables.layout import Damaged
 from threadsift.tables.locking import is_running
 from threadsift.tables.runs import PastRun, past_runs
@@ -52,7 +52,7 @@ class WarehouseStatus:
     damaged: list[str] = field(default_factory=list)  # Names of tables.
     last_run: PastRun | None = None
     sources: list[SourceStatus] = field(default_factory=list)
-    states: Counter[str] = field(default_factory=Counter)  # How many days are in each state.
+    states: Counter[DayState] = field(default_factory=Counter)  # How many days are in each state.
     unread: Counter[str] = field(default_factory=Counter)  # Comments in each language that the model does not read.
     days: list[DayHealth] = field(default_factory=list)
 
@@ -112,17 +112,17 @@ def _add_days(status: WarehouseStatus, warehouse: Warehouse, scorer: Scorer | No
     status.states = Counter(health.state for health in status.days)
     status.unread = sum((Counter(health.unread) for health in status.days), Counter())
     status.warnings += drift_warnings(warehouse)
-    other_model_days = status.states["other_model"]
+    other_model_days = status.states[DayState.OTHER_MODEL]
     if other_model_days:
         message = f"{other_model_days:,} day(s) have another model or threshold. `threadsift score` redoes them."
         status.warnings.append(Notice("other_model", message, value=other_model_days))
     if status.running:  # The run under way may yet catch up.
         return
 
-    unscored_days = status.states["stale"] + status.states["failed"]
+    unscored_days = status.states[DayState.STALE] + status.states[DayState.FAILED]
     if unscored_days:
         status.problems.append(f"{unscored_days:,} day(s) await scoring.")
-    unanalysed_days = status.states["unanalysed"]
+    unanalysed_days = status.states[DayState.UNANALYSED]
     if unanalysed_days:
         status.problems.append(
             f"Rates and incidents are behind the scores on {unanalysed_days:,} day(s). Run `threadsift analyse`."

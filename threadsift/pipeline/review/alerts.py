@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from threadsift.analysis.report.content import KIND_NAMES
-from threadsift.analysis.review.digest import LONGEST_VALUE, Alert, in_order, inert
+from threadsift.analysis.review.digest import LONGEST_VALUE, Alert, in_order, safe_for_chat
 from threadsift.analysis.review.reasons import spoken
 from threadsift.pipeline.review.reader import ReviewReader, Verdict
 from threadsift.tables.queries import alerts as queries
@@ -43,7 +43,7 @@ def describe(reader: ReviewReader, alerts: list[Alert], show_text: bool, show_na
         if alert.kind == "failure":
             lines[alert] = failure_line(alert)
         elif alert.kind == "backfill":
-            lines[alert] = f"{inert(alert.source)} has {alert.subject}"
+            lines[alert] = f"{safe_for_chat(alert.source)} has {alert.subject}"
         elif alert.kind == "incident":
             lines[alert] = _incident_line(reader, alert)
     return lines
@@ -56,29 +56,29 @@ def _comment_lines(reader: ReviewReader, alerts: list[Alert], show_text: bool, s
     verdicts = reader.rows(Verdict, queries.VERDICTS, scope, ids=[alert.subject for alert in alerts]) if alerts else []
     comments = reader.comments([verdict for verdict in verdicts if (verdict.source, verdict.comment_id) in by_comment])
     display = reader.display(comments, show_names)
-    lines = {alert: f"{inert(alert.source)}, {alert.day}: no longer stored" for alert in alerts}
+    lines = {alert: f"{safe_for_chat(alert.source)}, {alert.day}: no longer stored" for alert in alerts}
     for comment in comments:
         alert = by_comment[comment.key]
-        parts = [f"{inert(alert.source)} {inert(display.id(*comment.key))}", str(alert.day)]
+        parts = [f"{safe_for_chat(alert.source)} {safe_for_chat(display.id(*comment.key))}", str(alert.day)]
         community = display.community(comment.source, comment.community)
         if community:
-            parts.append(f"in {inert(community)}")
+            parts.append(f"in {safe_for_chat(community)}")
         if alert.confirmed_as:
             parts.append(f"confirmed as {' and '.join(map(spoken, alert.confirmed_as))}")
         if show_text or show_names:
-            parts.append(f"by {inert(display.author(comment) or 'unknown')}")
+            parts.append(f"by {safe_for_chat(display.author(comment) or 'unknown')}")
         line = ", ".join(parts)
         if show_text:
-            # The excerpt leaves room for an ellipsis at each end, or `inert` would cut it again.
+            # The excerpt leaves room for an ellipsis at each end, or `safe_for_chat` would cut it again.
             excerpt = display.short_text(comment, LONGEST_VALUE - len("…  …"))
-            line += f": {inert(excerpt)}"
+            line += f": {safe_for_chat(excerpt)}"
         lines[alert] = line
     return lines
 
 
 def _incident_line(reader: ReviewReader, alert: Alert) -> str:
     (incident,) = reader.rows(_IncidentSummary, queries.INCIDENT, Scope(alert.day, alert.day), id=alert.subject)
-    line = f"{inert(alert.source)} {alert.subject}, {alert.day}: {KIND_NAMES[incident.kind].lower()}"
+    line = f"{safe_for_chat(alert.source)} {alert.subject}, {alert.day}: {KIND_NAMES[incident.kind].lower()}"
     line += f", {incident.attacks:,} attacks"
     if incident.people:
         line += f" by {incident.people:,} {'people' if incident.people > 1 else 'person'}"
@@ -90,4 +90,4 @@ def _incident_line(reader: ReviewReader, alert: Alert) -> str:
 
 
 def failure_line(alert: Alert) -> str:
-    return f"{inert(alert.subject or 'A step')} failed or has gone quiet. See: threadsift status"
+    return f"{safe_for_chat(alert.subject or 'A step')} failed or has gone quiet. See: threadsift status"

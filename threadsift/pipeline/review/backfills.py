@@ -12,8 +12,7 @@ import msgspec
 from threadsift import storage
 from threadsift.analysis.review.digest import USUAL_TOPICS, Alert, counted
 from threadsift.model_output import CATEGORIES, JUDGED_CATEGORIES
-from threadsift.schemas import DAILY_RATES, INCIDENTS
-from threadsift.tables.reading import only
+from threadsift.schemas import DAILY_RATES, INCIDENTS, select_fields
 from threadsift.tables.warehouse import Warehouse
 
 BackfillCounts = dict[str, dict[date, dict[str, int]]]  # By source, day and kind of alert.
@@ -27,12 +26,12 @@ def present_counts(warehouse: Warehouse) -> BackfillCounts:
     """
     tomorrow = datetime.now(UTC).date() + timedelta(1)
     counts = {(source, day): Counter[str]() for source, day in warehouse.table("scores").days if day <= tomorrow}
-    for rows in warehouse.table("daily_rates").scan(only(DAILY_RATES, "source", "day", *_COUNTED)):
+    for rows in warehouse.table("daily_rates").scan(select_fields(DAILY_RATES, "source", "day", *_COUNTED)):
         for row in rows.group_by(["source", "day"]).aggregate([(name, "sum") for name in _COUNTED]).to_pylist():
             source_day = (row["source"], row["day"])
             if source_day in counts:
                 counts[source_day].update({name: row[f"{name}_sum"] or 0 for name in _COUNTED})
-    for rows in warehouse.table("incidents").scan(only(INCIDENTS, "source", "day")):
+    for rows in warehouse.table("incidents").scan(select_fields(INCIDENTS, "source", "day")):
         for row in rows.group_by(["source", "day"]).aggregate([([], "count_all")]).to_pylist():
             source_day = (row["source"], row["day"])
             if source_day in counts:

@@ -12,11 +12,10 @@ from threadsift.analysis.review.display import STORED_FIELDS, Slot, StoredCommen
 from threadsift.analysis.review.queue import Candidate
 from threadsift.connectors.reddit.profiles import without_profile_names
 from threadsift.pipeline.review.reader import ReviewReader
-from threadsift.schemas import COMMENTS
-from threadsift.tables.layout import days_by_source, in_groups
+from threadsift.schemas import COMMENTS, select_fields
+from threadsift.tables.layout import days_by_source, group_days
 from threadsift.tables.queries.lookup import DayRange, find_rows
 from threadsift.tables.queries.scope import Scope
-from threadsift.tables.reading import only
 
 ROWS_SEARCHED_AT_ONCE = 5_000_000
 
@@ -90,7 +89,7 @@ class Candidates:
 
     def _load_texts(self, reader: ReviewReader) -> None:
         """Fills the table `texts` with the stored comment of each verdict."""
-        self._connection.register("found", only(COMMENTS, *STORED_FIELDS).empty_table())
+        self._connection.register("found", select_fields(COMMENTS, *STORED_FIELDS).empty_table())
         self._connection.execute(_CREATE_TEXTS)
         for days in self._day_ranges(reader):
             ids = self._connection.sql(_IDS, params=days._asdict()).to_arrow_table()["comment_id"].combine_chunks()
@@ -102,7 +101,7 @@ class Candidates:
     def _day_ranges(self, reader: ReviewReader) -> Iterator[DayRange]:
         """Yields ranges that cover the verdicts' days, each with about `ROWS_SEARCHED_AT_ONCE` comments or fewer."""
         days = self._connection.sql("SELECT DISTINCT source, day FROM verdicts").fetchall()
-        for group in in_groups(reader.comment_table.rows_by_day(days), ROWS_SEARCHED_AT_ONCE):
+        for group in group_days(reader.comment_table.rows_by_day(days), ROWS_SEARCHED_AT_ONCE):
             for source, dates in days_by_source(group).items():
                 yield DayRange(source, dates[0], dates[-1])
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.analysis.review.display import STORED_FIELDS, StoredComment
-from threadsift.features.context.threads import ContextWindow, with_surroundings
+from threadsift.features.context.threads import ContextWindow, slices_with_context
 from threadsift.model import Model
 from threadsift.model.local_rules import score_under_rules
 from threadsift.model.scoring import BATCH_ROWS, batches_of
@@ -23,9 +23,9 @@ from threadsift.parallel import map_on_all_cores
 from threadsift.pipeline.review.reader import ReviewReader
 from threadsift.rules import RuleBook
 from threadsift.schemas import COMMENTS, conform, with_columns
+from threadsift.tables.batches import join_small_batches
 from threadsift.tables.queries import reporting
 from threadsift.tables.queries.scope import Scope
-from threadsift.tables.reading import gathered
 
 FLAGS = ("flagged", *CATEGORIES)
 # The columns that `changes_table` returns. A name that ends in `_now` is as stored, and one in `_new` the candidate's.
@@ -134,7 +134,7 @@ def _add_comparison(preview: ModelPreview, row: dict[str, Any]) -> None:
 
 def _cut_into_parts(batches: Iterator[pa.Table], window: ContextWindow) -> Iterator[pa.Table]:
     """Cuts rows that are sorted by thread into parts that can be scored alone. A part repeats the context it needs."""
-    for rows, span in with_surroundings(gathered(batches, BATCH_ROWS, len), window):
+    for rows, span in slices_with_context(join_small_batches(batches, BATCH_ROWS, len), window):
         wanted = np.zeros(len(rows), bool)
         wanted[span] = rows["wanted"][span]
         # `take` copies the rows. A slice would be sent to the worker with all of the table that it was cut from.

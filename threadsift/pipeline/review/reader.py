@@ -19,6 +19,7 @@ from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.pipeline.review.names import stored_names
 from threadsift.schemas import DAYS_BACK, SCORES
 from threadsift.settings import Days
+from threadsift.tables.batches import record_batches
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import SourceDay
 from threadsift.tables.queries import reporting
@@ -26,7 +27,6 @@ from threadsift.tables.queries.lookup import DayRange, find_rows, spans_backward
 from threadsift.tables.queries.marked import marked_scores
 from threadsift.tables.queries.scope import MARKED, Scope, parameters
 from threadsift.tables.queries.sql import connect
-from threadsift.tables.reading import record_batches
 from threadsift.tables.warehouse import Warehouse
 
 Row = TypeVar("Row")

@@ -9,7 +9,7 @@ from threadsift.analysis.report import content
 from threadsift.analysis.review.display import Display
 from threadsift.pipeline.review.reader import ReviewReader
 from threadsift.tables.derived import unanalysed_days
-from threadsift.tables.health import day_health, drift_warnings
+from threadsift.tables.health import DayState, day_health, drift_warnings
 from threadsift.tables.queries import reporting
 from threadsift.tables.queries.scope import Scope
 from threadsift.tables.runs import past_runs
@@ -50,7 +50,8 @@ def warnings_about(reader: ReviewReader, scope: Scope, shown: set[str], display:
         return scope.source in (None, source) and day in scope.asked
 
     warnings = []
-    stale = sum(health.state == "stale" for health in day_health(warehouse) if is_asked_for(health.source, health.day))
+    states = [health.state for health in day_health(warehouse) if is_asked_for(health.source, health.day)]
+    stale = states.count(DayState.STALE)
     if stale:
         warnings.append(f"{stale:,} day(s) await scoring, so this page is behind. Run threadsift score.")
     waiting = sum(is_asked_for(source, day) for source, day in unanalysed_days(warehouse))

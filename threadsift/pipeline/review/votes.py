@@ -38,7 +38,7 @@ def store_votes(warehouse: Warehouse, given: pd.DataFrame) -> Counter[str]:
     ]
     erasure = listed_erasure(warehouse, warehouse.table("comments").lineage)
     stored_labels = read_whole(table)
-    new_labels = erasure.from_votes(pa.concat_tables(matched)).to_pandas()
+    new_labels = erasure.erase_in_votes(pa.concat_tables(matched)).to_pandas()
     labels, outcomes = add_votes(stored_labels, new_labels)
     if labels is not None:
         replace_whole(table, labels)

@@ -28,7 +28,8 @@ from threadsift.pipeline.maintenance.repair import (
     recreate,
 )
 from threadsift.pipeline.upgrades.old_tables import OldWarehouse
-from threadsift.schemas import COMMENTS, SCORES
+from threadsift.schemas import COMMENTS, SCORES, select_fields
+from threadsift.tables.batches import split_by_day
 from threadsift.tables.comments.inputs import as_input_rows, files_of
 from threadsift.tables.comments.revisions import revise
 from threadsift.tables.comments.store import KEY
@@ -36,7 +37,7 @@ from threadsift.tables.damage import Damage
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import LARGE_DAY, DataFile, SourceDay, TableLayout, large_days
 from threadsift.tables.lineage import Lineage, new_revision
-from threadsift.tables.reading import by_day, only, scan_files
+from threadsift.tables.reading import scan_files
 from threadsift.tables.rewriting import DRIVER_ROWS, map_pieces
 from threadsift.tables.runs import Run, past_runs
 from threadsift.tables.warehouse import TABLES, Warehouse, wrong_key
@@ -83,9 +84,11 @@ def _authors_and_keys(warehouse: Warehouse, lost_paths: set[str]) -> Iterator[tu
     for score_file in scores.files():
         if score_file.path in lost_paths:
             continue
-        keys = next(scan_files(scores.layout, [score_file], only(SCORES, *KEY, "day", "author_key"))).drop_null()
-        comment_files = [file for file in comments.files(by_day(keys)) if file.path not in lost_paths]
-        for rows in scan_files(comments.layout, comment_files, only(COMMENTS, *KEY, "author")):
+        keys = next(
+            scan_files(scores.layout, [score_file], select_fields(SCORES, *KEY, "day", "author_key"))
+        ).drop_null()
+        comment_files = [file for file in comments.files(split_by_day(keys)) if file.path not in lost_paths]
+        for rows in scan_files(comments.layout, comment_files, select_fields(COMMENTS, *KEY, "author")):
             joined = rows.drop_null().join(keys, KEY, join_type="inner").slice(0, AUTHORS_TO_CHECK)
             columns = [joined[name].to_pylist() for name in ("source", "author", "author_key")]
             yield from zip(*columns, strict=True)
@@ -162,7 +165,7 @@ def _convert_piece(
     if layout.name != "comments" or not _can_be_copied(old_file):
         return write_files(converted_batches(None), layout, large=large), changed_days
 
-    for _ in converted_batches(only(COMMENTS, "source", "day", "author")):
+    for _ in converted_batches(select_fields(COMMENTS, "source", "day", "author")):
         pass  # The file is read only to fill `changed_days`.
     # The file is copied to a new path, since one commit cannot both remove a path and add it.
     partition = {"source": old_file.partition["source"]}
@@ -212,7 +215,7 @@ def _commit_input_rows(run: Run, comments: StoredTable, files: list[DataFile]) -
     input_rows_layout = input_rows.layout
 
     def write_entries(piece: list[DataFile]) -> list[DataFile]:
-        batches = scan_files(comments_layout, piece, only(COMMENTS, *KEY))
+        batches = scan_files(comments_layout, piece, select_fields(COMMENTS, *KEY))
         return write_files((as_input_rows(rows, INPUT_ID, INPUT_ID) for rows in batches), input_rows_layout)
 
     written = map_pieces(run, list(_group_into_pieces(files)), sum(file.rows for file in files), write_entries)

@@ -33,6 +33,11 @@ class SharedIds:
             self.counts[key] += group["count_all"]
             self.examples.setdefault(key, (group["source"], group["comment_id_min"]))
 
+    def add_copies(self, counts: Counter[str]) -> None:
+        """Adds the counts, by file name, of rows that went through no merge because they are exact copies."""
+        for file, count in counts.items():
+            self.counts[file, Likeness.SAME] += count
+
     def add(self, other: "SharedIds") -> None:
         """Adds another tally to this one. Where both have an example, this one's stays."""
         self.counts.update(other.counts)

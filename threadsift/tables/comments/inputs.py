@@ -5,19 +5,26 @@ after, so a run that is killed in between can only make a later removal keep a r
 """
 
 from collections.abc import Collection
+from itertools import chain
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from threadsift.frames import collect_results
+from threadsift.locked_sql import locked_down
+from threadsift.tables.batches import record_batches
 from threadsift.tables.comments.store import KEY
 from threadsift.tables.delta import StoredTable
-from threadsift.tables.layout import DataFile
-from threadsift.tables.reading import read_files
+from threadsift.tables.layout import DataFile, TableLayout
+from threadsift.tables.reading import BATCH_ROWS, FILE_NAME, read_files, scan_files
+from threadsift.tables.rewriting import map_pieces
 from threadsift.tables.runs import Run
 from threadsift.tables.writing import write_files
 
 ENTRY_KEY = ["input_id", *KEY]
+_NEWEST_ENTRIES = """
+    SELECT input_id, source, comment_id, arg_max(reading_id, file_name IN (SELECT unnest($newest_names))) AS reading_id
+    FROM entries GROUP BY ALL"""
 
 
 def as_input_rows(comments: pa.Table, input_id: str, reading_id: str) -> pa.Table:
@@ -31,20 +38,54 @@ def files_of(input_rows: StoredTable, input_ids: Collection[str]) -> list[DataFi
     return [file for file in input_rows.files() if file.partition["input_id"] in input_ids]
 
 
-def given_by(run: Run, input_rows: StoredTable, input_ids: Collection[str]) -> DataFrame:
+def entries_of(run: Run, input_rows: StoredTable, input_ids: Collection[str]) -> DataFrame:
     """Returns these inputs' entries."""
     return read_files(run.spark, input_rows.layout, files_of(input_rows, input_ids))
 
 
-def given_by_others(run: Run, input_rows: StoredTable, input_ids: Collection[str]) -> DataFrame:
+def entries_of_other_inputs(run: Run, input_rows: StoredTable, input_ids: Collection[str]) -> DataFrame:
     """Returns the other inputs' entries, without `input_id`."""
     files = [file for file in input_rows.files() if file.partition["input_id"] not in input_ids]
     columns = pa.schema(column for column in input_rows.layout.schema if column.name != "input_id")
     return read_files(run.spark, input_rows.layout, files, columns)
 
 
-def replace_entries(run: Run, input_rows: StoredTable, input_ids: Collection[str], entries: DataFrame) -> None:
-    """Commits `entries` in place of all that is stored for these inputs."""
+def trim_entries(
+    run: Run, input_ids: Collection[str], newest_files: list[DataFile], wrong_entries: DataFrame | None
+) -> None:
+    """Rewrites these inputs' entries so that each comment stands once, under its newest reading.
+
+    `newest_files` are the committed files of that reading. The `wrong_entries` of earlier readings are dropped.
+    """
+    input_rows = run.warehouse.table("input_rows")
     layout = input_rows.layout
-    written = collect_results(entries, lambda batches: write_files(batches, layout))
-    input_rows.swap(written, files_of(input_rows, input_ids))
+    stored_files = files_of(input_rows, input_ids)
+    newest_names = {file.name for file in newest_files}
+    earlier_files = [file for file in stored_files if file.name not in newest_names]
+    temporary_files: list[DataFile] = []
+    if wrong_entries is not None:
+        right_entries = read_files(run.spark, layout, earlier_files).join(wrong_entries, ENTRY_KEY, "left_anti")
+        temporary_files = collect_results(right_entries, lambda batches: write_files(batches, layout))
+        earlier_files = temporary_files
+
+    files_by_input: dict[str, list[DataFile]] = {input_id: [] for input_id in input_ids}
+    for file in earlier_files + [file for file in stored_files if file.name in newest_names]:
+        files_by_input[file.partition["input_id"]].append(file)
+
+    def trim(files: list[DataFile]) -> list[DataFile]:
+        return _write_newest_entries(layout, files, newest_names)
+
+    rows = sum(file.rows for file in stored_files)
+    written = map_pieces(run, list(files_by_input.values()), rows, trim)
+    input_rows.discard(temporary_files)
+    input_rows.swap(list(chain.from_iterable(written)), stored_files)
+
+
+def _write_newest_entries(layout: TableLayout, files: list[DataFile], newest_names: set[str]) -> list[DataFile]:
+    """Writes one entry for each comment in `files`, and takes it from a file of `newest_names` if one has it."""
+    schema = layout.schema.append(FILE_NAME)
+    entries = pa.RecordBatchReader.from_batches(schema, record_batches(scan_files(layout, files, schema)))
+    with locked_down(memory_limit="1GB", threads=1) as connection:
+        connection.register("entries", entries)
+        newest = connection.sql(_NEWEST_ENTRIES, params={"newest_names": list(newest_names)})
+        return write_files(map(pa.table, newest.to_arrow_reader(BATCH_ROWS)), layout)

@@ -6,13 +6,14 @@ import duckdb
 import pyarrow as pa
 
 from threadsift.locked_sql import locked_down
-from threadsift.schemas import COMMENTS
+from threadsift.schemas import COMMENTS, select_fields
 from threadsift.source_traits import SERVICE_SOURCES
+from threadsift.tables.batches import record_batches
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile, SourceDay, rows_by_day
-from threadsift.tables.reading import only, record_batches, scan_files
+from threadsift.tables.reading import scan_files
 
-_COMPARED = only(COMMENTS, "source", "comment_id", "created_at", "text")
+_COMPARED = select_fields(COMMENTS, "source", "comment_id", "created_at", "text")
 
 # Creates the table `rows`, with a row for each distinct comment that has text: its source, whether it has a time, a
 # hash of its id, and a hash of its id, time and text together.

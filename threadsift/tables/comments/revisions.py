@@ -11,11 +11,11 @@ from datetime import timedelta
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from threadsift.schemas import COMMENTS, DAYS_BACK
+from threadsift.schemas import COMMENTS, DAYS_BACK, select_fields
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile, SourceDay
 from threadsift.tables.lineage import Slice, new_revision
-from threadsift.tables.reading import only, read_files
+from threadsift.tables.reading import read_files
 from threadsift.tables.runs import Run
 
 # A change in any of these columns can change the scores of other comments in the thread.
@@ -70,7 +70,7 @@ def reached_by_changes(
         return []
     changed_before_later = {source_day for source_day in changed if days_after([source_day]) & later}
     changed_threads = _changed_threads(run, comments, changed_before_later, added)
-    columns = only(COMMENTS, "source", "thread_id", "day")
+    columns = select_fields(COMMENTS, "source", "thread_id", "day")
     later_threads = read_files(run.spark, comments.layout, comments.files(), columns, later).distinct()
     pairs = later_threads.join(changed_threads.withColumnRenamed("day", "changed_on"), ["source", "thread_id"], "inner")
     reached = pairs.where(F.date_diff("day", "changed_on").between(1, DAYS_BACK)).select("source", "day").distinct()
@@ -79,7 +79,7 @@ def reached_by_changes(
 
 def _changed_threads(run: Run, comments: StoredTable, days: set[SourceDay], added: list[DataFile]) -> DataFrame:
     """Returns a row for each thread and each of `days` on which `added` differs from what is stored."""
-    columns = only(COMMENTS, *_SEEN_BY_OTHERS)
+    columns = select_fields(COMMENTS, *_SEEN_BY_OTHERS)
     after = read_files(run.spark, comments.layout, added, columns, days)
     before = read_files(run.spark, comments.layout, comments.files(), columns, days)
     versions = after.union(before).select("source", "day", "thread_id", F.xxhash64(*_SEEN_BY_OTHERS).alias("row"))

@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from threadsift.errors import ThreadsiftError
 from threadsift.frames import collect_results
 from threadsift.progress import Meter, progress
-from threadsift.schemas import COMMENTS
+from threadsift.schemas import COMMENTS, select_fields
 from threadsift.source_traits import FIXED_TIME_SOURCES
 from threadsift.spark import task_count
 from threadsift.tables.comments.clashes import SharedIds
@@ -23,7 +23,6 @@ from threadsift.tables.comments.revisions import reached_by_changes, revise
 from threadsift.tables.comments.versions import merge_versions
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import (
-    LARGE_DAY,
     DataFile,
     DayCounts,
     SourceDay,
@@ -32,7 +31,7 @@ from threadsift.tables.layout import (
     rows_by_day,
     total_counts,
 )
-from threadsift.tables.reading import FILE_NAME, only, read_files
+from threadsift.tables.reading import FILE_NAME, read_files
 from threadsift.tables.rewriting import replace_days, without_days
 from threadsift.tables.runs import Run
 from threadsift.tables.writing import write_files
@@ -61,31 +60,41 @@ class MergedComments:
     shared_ids: SharedIds = field(default_factory=SharedIds)
 
 
+@dataclass(frozen=True)
+class UnmergedDays:
+    """An instance is the staged days that need no merge, because no comment on them has two different versions."""
+
+    days: set[SourceDay] = field(default_factory=set)
+    new_rows: Counter[SourceDay] = field(default_factory=Counter)  # For those of the days that gain comments.
+    files: list[DataFile] = field(default_factory=list)  # They hold all the rows of the days that gain comments.
+    copied_texts: Counter[str] = field(default_factory=Counter)  # By file name, the texts that have an exact copy.
+
+
 def merge_comments(
     run: Run,
     table: StoredTable,
     staged: list[DataFile],
-    ready: set[SourceDay],
+    unmerged: UnmergedDays,
     read_again: Collection[str] = (),
     withdrawal: Withdrawal | None = None,
 ) -> MergedComments:
     """Merges the `staged` files, which lie in the table's folder, with what it holds. Commits nothing.
 
-    The `ready` days need no merge. `read_again` names the files whose inputs have been stored before.
+    The result includes the `unmerged` days. `read_again` names the files whose inputs have been stored before.
     """
     sizes = rows_by_day(staged)
-    to_merge = Counter({source_day: rows for source_day, rows in sizes.items() if source_day not in ready})
+    to_merge = Counter({source_day: rows for source_day, rows in sizes.items() if source_day not in unmerged.days})
     if to_merge or withdrawal:
         merged = _merge_on_spark(run, table, staged, to_merge, read_again, withdrawal)
     else:
         merged = MergedComments()
-    new = merged.new + sizes.total() - to_merge.total()
-    ready_files = without_days(run, table, staged, to_merge.keys()).applied_to(staged)
+    merged.shared_ids.add_copies(unmerged.copied_texts)
+    new = merged.new + unmerged.new_rows.total()
     return replace(
         merged,
-        files=merged.files + ready_files,
-        days=merged.days | ready,
-        revised_days=merged.revised_days | ready,
+        files=merged.files + unmerged.files,
+        days=merged.days | unmerged.new_rows.keys(),
+        revised_days=merged.revised_days | unmerged.new_rows.keys(),
         new=new,
         duplicates=sizes.total() - new,
     )
@@ -103,28 +112,6 @@ def commit_comments(run: Run, table: StoredTable, change: MergedComments) -> Non
     counts.updated += change.updated
     counts.withdrawn += rows_before + change.new - table.rows
     counts.days_changed += len(change.revised_days)
-
-
-def new_tidy_days(table: StoredTable, staged: list[DataFile]) -> set[SourceDay]:
-    """Returns the staged days whose files can be committed as they are, unless they repeat an id.
-
-    Such a day is new to the table. If it is large, it must also have only a few files, and share none of them.
-    """
-    stored_days = table.days
-    file_counts: Counter[SourceDay] = Counter()
-    days_sharing_files: set[SourceDay] = set()
-    for file in staged:
-        file_counts.update(file.counts.keys())
-        if len(file.counts) > 1:
-            days_sharing_files.update(file.counts)
-    days: set[SourceDay] = set()
-    for source_day, rows in rows_by_day(staged).items():
-        if source_day in stored_days:
-            continue
-        has_few_files = rows >= (file_counts[source_day] - 1) * LARGE_DAY
-        if rows < LARGE_DAY or (has_few_files and source_day not in days_sharing_files):
-            days.add(source_day)
-    return days
 
 
 def _merge_on_spark(
@@ -253,6 +240,6 @@ def _days_holding(run: Run, table: StoredTable, days: set[SourceDay], keys: Data
     """Returns those of `days` on which the table holds a comment that `keys` names."""
     if not days:
         return set()
-    rows = read_files(run.spark, table.layout, table.files(), only(COMMENTS, *KEY, "day"), days)
+    rows = read_files(run.spark, table.layout, table.files(), select_fields(COMMENTS, *KEY, "day"), days)
     matching_days = rows.join(keys, KEY, "left_semi").select("source", "day").distinct()
     return {(row.source, row.day) for row in matching_days.collect()}

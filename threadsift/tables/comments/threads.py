@@ -19,17 +19,18 @@ from numpy.typing import NDArray
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from threadsift.schemas import COMMENTS, conform, with_columns
+from threadsift.schemas import COMMENTS, conform, select_fields, with_columns
+from threadsift.tables.batches import is_on_days, join_small_batches
 from threadsift.tables.buckets import BUCKETS, RowGroup, buckets_of
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile, SourceDay
-from threadsift.tables.reading import RowGroupReader, gathered, is_on_days, only, read_files, row_groups_of
+from threadsift.tables.reading import RowGroupReader, read_files, row_groups_of
 
 # The columns that scoring reads.
 SCORED_ON = pa.schema(column for column in COMMENTS if column.name != "url" and "observed" not in column.name)
 # The columns that say where a comment stands in its thread.
-POSITION = only(COMMENTS, "source", "comment_id", "thread_id", "parent_id", "kind", "created_at", "day")
-WORDS = only(COMMENTS, "author", "community", "text")  # The community's rules say which words are read.
+POSITION = select_fields(COMMENTS, "source", "comment_id", "thread_id", "parent_id", "kind", "created_at", "day")
+WORDS = select_fields(COMMENTS, "author", "community", "text")  # The community's rules say which words are read.
 # These two limits count the bytes of a piece's own days. Its context may have `CONTEXT_TIMES` as many.
 USUAL_PIECE = 64 * 2**20
 LARGEST_PIECE = 256 * 2**20
@@ -174,7 +175,9 @@ def _read_positions(
         return _on_days(rows, group.file, days)
 
     tables = (read_group(index, group) for index, group in enumerate(groups))
-    matches = [rows.filter(pc.is_in(rows["thread_id"], threads)) for rows in gathered(tables, ROWS_IN_LOOKUP, len)]
+    matches = [
+        rows.filter(pc.is_in(rows["thread_id"], threads)) for rows in join_small_batches(tables, ROWS_IN_LOOKUP, len)
+    ]
     return pa.concat_tables(matches).combine_chunks() if matches else POSITION.empty_table()
 
 

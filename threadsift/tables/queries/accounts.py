@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.parallel import map_in_threads, thread_count
-from threadsift.schemas import COMMENTS
+from threadsift.schemas import COMMENTS, select_fields
+from threadsift.tables.batches import join_small_batches
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import SourceDay
-from threadsift.tables.reading import gathered, only
 
 MOST_ROWS_SEARCHED = 20_000_000  # No more days of a source are searched once they have this many rows.
 ROWS_AT_ONCE = 2_000_000
@@ -30,10 +30,12 @@ def authors_among(comments: StoredTable, source: str, near: Collection[date], sp
         is_wanted = pc.is_in(_normalised(authors), wanted)
         return list(pc.unique(authors.filter(is_wanted)).to_pylist())
 
-    batches = comments.scan(only(COMMENTS, "author"), _nearest_days(comments, source, near)) if spellings else ()
+    batches = (
+        comments.scan(select_fields(COMMENTS, "author"), _nearest_days(comments, source, near)) if spellings else ()
+    )
     names: set[str] = set()
     # Each search first hashes all the spellings, so there should be few searches.
-    for matches in map_in_threads(search, gathered(batches, ROWS_AT_ONCE, len), thread_count()):
+    for matches in map_in_threads(search, join_small_batches(batches, ROWS_AT_ONCE, len), thread_count()):
         names.update(matches)
     return names
 

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 
 from threadsift.schemas import SCORES
 from threadsift.settings import Days
+from threadsift.tables.batches import join_small_batches, record_batches
 from threadsift.tables.delta import StoredTable
-from threadsift.tables.layout import SourceDay, days_by_source, in_groups
+from threadsift.tables.layout import SourceDay, days_by_source, group_days
 from threadsift.tables.queries.lookup import DayRange, find_rows
-from threadsift.tables.reading import BATCH_ROWS, gathered, record_batches
+from threadsift.tables.reading import BATCH_ROWS
 from threadsift.tables.warehouse import Warehouse
 
 JOIN_ROWS = 500_000  # A day's comments are scanned once for this many of its scores.
@@ -37,7 +38,7 @@ def read_scores(warehouse: Warehouse, days: Days, with_text: bool, edit: Callabl
     def tables() -> Iterator[pa.Table]:
         for source, dates in days_by_source(row_counts).items():
             of_source = Counter({(source, day): row_counts[source, day] for day in dates})
-            for group in in_groups(of_source, JOIN_ROWS):
+            for group in group_days(of_source, JOIN_ROWS):
                 edited = map(edit, scores.scan(days=group))
                 if with_text:
                     yield from _with_text(edited, comments, group)
@@ -46,7 +47,7 @@ def read_scores(warehouse: Warehouse, days: Days, with_text: bool, edit: Callabl
 
     schema = SCORES.append(pa.field("text", pa.string())) if with_text else SCORES
     # Small days are put together, or each would be a row group of its own.
-    joined = (rows.combine_chunks() for rows in gathered(tables(), BATCH_ROWS, len))
+    joined = (rows.combine_chunks() for rows in join_small_batches(tables(), BATCH_ROWS, len))
     reader = pa.RecordBatchReader.from_batches(schema, record_batches(joined))
     return ScoreRows(reader, row_counts.total(), sorted({day for _, day in row_counts}))
 
@@ -56,7 +57,7 @@ def _with_text(scores: Iterable[pa.Table], comments: StoredTable, days: set[Sour
     columns = pa.schema([("comment_id", pa.string()), ("text", pa.large_string())])
     source, first = min(days)
     _, last = max(days)
-    for rows in gathered(scores, JOIN_ROWS, len):
+    for rows in join_small_batches(scores, JOIN_ROWS, len):
         ids = rows["comment_id"].combine_chunks()
         parts = find_rows(comments, DayRange(source, first, last), "comment_id", ids, columns.names)
         texts = pa.concat_tables([columns.empty_table(), *(part.cast(columns) for part in parts)]).combine_chunks()

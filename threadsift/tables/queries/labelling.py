@@ -12,16 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threadsift.errors import ThreadsiftError
-from threadsift.schemas import COMMENTS, SCORES, conform, is_foreign
+from threadsift.schemas import COMMENTS, SCORES, conform, is_foreign, select_fields
 from threadsift.settings import Days
+from threadsift.tables.batches import split_by_day
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import SourceDay
 from threadsift.tables.queries.lookup import DayRange, find_rows, spans_backwards
-from threadsift.tables.reading import by_day, only
 from threadsift.tables.warehouse import Warehouse
 from threadsift.tables.writing import write_files
 
-_FOR_SAMPLING = only(SCORES, "source", "comment_id", "thread_id", "community", "day", "score")
+_FOR_SAMPLING = select_fields(SCORES, "source", "comment_id", "thread_id", "community", "day", "score")
 _WITH_STAGE = pa.schema([*_FOR_SAMPLING, SCORES.field("stage")])
 
 
@@ -98,7 +98,7 @@ def read_threads(warehouse: Warehouse, chosen: Iterable[InThread], horizon: rang
             threads_by_day.setdefault(source_day, set()).add(comment.thread_id)
     parts = [COMMENTS.empty_table()]
     for batch in comments.scan(days=threads_by_day):
-        for source_day, rows in by_day(batch).items():
+        for source_day, rows in split_by_day(batch).items():
             threads = pa.array(threads_by_day[source_day], pa.string())
             parts.append(rows.filter(pc.is_in(rows["thread_id"], threads)))
     return pa.concat_tables(parts).combine_chunks()
@@ -129,7 +129,7 @@ def find_scores(warehouse: Warehouse, sources: set[str] | None, spellings: dict[
 def stored_verdicts(warehouse: Warehouse, comments: pd.DataFrame) -> pd.DataFrame:
     """Returns `flagged` and `categories` of some comments, as they are stored now."""
     scores = warehouse.table("scores")
-    schema = only(SCORES, "source", "comment_id", "flagged", "categories")
+    schema = select_fields(SCORES, "source", "comment_id", "flagged", "categories")
     parts = [schema.empty_table()]
     for source, of_source in comments.groupby("source"):
         days = DayRange(source, of_source.day.min(), of_source.day.max())

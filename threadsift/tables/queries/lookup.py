@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from threadsift.parallel import map_in_threads, thread_count
+from threadsift.schemas import select_fields
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import DataFile, TableLayout
-from threadsift.tables.reading import only, open_file, read_groups
+from threadsift.tables.reading import open_file, read_groups
 
 FILES_AT_ONCE = 100
 ROWS_READ_AT_ONCE = 50_000
@@ -68,12 +69,12 @@ def _search(
     layout: TableLayout, days: DayRange, key: str, is_wanted: KeyFunction, columns: list[str], files: list[DataFile]
 ) -> pa.Table:
     """Returns the wanted rows of some files. It tests the keys of all the files at once, and then reads the hits."""
-    schema = only(layout.schema, *dict.fromkeys([*columns, "day"]))
+    schema = select_fields(layout.schema, *dict.fromkeys([*columns, "day"]))
     parts = [schema.empty_table()]
     with ExitStack() as stack:
         opened_files = [stack.enter_context(open_file(layout, file)) for file in files]
         keys_by_file = [
-            read_groups(opened, file, list(range(opened.num_row_groups)), only(layout.schema, key))
+            read_groups(opened, file, list(range(opened.num_row_groups)), select_fields(layout.schema, key))
             for opened, file in zip(opened_files, files, strict=True)
         ]
         hits = np.asarray(is_wanted(pa.concat_tables(keys_by_file)[key]), bool)

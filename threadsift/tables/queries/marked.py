@@ -8,11 +8,12 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threadsift.schemas import OPINIONS, SCORES
+from threadsift.schemas import OPINIONS, SCORES, select_fields
+from threadsift.tables.batches import is_on_days
 from threadsift.tables.layout import SourceDay, days_by_source
 from threadsift.tables.marked import groups_with_marks, is_marked
 from threadsift.tables.queries.lookup import DayRange, find_rows
-from threadsift.tables.reading import is_on_days, only, scan_files
+from threadsift.tables.reading import scan_files
 from threadsift.tables.warehouse import Warehouse
 
 
@@ -30,7 +31,7 @@ def marked_scores(warehouse: Warehouse, days: set[SourceDay]) -> Iterator[pa.Tab
 
 def _confirmed_by_judge(warehouse: Warehouse, days: set[SourceDay]) -> pa.Table:
     """Returns the opinions on these days in which the judge gave a category."""
-    schema = only(OPINIONS, "source", "day", "comment_id", "categories")
+    schema = select_fields(OPINIONS, "source", "day", "comment_id", "categories")
     parts = [schema.empty_table()]
     for rows in warehouse.table("opinions").scan(schema):
         has_category = pc.greater(pc.list_value_length(rows["categories"]), 0)

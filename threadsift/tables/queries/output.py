@@ -37,6 +37,15 @@ class OutputFormat(StrEnum):
     parquet = "parquet"
 
 
+FORMAT_BY_SUFFIX = {
+    ".csv": OutputFormat.csv,
+    ".json": OutputFormat.json,
+    ".jsonl": OutputFormat.jsonl,
+    ".ndjson": OutputFormat.jsonl,
+    ".parquet": OutputFormat.parquet,
+}
+
+
 def _rows(reader: pa.RecordBatchReader) -> Iterator[tuple[Any, ...]]:
     for batch in reader:
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)

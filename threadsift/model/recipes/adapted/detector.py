@@ -15,7 +15,7 @@ from threadsift.features.context.threads import ContextWindow
 from threadsift.features.text.lexicon import Lexicon
 from threadsift.features.text.tokens import Tokens
 from threadsift.features.tfidf.signals import evidence
-from threadsift.model.detector import Detector, TextScores, TokenisedBatch, embedded, log_odds
+from threadsift.model.detector import Detector, TextScores, TokenisedBatch, arrays_under_prefix, log_odds
 from threadsift.model.recipes.adapted.correction import AdaptedPlace, ScoreCorrection, rows_in
 from threadsift.model.recipes.registry import new_detector
 from threadsift.model_output import OUTPUTS, SPANS
@@ -112,7 +112,9 @@ class Adapted:
 
     @cached_property
     def _base(self) -> Detector:
-        return new_detector(self.settings["base_recipe"], self.settings["base_settings"], embedded(self.arrays, BASE))
+        return new_detector(
+            self.settings["base_recipe"], self.settings["base_settings"], arrays_under_prefix(self.arrays, BASE)
+        )
 
     @cached_property
     def _lexicon(self) -> Lexicon:

@@ -13,6 +13,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 from transformers import get_linear_schedule_with_warmup
 
+from threadsift import storage
 from threadsift.log import log
 from threadsift.model.recipes.careful.network import DEVICE
 
@@ -88,9 +89,9 @@ def descend(
 
 
 def _save_checkpoint(path: Path, parameters: list[torch.Tensor], optimiser: Optimizer, rates: LambdaLR) -> None:
-    unfinished = path.with_suffix(".new")
-    torch.save({"parameters": parameters, "optimiser": optimiser.state_dict(), "rates": rates.state_dict()}, unfinished)
-    unfinished.replace(path)
+    state = {"parameters": parameters, "optimiser": optimiser.state_dict(), "rates": rates.state_dict()}
+    with storage.replacing(str(path.absolute())) as sink:
+        torch.save(state, sink)
 
 
 def _load_checkpoint(path: Path, parameters: list[torch.Tensor], optimiser: Optimizer, rates: LambdaLR) -> None:

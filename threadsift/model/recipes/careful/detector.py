@@ -18,7 +18,7 @@ from threadsift.features.context.columns import Context
 from threadsift.features.context.threads import ContextWindow
 from threadsift.features.text.plain_text import plain_texts
 from threadsift.features.text.tokens import Tokens
-from threadsift.model.detector import TextScores, TokenisedBatch, embedded, log_odds
+from threadsift.model.detector import TextScores, TokenisedBatch, arrays_under_prefix, log_odds
 from threadsift.model.recipes.careful.encoder import Encoder, TunedEncoder
 from threadsift.model.recipes.careful.excerpts import Excerpt, most_suspect
 from threadsift.model.recipes.careful.suspicion import length_boosts, suspicion
@@ -91,7 +91,7 @@ class Careful:
 
     @cached_property
     def fast(self) -> Fast:
-        return Fast(self.settings, embedded(self.arrays, FAST))
+        return Fast(self.settings, arrays_under_prefix(self.arrays, FAST))
 
 
 def excerpts(batch: TokenisedBatch, by_sentence: Array, chosen: Array, excerpt: dict[str, Any] | None) -> list[str]:
@@ -103,7 +103,7 @@ def excerpts(batch: TokenisedBatch, by_sentence: Array, chosen: Array, excerpt: 
     kept = batch.token_language == ENCODER_LANGUAGE
     if excerpt:
         kept &= most_suspect(batch.tokens, by_sentence, chosen, Excerpt(**excerpt))
-    return plain_texts(batch.rows["text"], batch.tokens.only(kept), chosen)
+    return plain_texts(batch.rows["text"], batch.tokens.keeping(kept), chosen)
 
 
 def _has_foreign_passage(batch: TokenisedBatch) -> Array:

@@ -1,0 +1,175 @@
+"""Finds the ids that stand on several rows, and tells whether those rows are exact copies or different versions.
+
+Only different versions must be merged, which takes a shuffle. Ids are compared by their hashes. If two ids have one
+hash, their rows differ, so that causes only a needless merge.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from threadsift.features.siphash import siphash
+from threadsift.locked_sql import locked_down
+from threadsift.schemas import COMMENTS, select_fields
+from threadsift.source_traits import FIXED_TIME_SOURCES, SERVICE_SOURCES
+from threadsift.tables.batches import record_batches, split_by_day
+from threadsift.tables.delta import StoredTable
+from threadsift.tables.layout import DataFile, SourceDay, TableLayout, files_on, group_days, rows_by_day
+from threadsift.tables.reading import FILE_NAME, scan_files
+from threadsift.tables.rewriting import DRIVER_ROWS, map_pieces
+from threadsift.tables.runs import Run
+
+Hashes = NDArray[np.uint64]
+MOST_IDS_IN_TASK = 20_000_000  # A larger source is left to the merge, which spreads its ids over the cluster.
+_ID_HASH = pa.field("id_hash", pa.uint64())
+
+_CREATE_VERSIONS = f"""
+    CREATE TABLE versions AS SELECT source, day, file_name, id_hash, text IS NOT NULL AS has_text,
+        hash({", ".join(COMMENTS.names)}) AS row_hash
+    FROM repeated_rows"""
+
+_CREATE_DAYS_WITH_VERSIONS = """
+    CREATE TABLE days_with_versions AS SELECT DISTINCT source, day FROM versions
+    WHERE id_hash IN (SELECT id_hash FROM versions GROUP BY id_hash HAVING min(row_hash) != max(row_hash))"""
+
+_COUNT_COPIES_BY_FILE = f"""
+    SELECT file_name, count(DISTINCT id_hash) FROM versions ANTI JOIN days_with_versions USING (source, day)
+    WHERE has_text AND source NOT IN {SERVICE_SOURCES} GROUP BY file_name"""
+
+
+@dataclass
+class IdComparison:
+    """An instance describes the days on which no comment has two different versions, staged or stored."""
+
+    distinct_rows: Counter[SourceDay] = field(default_factory=Counter)  # For each such day, counting copies once.
+    # By file name, how many texts of users' own tables on those days have an exact copy.
+    copied_texts: Counter[str] = field(default_factory=Counter)
+
+
+class _ComparedDays(NamedTuple):
+    """An instance is one task's work: days whose ids are compared with each other, and the files that hold them."""
+
+    days: set[SourceDay]
+    files: list[DataFile]
+
+
+def compare_ids(run: Run, comments: StoredTable, staged: list[DataFile]) -> IdComparison:
+    """Compares the ids of the staged rows with each other and with the stored ones."""
+    layout = comments.layout
+    pieces, total_rows = _plan_comparisons(comments, staged)
+    comparison = IdComparison()
+    for part in map_pieces(run, pieces, total_rows, lambda piece: _compare(layout, piece)):
+        comparison.distinct_rows.update(part.distinct_rows)
+        comparison.copied_texts.update(part.copied_texts)
+    return comparison
+
+
+def scan_distinct_rows(layout: TableLayout, files: list[DataFile], days: set[SourceDay]) -> Iterator[pa.Table]:
+    """Yields the first row of each id on these days of one source."""
+    repeated = _repeated_values(_id_hashes_by_day(layout, files, days).values())
+    was_seen = np.zeros(len(repeated), bool)
+    for rows in scan_files(layout, files, days=days):
+        hashes = _id_hashes(rows)
+        repeated_rows = np.flatnonzero(_is_among(hashes, repeated))
+        places, first_in_batch = np.unique(np.searchsorted(repeated, hashes[repeated_rows]), return_index=True)
+        is_kept = np.ones(len(rows), bool)
+        is_kept[repeated_rows] = False
+        is_kept[repeated_rows[first_in_batch]] = ~was_seen[places]
+        was_seen[places] = True
+        yield rows if is_kept.all() else rows.filter(is_kept)
+
+
+def day_groups_by_source(rows: Counter[SourceDay]) -> list[set[SourceDay]]:
+    """Returns the days in groups that each suit one task, and have one source."""
+    groups = []
+    for source in sorted({source for source, _ in rows}):
+        groups += group_days(_of_source(rows, source), DRIVER_ROWS)
+    return groups
+
+
+def _plan_comparisons(comments: StoredTable, staged: list[DataFile]) -> tuple[list[_ComparedDays], int]:
+    """Returns the groups of days within which a staged id could repeat, and their number of rows."""
+    staged_rows = rows_by_day(staged)
+    all_rows = staged_rows + comments.rows_by_day()
+    groups = []
+    for source in sorted({source for source, _ in staged_rows}):
+        if source in FIXED_TIME_SOURCES:  # All the versions of a comment are on one day.
+            staged_days = _of_source(staged_rows, source)
+            groups += group_days(Counter({source_day: all_rows[source_day] for source_day in staged_days}), DRIVER_ROWS)
+            continue
+        source_rows = _of_source(all_rows, source)
+        if source_rows.total() <= MOST_IDS_IN_TASK:
+            groups.append(set(source_rows))
+    files = [*comments.files(), *staged]
+    total_rows = sum(all_rows[source_day] for group in groups for source_day in group)
+    return [_ComparedDays(group, files_on(files, group)) for group in groups], total_rows
+
+
+def _of_source(rows: Counter[SourceDay], wanted: str) -> Counter[SourceDay]:
+    return Counter({(source, day): count for (source, day), count in rows.items() if source == wanted})
+
+
+def _compare(layout: TableLayout, piece: _ComparedDays) -> IdComparison:
+    """Compares the ids of one group of days. Whole rows are read only on the days that have a repeated id."""
+    hashes_by_day = _id_hashes_by_day(layout, piece.files, piece.days)
+    repeated = _repeated_values(hashes_by_day.values())
+    comparison = IdComparison()
+    days_with_repeats = set()
+    for source_day, hashes in hashes_by_day.items():
+        comparison.distinct_rows[source_day] = len(hashes) - len(_repeated_values([hashes]))
+        if _is_among(hashes, repeated).any():
+            days_with_repeats.add(source_day)
+    if not days_with_repeats:
+        return comparison
+
+    schema = pa.schema([*COMMENTS, FILE_NAME])
+    repeated_rows = _with_hash_among(scan_files(layout, piece.files, schema, days_with_repeats), repeated)
+    reader = pa.RecordBatchReader.from_batches(schema.append(_ID_HASH), record_batches(repeated_rows))
+    with locked_down(memory_limit="1GB", threads=1) as connection:
+        connection.register("repeated_rows", reader)
+        connection.execute(_CREATE_VERSIONS)
+        connection.execute(_CREATE_DAYS_WITH_VERSIONS)
+        for source_day in connection.execute("FROM days_with_versions").fetchall():
+            del comparison.distinct_rows[source_day]
+        comparison.copied_texts.update(dict(connection.execute(_COUNT_COPIES_BY_FILE).fetchall()))
+    return comparison
+
+
+def _with_hash_among(batches: Iterable[pa.Table], wanted: Hashes) -> Iterator[pa.Table]:
+    """Yields the rows whose id has one of the wanted hashes, with that hash as a further column."""
+    for rows in batches:
+        hashes = _id_hashes(rows)
+        yield rows.append_column(_ID_HASH, pa.array(hashes)).filter(_is_among(hashes, wanted))
+
+
+def _id_hashes(rows: pa.Table) -> Hashes:
+    return siphash(rows["comment_id"], bytes(16))
+
+
+def _id_hashes_by_day(layout: TableLayout, files: list[DataFile], days: set[SourceDay]) -> dict[SourceDay, Hashes]:
+    """Returns the hashes of each day's ids, in order of value, which makes searching for them quicker."""
+    hash_batches = defaultdict(list)
+    for batch in scan_files(layout, files, select_fields(COMMENTS, "source", "day", "comment_id"), days):
+        for source_day, rows in split_by_day(batch).items():
+            hash_batches[source_day].append(_id_hashes(rows))
+    return {source_day: np.sort(np.concatenate(batches)) for source_day, batches in hash_batches.items()}
+
+
+def _repeated_values(arrays: Iterable[Hashes]) -> Hashes:
+    """Returns all the arrays' values in order, without the first of each."""
+    values = np.concatenate(list(arrays))
+    values.sort()
+    return np.compress(values[1:] == values[:-1], values[1:])
+
+
+def _is_among(values: Hashes, sorted_values: Hashes) -> NDArray[np.bool_]:
+    """Returns for each value whether it is one of the sorted ones. `np.isin` would sort them again for each call."""
+    if not len(sorted_values):
+        return np.zeros(len(values), bool)
+    nearest = sorted_values.take(np.searchsorted(sorted_values, values), mode="clip")
+    return np.equal(nearest, values)
