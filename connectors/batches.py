@@ -1,7 +1,8 @@
 """Gathers a unit's records into Arrow batches of `comments` rows, and counts what becomes of each.
 
 A unit is the piece of input that one executor task reads. A reject is a record that cannot be stored, and a screen is a
-filter that leaves out unwanted rows, such as those outside the chosen days.
+filter that leaves out unwanted rows, such as those outside the chosen days. A mapping says which column of a user's
+table holds each field. `most_rejected` is the largest share of the records, from 0 to 1, that may be rejects.
 """
 
 from collections import Counter
@@ -38,13 +39,19 @@ def to_table(comments: Sequence[Comment]) -> pa.Table:
 
 
 def with_derived_columns(comments: pa.Table) -> pa.Table:
-    """Returns a table with the fields of `Comment` as rows of `comments`, adding the day and the observation times."""
+    """Converts a table with the fields of `Comment` to the schema of `comments`, adding the day and observation times.
+
+    `observed_at`, `text_observed_at` and `author_observed_at` say when the status, the text and the author were seen.
+    When versions of a comment are merged, these decide which is the newest.
+    """
     columns = dict(zip(COMMENTS.names, conform(comments, COMMENTS).columns, strict=True))
     created_at = columns["created_at"]
     status = columns["status"]
+    # Without a time of its own, a visible version counts as seen when it was written.
     observed_at = pc.coalesce(columns["observed_at"], pc.if_else(pc.equal(status, "visible"), created_at, None))
     text_observed_at = pc.if_else(pc.equal(status, "removed"), None, observed_at)
-    # A service gives the author whenever it gives the text. In a user's table, a blank author says nothing.
+    # A service gives the author whenever it gives the text, so its rows need no separate time for the author. In a
+    # user's table, a blank author may just be unknown, so it does not count as an observation.
     author_seen_at = pc.coalesce(
         columns["author_observed_at"], pc.if_else(columns["author"].is_valid(), text_observed_at, None)
     )
@@ -67,7 +74,7 @@ def as_records(rows: TableRows) -> list[Comment | Reject]:
 
 
 def one_by_one(records: Iterable[Record]) -> Iterator[Comment | Reject]:
-    """Yields the records, with each batch taken apart."""
+    """Yields single comments and rejects, unpacking each `TableRows` batch."""
     for record in records:
         if isinstance(record, TableRows):
             yield from as_records(record)
@@ -124,7 +131,7 @@ def _note_skips_and_mapping(rows: TableRows, tally: Tally) -> None:
 def _screen_and_count(
     rows: pa.Table, rejects: list[Reject], screens: Screens, tally: Tally, most_rejected: float
 ) -> Iterator[pa.Table | list[Reject]]:
-    """Yields the rows that pass the screens and then any rejects. Raises if the unit has proved hopeless."""
+    """Yields the rows that pass the screens and then any rejects. Raises early if the unit is mostly rejects."""
     for reason, screen in screens.items():
         count_before = len(rows)
         rows = screen(rows)
@@ -142,8 +149,8 @@ def _screen_and_count(
 def check_unit(unit: Unit, tally: Tally, most_rejected: float) -> None:
     """Checks that a unit that has been read did not have too many rejects.
 
-    A file of nothing but rejects is the wrong file, however small it is. A page or a stream, whose input has no
-    version, can be that small by chance.
+    A few rejects are tolerated, unless a file holds nothing else: then it is the wrong file, however small it is. An
+    input without a version, such as a page from a web service or a stream, may hold only a few rejects by chance.
     """
     has_rows = tally.records > tally.reasons.total()
     tolerated = TOLERATED_REJECTS if unit.input.version is None or has_rows else 0

@@ -1,7 +1,8 @@
 """Defines the records that every connector produces, and the interfaces that it implements.
 
 A `Source` runs on the driver and plans units. A `Unit` is read by one executor task, and yields records. A "night" is a
-run of `threadsift nightly`, and a "dump" is a file in a service's own format, as opposed to a user's table.
+run of `threadsift nightly`, and a "dump" is a file in a service's own format, as opposed to a user's table. A "mapping"
+says which column of a user's table holds each field of a comment.
 """
 
 import re
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 SOURCE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")  # It names a folder, on any file system.
 LONGEST_TEXT = 100_000
 LONGEST_ID = 1_000
-MICROS = 1_000_000
+MICROS = 1_000_000  # Microseconds in a second.
 LAST_TIME = 4_102_444_800 * MICROS  # 2100-01-01. Anything later is a time in the wrong unit.
 
 
@@ -44,7 +45,7 @@ class Comment(msgspec.Struct, gc=False):
     text: str | None
     url: str | None
     observed_at: int | None = None  # When this version was fetched or last edited. The newest wins.
-    author_observed_at: int | None = None  # Set in a user's table where the account is deleted, and not just blank.
+    author_observed_at: int | None = None  # When a user's table showed that the author's account is deleted.
 
     def __post_init__(self) -> None:
         if self.status == "deleted":
@@ -76,10 +77,10 @@ class Reject:
 class TableRows:
     """This holds the comments and rejects that were read from one batch of a dump or of a user's table."""
 
-    place: str
+    place: str  # The file or table that they were read from.
     comments: pa.Table  # With the fields of `Comment`, and each one's `line`.
     rejects: list[Reject]
-    skipped: int = 0  # The records that the mapping marks as no comments.
+    skipped: int = 0  # How many records the mapping left out because they are not comments.
     mapping: FieldMapping | None = None  # None for a dump, and for an empty table.
 
 
@@ -153,8 +154,8 @@ class Source(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    # `nightly` fails when a source has brought nothing for longer, or fewer rows. Unless they are given, the
-    # source's own history sets both, and the default of `quiet_days` serves only until there is one.
+    # `nightly` fails if the source has brought nothing new for more than `quiet_days`, or last brought fewer than
+    # `min_rows`. A limit that is not set comes from the source's history. Until there is one, `quiet_days` is 3.
     quiet_days: float = Field(3, gt=0)
     min_rows: int | None = Field(None, ge=0)
 
@@ -170,9 +171,9 @@ class Source(BaseModel):
         """Saves the source's progress. It is called once the planned units are committed."""
 
     def deleted(self, request: Request, stored: Callable[[str], Iterator[pa.Table]]) -> Iterator[tuple[str, set[str]]]:
-        """Yields values of `source`, each with a set of ids that the service has taken down.
+        """Yields pairs of a value of the column `source`, such as "twitter", and ids that the service has taken down.
 
-        The caller erases each set before it asks for the next. `stored` gives the `comment_id` and `url` of a source's
-        comments that are not yet deleted.
+        The caller erases each set of ids before it asks for the next. `stored(source)` yields tables with the
+        `comment_id` and `url` of that source's comments that are not yet deleted.
         """
         return iter(())

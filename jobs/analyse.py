@@ -1,4 +1,8 @@
-"""Updates the tables `daily_rates`, `attacks` and `incidents` from the table `scores`."""
+"""Updates the tables `daily_rates`, `attacks` and `incidents` from the table `scores`.
+
+An incident is a pattern of attacks, such as a pile-on (several people attack one), a pursuit (one person attacks
+another in several threads) or a feud (two people attack each other).
+"""
 
 from threadsift.cli import options as opt
 from threadsift.cli.launch import launch

@@ -1,7 +1,8 @@
 """Measures models on labelled tables or on a warehouse's labels.
 
 It can also cross-validate a recipe, which is a way to train a new model, or an adaptation, which corrects an existing
-model with a few labels.
+model with a few labels. If the settings name a judge, which is a language model asked for a second opinion, it is
+measured too.
 """
 
 import json
@@ -94,23 +95,26 @@ def evaluate(
     if base:
         fitters["adapted"] = partial(adapted_fit.fit, base=models[base])
 
-    looks_ahead = bool(recipe) or any(classifier.window.both_sides for classifier in models.values())
+    # Some models also take the comments after a comment as its context, and a recipe may fit such a model.
+    needs_later_comments = bool(recipe) or any(classifier.window.both_sides for classifier in models.values())
     options = opt.table_options(None, column, sql, encoding, date_order)
-    place = AdaptedPlace.chosen(source, community, everywhere)
-    rows = labelled_rows(files, warehouse, options, vote_share, looks_ahead, place, people_only=bool(judge))
+    place = AdaptedPlace.chosen(source, community, everywhere)  # The source and community that the labels are for.
+    # A judge is measured against people's labels only, and not against those of a language model.
+    rows = labelled_rows(files, warehouse, options, vote_share, needs_later_comments, place, people_only=bool(judge))
     if judge:
         rows = within_budget(rows, judge)
     if warehouse:
-        rows = with_sampling(rows)
+        rows = with_sampling(rows)  # Adds the column `natural`: whether a row was sampled at random.
         _warn_of_bias(rows, models)
 
     scored = {name: scored_with_labels(classifier, rows) for name, classifier in models.items()}
     for name, fit in fitters.items():
-        row_folds = assign_folds(rows, folds, fold_by == "thread")
+        row_folds = assign_folds(rows, folds, by_thread=fold_by == "thread")
         fit_on_rows = partial(_fit_model, fit, threshold)
         scored[f"{name}, {folds} folds by {fold_by}"] = cross_validate(rows, fit_on_rows, row_folds)
     scored = _without_models_of_other_languages(scored)
 
+    # `representative` keeps only the rows that were sampled at random, if there are any.
     evaluations = {name: evaluation_of(representative(table)) for name, table in scored.items()}
     reports = _model_reports(evaluations)
     if judge:

@@ -28,7 +28,7 @@ def forget(
     warehouse: opt.WarehouseDir = None,
     verbose: opt.Verbose = False,
 ) -> None:
-    """Erase a person or a comment from every table, kept page and old file, and keep them out of later ingests."""
+    """Erase a person or a comment from all tables, saved API pages and old files, and from later ingests."""
     name = bare_name((author or "").strip())
     if bool(name) == bool(comment):
         raise UsageError("Give either --author NAME or --comment ID.")
@@ -39,6 +39,7 @@ def forget(
     kind = COMMENT if comment else PERSON
     request = new_request(opened_warehouse, kind, comment or name, source, all_sources)
     if dry_run:
+        # Both are counts by source. A blanked comment is one that stays, but loses the person's name.
         erased, blanked = steps.preview_erasure(Run("forget", settings, opened_warehouse), request)
         print(f"Would erase {erased.total():,} comment(s), and blank the name in {blanked.total():,} more.")
         for source_name in sorted(erased | blanked):

@@ -1,4 +1,4 @@
-"""Stores raters' votes and moderators' decisions, and reports what all the labels so far say."""
+"""Stores raters' votes and moderators' decisions, and prints a report on all the labels stored so far."""
 
 from typing import Annotated, Literal
 
@@ -26,7 +26,8 @@ def import_labels(
     ] = None,
     vote_share: opt.VoteShare = VOTE_SHARE,
     reviews_per_day: Annotated[
-        int | None, Option(min=1, help="Also give the threshold that flags this many, with its precision and recall.")
+        int | None,
+        Option(min=1, help="Also give the threshold that flags this many a day, with its precision and recall."),
     ] = None,
     format: Annotated[Literal["table", "json"], Option(help="How to print the report.")] = "table",
     conf: opt.Conf = None,

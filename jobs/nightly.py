@@ -29,7 +29,8 @@ from threadsift.spark import describe_failure
 from threadsift.tables.health import drift_warnings
 from threadsift.tables.runs import Run, record_failure
 
-# The judge sees at most this many days of each source, so that a backfill cannot use up the budget for new comments.
+# The judge is a language model that gives a second opinion. It sees at most this many days of each source, so that a
+# backfill cannot use up the budget for new comments.
 MOST_DAYS_JUDGED = 31
 
 
@@ -64,7 +65,7 @@ def nightly(
                 send_failure(alerts)
             raise
 
-        source_failures: dict[str, str] = {}
+        source_failures: dict[str, str] = {}  # The error message of each source that failed, by the source's name.
         for name, source in sources.items():
             source_failures |= fetch_source(run, name, source, days)
         print(ingest_summary(run))

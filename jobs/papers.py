@@ -31,7 +31,7 @@ def papers(
     from threadsift.model.evaluation.paper_tables import kennedy_table, yin_table
 
     corpora = {name: read_corpus(data, name) for name in ("conda", "cad", "olid", "impermium")}
-    # Only some of CAD's rows come with their thread and time.
+    # Only some rows of CAD, the Contextual Abuse Dataset, come with their thread and time. The others are dated 1970.
     has_time = pc.year(corpora["cad"]["day"]).to_numpy() > 1970
     yin_corpora = {"CONDA (chat)": corpora["conda"], "CAD (discussion)": corpora["cad"].filter(has_time)}
     for title, rows in yin_corpora.items():

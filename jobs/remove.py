@@ -25,7 +25,7 @@ def remove(
     model: opt.ModelName = None,
     verbose: opt.Verbose = False,
 ) -> None:
-    """Take out the comments that INPUTS gave, with their scores, rates and incidents. They can be ingested again."""
+    """Remove the comments read from INPUTS, with their scores, rates and incidents. They can be ingested again."""
     if bool(inputs) == bool(source):
         raise UsageError("Give either the inputs to remove, or --source NAME.")
     settings = load_settings(conf, warehouse=warehouse, model=model)

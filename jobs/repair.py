@@ -13,7 +13,7 @@ from threadsift.tables.damage import find_all_damage
 def repair(
     conf: opt.Conf = None, warehouse: opt.WarehouseDir = None, model: opt.ModelName = None, verbose: opt.Verbose = False
 ) -> None:
-    """Check every file, give up those that are lost, and make again what can be. Restore any backup first."""
+    """Check every file, drop the lost ones from their tables, and rebuild what can be. Restore any backup first."""
     settings = load_settings(conf, warehouse=warehouse, model=model)
     classifier = configured_model(settings)
     with locked_run("repair", settings) as run:

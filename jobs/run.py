@@ -34,7 +34,7 @@ def run(
 ) -> None:
     """Ingest FILES, or without any the sources in the settings file, and score and analyse what has changed.
 
-    With --model, --threshold or a gate, stored days that were scored otherwise are scored again too.
+    With --model, --threshold, --gate or --gate-share, days that were scored with other values are scored again too.
     """
     settings = load_settings(
         conf,

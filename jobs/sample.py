@@ -1,6 +1,11 @@
 """Draws a batch of comments for people to label, and records it in the tables `samples` and `batches`.
 
-`samples` has a row for each drawn comment. `batches` has a row for each stratum, or range of scores, of a batch.
+There are two methods. `stratified` draws at random from each stratum, or range of scores, so that the labels can
+estimate how common harassment is, and the model's precision and recall. `uncertainty` takes the comments that score
+nearest to the flagging threshold. Those are useful for training, but would bias any estimate.
+
+`samples` has a row for each drawn comment. `batches` has a row for each stratum of a batch. The "population" is all
+the scored comments that a batch is drawn from.
 """
 
 import codecs
@@ -38,7 +43,10 @@ def sample(
     size: Annotated[int, Option(min=1, max=20_000, help="How many comments.")] = 300,
     method: Annotated[
         Literal["stratified", "uncertainty"],
-        Option(help="Stratified by score gives estimates. Those nearest the threshold serve only for training."),
+        Option(
+            help="stratified: at random from each range of scores, to estimate prevalence, precision and recall. "
+            "uncertainty: the comments that score nearest the threshold, for training only."
+        ),
     ] = "stratified",
     out: Annotated[Path, Option(metavar="DIR", file_okay=False, help="Where the CSV and the page go.")] = Path(),
     source: Annotated[str | None, Option(metavar="NAME", help="Only from this source.")] = None,
@@ -67,7 +75,7 @@ def sample(
             population, drawn = _draw_near_threshold(scores, OVERSAMPLING * size, samples, threshold)
 
         threads = read_threads(run.warehouse, drawn.itertuples(), WINDOW.horizon)
-        # A comment may have been deleted since it was scored.
+        # The merge drops any comment whose text has been deleted since it was scored.
         texts = threads.select([*KEY, "text"]).drop_null().to_pandas()
         drawn = drawn.merge(texts, on=KEY)
         if method == "uncertainty":
@@ -77,7 +85,8 @@ def sample(
 
         batch_id = f"b{secrets.token_hex(3)}"
         item_names = [f"{batch_id}-{number + 1}" for number in range(len(drawn))]
-        drawn = drawn.iloc[rng.permutation(len(drawn))].assign(batch_id=batch_id, item=item_names)
+        shuffled = drawn.iloc[rng.permutation(len(drawn))]
+        drawn = shuffled.assign(batch_id=batch_id, item=item_names)
         strata = _stratum_rows(population, drawn).assign(
             batch_id=batch_id, method=method, drawn_at=run.started_at, source=source, community=community
         )
@@ -94,21 +103,39 @@ def sample(
 def _draw_stratified(
     scores: Iterable[pa.Table], size: int, batches: pd.DataFrame, samples: pd.DataFrame, rng: np.random.Generator
 ) -> tuple[Population, pd.DataFrame]:
-    """Returns the population and a stratified sample of it, without the rows of its earlier stratified batches."""
-    population = survey(scores, lambda values: rng.random(len(values)), size + len(samples))
+    """Returns a summary of the population, and up to `size` comments drawn at random from its strata.
+
+    Stratified batches from the same population are later combined into one sample, so a comment that is in one of them
+    is not drawn again. Comments of other batches can be, because leaving them out would bias the sample.
+    """
+
+    def random_sort_keys(score_values: np.ndarray) -> np.ndarray:
+        return rng.random(len(score_values))
+
+    # `survey` counts each stratum's comments, and keeps those with the lowest sort keys as candidates.
+    candidates_per_stratum = size + len(samples)  # Enough even if every comment of the earlier batches is among them.
+    population = survey(scores, random_sort_keys, candidates_per_stratum)
     _check_not_empty(population)
-    is_pooled = (batches.population_id == population.population_id) & (batches.method == "stratified")
-    already_drawn = samples[samples.batch_id.isin(batches.batch_id[is_pooled])]
+    has_same_population = batches.population_id == population.population_id
+    earlier_batch_ids = batches.batch_id[has_same_population & (batches.method == "stratified")]
+    already_drawn = samples[samples.batch_id.isin(earlier_batch_ids)]
     return population, stratified(population, size, already_drawn)
 
 
 def _draw_near_threshold(
     scores: Iterable[pa.Table], size: int, samples: pd.DataFrame, threshold: float
 ) -> tuple[Population, pd.DataFrame]:
-    """Returns the population, and the rows that score nearest to the threshold and are in no earlier batch."""
-    population = survey(scores, lambda values: abs(values - threshold), size + len(samples))
+    """Returns a summary of the population, and the `size` comments nearest the threshold that no earlier batch has."""
+
+    def distances_from_threshold(score_values: np.ndarray) -> np.ndarray:
+        return abs(score_values - threshold)
+
+    # `survey` counts each stratum's comments, and keeps those with the lowest distances as candidates, nearest first.
+    candidates_per_stratum = size + len(samples)  # Enough even if every comment of the earlier batches is among them.
+    population = survey(scores, distances_from_threshold, candidates_per_stratum)
     _check_not_empty(population)
     drawn = without(population.candidates, samples).head(size)
+    # `chance` is a comment's probability of being drawn. This draw is not random, so it has none: NaN is saved as NULL.
     return population, drawn.assign(chance=np.nan)
 
 

@@ -23,9 +23,9 @@ def score(
     partitions: opt.Partitions = None,
     verbose: opt.Verbose = False,
 ) -> None:
-    """Score and analyse the days that have changed. Stopped, it resumes.
+    """Score and analyse the days that have changed. An interrupted run goes on from where it stopped.
 
-    If an option or the settings name a model, threshold or gate, days that were scored otherwise are scored again too.
+    If an option or the settings name a model, threshold or gate, days scored with a different one are scored again too.
     """
     settings = load_settings(
         conf,

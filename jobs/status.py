@@ -25,6 +25,7 @@ from threadsift.tables.health import DayHealth, Notice
 from threadsift.tables.queries.output import write_table
 
 DAYS_SHOWN = 14  # The table lists this many of each source's newest days, unless the user chooses days.
+# `unread` counts the comments in languages that the model does not read.
 COLUMNS = ["source", "day", "state", "comments", "scored", "flagged", "unread", "mean_score", "model_id"]
 
 
@@ -36,7 +37,7 @@ def status(
     last: opt.To = None,
     model: opt.ModelName = None,
     max_age_hours: Annotated[
-        float, Option(min=0, help="Once `nightly` is in use, the longest time since it ran.")
+        float, Option(min=0, help="If `nightly` is in use, it is overdue this long after its last run.")
     ] = 36,
     format: Annotated[Literal["table", "json"], Option(help="JSON lists every day.")] = "table",
     verbose: opt.Verbose = False,
@@ -46,14 +47,14 @@ def status(
     days = opt.days(day, first, last)
     check_sections(settings)
     opened_warehouse = open_warehouse(settings.warehouse)
-    expected_scorer = None
+    expected_scorer = None  # The model and thresholds that the stored scores should have come from.
     if (conf or model) and settings.names_a_scorer:  # Otherwise nothing says which model is the right one.
         classifier = with_gate_for_share(configured_model(settings), opened_warehouse, settings.gate_share)
         expected_scorer = scorer_of(classifier)
     report = warehouse_status(opened_warehouse, expected_scorer, days, timedelta(hours=max_age_hours))
     if not report.damaged:
-        messages = idle_rules(opened_warehouse, RuleBook(settings.rules))
-        report.warnings += [Notice("idle_rule", message) for message in messages]
+        unmatched_rule_messages = idle_rules(opened_warehouse, RuleBook(settings.rules))
+        report.warnings += [Notice("idle_rule", message) for message in unmatched_rule_messages]
     if format == "json":
         print(msgspec.json.format(msgspec.json.encode(report)).decode())
     else:

@@ -38,7 +38,7 @@ def train(
     ] = None,
     window: Annotated[int, Option(min=1, max=20, help="How many neighbouring comments give context.")] = 3,
     calibrate_on: Annotated[
-        str | None, Option(metavar="SOURCE", help="The source with a natural rate of attacks. Default: all rows.")
+        str | None, Option(metavar="SOURCE", help="The source whose share of attacks is realistic. Default: all rows.")
     ] = None,
     base_rate: Annotated[
         float | None, Option(min=1e-6, max=0.99, help="The share of attacks where it will run. Default: as labelled.")
@@ -76,12 +76,13 @@ def train(
     if conf and not files:
         warehouse = warehouse or settings.warehouse
     options = opt.table_options(None, column, sql, encoding, date_order)
-    looks_ahead = not base_model or base_model.window.both_sides
-    place = AdaptedPlace.chosen(source, community, everywhere)
-    rows = labelled_rows(files, warehouse, options, vote_share, looks_ahead, place)
+    # Some models also take the comments after a comment as its context, and a new model may be one of them.
+    needs_later_comments = not base_model or base_model.window.both_sides
+    place = AdaptedPlace.chosen(source, community, everywhere)  # The source and community that the labels are for.
+    rows = labelled_rows(files, warehouse, options, vote_share, needs_later_comments, place)
     profane_words = tuple(profanity.read_text(encoding="utf-8-sig").split()) if profanity else None
     if warehouse:
-        rows = with_sampling(rows)
+        rows = with_sampling(rows)  # Adds the column `natural`: whether a row was sampled at random.
 
     def count_in_spark(texts: pa.Array, terms_of: Callable[[pa.Array], pa.Array]) -> pa.Table:
         spark = session(settings)
@@ -92,8 +93,8 @@ def train(
     count_documents = count_here if recipe == "adapted" else count_in_spark
     model = fit(Training(rows, count_documents, window, calibrate_on, base_rate, threshold, profane_words, encoder))
     if base_model:
-        held_out_gain = adaptation_gain(rows, base_model, fit)
-        model = replace(model, notes=model.notes | {"held_out": held_out_gain})
+        average_precision_before_and_after = adaptation_gain(rows, base_model, fit)
+        model = replace(model, notes=model.notes | {"held_out": average_precision_before_and_after})
     save_model(model, out)
     summary = {
         "model_id": model.model_id,

@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 def collect_results(frame: DataFrame, work: Callable[[Iterator[pa.Table]], list[Result]]) -> list[Result]:
-    """Runs `work` on each task's rows, and returns the results of the tasks that finished."""
+    """Runs `work` on each task's rows, and joins the lists that it returns. A task's failed attempts add nothing."""
 
     def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         results = work(pa.Table.from_batches([batch]) for batch in batches)

@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 GIB = 2**30
-MEMORY_FOR_CORE = 3 * GIB // 2  # A Python worker at its largest, and its share of Spark's heap.
-# The file with a control group's memory limit, by controller. Version 2 of cgroups names no controller.
+MEMORY_FOR_CORE = 3 * GIB // 2  # The peak memory of one Python worker, plus its share of Spark's heap.
+# The file with a control group's memory limit, by controller. `{}` stands for the group's path. Version 2 of cgroups
+# names no controller, so its key is "".
 _LIMIT_FILES = {"": "./{}/memory.max", "memory": "memory/{}/memory.limit_in_bytes"}
 
 

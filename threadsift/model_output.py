@@ -6,17 +6,21 @@ DEFAULT_MODEL = "standard"
 
 # The kinds of comment that a model can name. Distress is never an attack.
 CATEGORIES = ("insult", "threat", "identity_attack", "sexual_harassment", "distress")
-OUTPUTS = ("score", *CATEGORIES)  # The order of the columns wherever an array holds a value for each.
+# The probabilities that a model predicts for a comment. An array with a column for each has them in this order.
+OUTPUTS = ("score", *CATEGORIES)
 JUDGED_CATEGORIES = (*CATEGORIES, "doxxing")  # The categories that a judge (a language model) can name.
 
-UNREAD = "unread"  # The `stage` of a text in a language that the model does not read.
-PARTLY_READ = "partly_read"  # The `stage` of such a text if it has a suspect passage that the model does read.
+# The column `stage` names the part of the model that decided the score, or has one of these two values.
+UNREAD = "unread"  # The text is in a language that the model does not read, so it has no score.
+PARTLY_READ = "partly_read"  # The same, except that the model can read a suspect passage of it, and scores it.
 
+# A span is a range of a comment's text. The evidence columns list the spans that led to a flag or a category.
 _SPAN = [("start", pa.int32()), ("end", pa.int32())]
 SPANS = pa.list_(pa.struct(_SPAN))
 CATEGORY_SPANS = pa.list_(pa.struct([("category", pa.string()), *_SPAN]))
 
-# The context columns in the order that `features.context` computes them.
+# How alike a comment is to the rest of its thread, and how hostile the comments around it are. These are in the order
+# that `features.context` computes them.
 CONTEXT_FEATURES = [
     "neighbour_similarity",
     "opening_similarity",

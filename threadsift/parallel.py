@@ -67,7 +67,8 @@ def _start_worker(function: Callable[[Any], Any]) -> None:
     """Stores the function in a new worker process. It may hold a model, so it is sent only once."""
     global _worker_function
     _worker_function = function
-    pa.set_cpu_count(1)  # The encoder starts as many threads as Arrow does.
+    # Each core has a process already. This also limits the model's neural network, which uses Arrow's thread count.
+    pa.set_cpu_count(1)
 
 
 def _call_in_worker(item: Any) -> Any:

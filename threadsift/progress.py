@@ -105,6 +105,7 @@ def progress(what: str, meter: Meter | LocalMeter | None = None) -> Iterator[Non
     def report() -> None:
         baseline_time = started
         baseline = Done()
+        # The pause grows to a tenth of the time so far, so that a long step logs few lines.
         while not ended.wait(max(LOG_SECONDS, (time.monotonic() - started) / 10)):
             now = time.monotonic()
             done = meter.done() if meter else Done()

@@ -1,6 +1,7 @@
 """Validates the `[[rules]]` of a settings file, and merges those that apply to a source and community.
 
-A rule can set thresholds, allowed phrases, watch lists of patterns, the community's owner and a policy for the judge.
+A rule can set thresholds, allowed phrases, watch lists of patterns, the community's owner, and a policy for the judge,
+which is the language model that gives second opinions.
 """
 
 import re
@@ -24,6 +25,7 @@ LONGEST_POLICY = 2_000
 LONGEST_JOINED = 4_000
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 _LIST_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
+# A watch list's name is used beside the categories and the kinds of alert, so it must differ from all of them.
 _TAKEN_NAMES = {*OUTPUTS, *JUDGED_CATEGORIES, "incident", "failure", "backfill", "rejected", "flagged", "watched"}
 
 
@@ -34,7 +36,7 @@ def any_of(patterns: tuple[str, ...]) -> list[str]:
     Letter case does not count, unless a pattern starts with `(?-i)`.
     """
     groups: list[list[str]] = []
-    group_length = LONGEST_JOINED
+    group_length = LONGEST_JOINED  # As if a group were full, so that the first pattern starts a new one.
     for pattern in patterns:
         if group_length + len(pattern) > LONGEST_JOINED:
             groups.append([])
@@ -54,7 +56,7 @@ class Rule(BaseModel):
     thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
     allow: Annotated[tuple[Words, ...], Field(max_length=MOST_PATTERNS)] | None = None
     watch: dict[str, tuple[str, ...]] = {}
-    owner: Annotated[str, Field(max_length=200)] | None = None  # "" says that the space is nobody's.
+    owner: Annotated[str, Field(max_length=200)] | None = None  # "" says that the community has no owner.
     policy: Annotated[str, Field(max_length=LONGEST_POLICY)] | None = None
 
     @field_validator("thresholds")
@@ -133,8 +135,8 @@ class RuleBook:
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self.rules = tuple(rules)
-        self._by_place: dict[tuple[str, str | None], LocalRules] = {}
-        self._by_matches: dict[tuple[int, ...], LocalRules] = {}
+        self._by_place: dict[tuple[str, str | None], LocalRules] = {}  # By source and community.
+        self._by_matches: dict[tuple[int, ...], LocalRules] = {}  # By the positions of the rules that were merged.
 
     def __bool__(self) -> bool:
         return bool(self.rules)

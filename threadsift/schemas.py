@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 
 from threadsift.model_output import CATEGORIES, MODEL_OUTPUT, PARTLY_READ, UNREAD
 
-# A comment's context reaches this many days back, so a comment that arrives late can change scores this many days on.
+# A comment is scored with the comments of up to this many earlier days as its context. So a comment that arrives late
+# can change the scores of this many later days.
 DAYS_BACK = 7
 TIME = pa.timestamp("us", tz="UTC")
 
@@ -37,19 +38,20 @@ COMMENTS = pa.schema(
     ]
 )
 
+# Pseudonyms for a comment's author, and for the person whom it attacks.
 _PERSON_KEY_FIELDS = [("author_key", pa.string()), ("target_key", pa.string())]
 
-# The threshold of `score`, and as JSON whichever thresholds a rule has set.
+# `threshold` is the score from which a comment is flagged. `own_thresholds` is JSON, with those that a rule has set.
 _THRESHOLD_FIELDS = [("threshold", pa.float64()), ("own_thresholds", pa.string())]
 
 SCORES = pa.schema(
     [
         *_SHARED_COMMENT_FIELDS,
         *_PERSON_KEY_FIELDS,
-        ("target_by", pa.string()),
+        ("target_by", pa.string()),  # How the target was found, such as by a reply or a mention.
         *MODEL_OUTPUT,
         ("run_id", pa.string()),
-        ("watched", _STRING_LIST),
+        ("watched", _STRING_LIST),  # The names of the user's watch lists that the text matches.
         *_THRESHOLD_FIELDS,
     ]
 )
@@ -85,7 +87,7 @@ INCIDENTS = pa.schema(
         ("categories", _STRING_LIST),
         ("confidence", pa.float64()),
         ("community", pa.string()),
-        ("expected", pa.float64()),
+        ("expected", pa.float64()),  # For a surge of attacks: how many would be usual.
     ]
 )
 
@@ -99,7 +101,7 @@ DAILY_RATES = pa.schema(
         ("flagged", pa.int64()),
         ("flag_rate", pa.float64()),
         *((name, pa.int64()) for name in CATEGORIES),
-        ("unread", pa.int64()),
+        ("unread", pa.int64()),  # The comments in languages that the model does not read.
         ("unread_languages", pa.list_(pa.struct([("language", pa.string()), ("comments", pa.int64())]))),
         *_THRESHOLD_FIELDS,
         ("watched", pa.int64()),
@@ -141,7 +143,8 @@ RUNS = pa.schema(
     ]
 )
 
-# What each batch for labelling was drawn from, a row for each stratum. NULL in `source` or `community` means all.
+# What each batch for labelling was drawn from. It has a row for each stratum, or range of scores. NULL in `source` or
+# `community` means all of them.
 BATCHES = pa.schema(
     [
         ("batch_id", pa.string()),
@@ -162,8 +165,8 @@ _SAMPLED_COMMENT_FIELDS = [
     ("source", pa.string()),
     ("comment_id", pa.string()),
     ("batch_id", pa.string()),
-    ("item", pa.string()),
-    ("chance", pa.float64()),
+    ("item", pa.string()),  # The name under which raters see the comment.
+    ("chance", pa.float64()),  # Its probability of being drawn, or NULL if the draw was not random.
 ]
 
 SAMPLES = pa.schema(
@@ -189,7 +192,7 @@ LABELS = pa.schema(
     ]
 )
 
-# What has been sent to each address. A NULL `sent_at` is a delivery that failed and will be tried again.
+# The alerts sent to each address. A NULL `sent_at` is a delivery that failed and will be tried again.
 ALERTS = pa.schema(
     [
         ("kind", pa.string()),
@@ -201,7 +204,8 @@ ALERTS = pa.schema(
     ]
 )
 
-# What a judge said of a comment. `categories` is empty if it rejected the comment, and NULL if it gave no opinion.
+# What a judge (a language model) said of a comment. `categories` is empty if it found that none applies, and NULL if it
+# gave no opinion.
 OPINIONS = pa.schema(
     [
         *map(SCORES.field, ["source", "comment_id", "day"]),
@@ -231,9 +235,10 @@ LABELLED = pa.schema(
 
 
 def is_foreign(scores: pa.Table) -> pa.ChunkedArray:
-    """Returns whether each row is in a language that the model does not read. Such a row counts in no rate.
+    """Returns whether each row is in a language that the model does not read.
 
-    A foreign row has a score only if it is suspect, so the foreign rows with a score are no fair sample.
+    Such rows are left out of all rates. They get a score only if they have a suspect passage that the model can read,
+    so counting those with a score would bias a rate.
     """
     return pc.is_in(scores["stage"], pa.array([UNREAD, PARTLY_READ]))
 

@@ -17,13 +17,16 @@ from threadsift.model_output import DEFAULT_MODEL
 from threadsift.rules import MOST_RULES, Rule
 from threadsift.storage import absolute
 
-# The gate is how suspect a comment must be for the slower encoder to read it. These are two ways to set it, so either
-# one overrides both.
+# A fast model scores every comment, and a slower neural encoder reads those that are suspect enough. `gate` sets that
+# level directly, and `gate_share` as the share of comments that pass. Setting either overrides earlier values of both.
 _GATES = {"gate", "gate_share"}
 
 
 class IncidentRules(BaseModel):
-    """The `[incidents]` section of the settings, which says when attacks make an incident."""
+    """The `[incidents]` section of the settings, which says when attacks make an incident.
+
+    `conf/threadsift.toml` explains each setting.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -57,7 +60,7 @@ class Settings(BaseSettings):
     partitions: int | None = Field(None, ge=1)
     wait_minutes: float = Field(60, ge=0)
     keep_replaced_hours: int = Field(24, ge=0, le=168)  # Delta's log forgets a replaced file after a week.
-    keep_text_days: int | None = Field(None, ge=8)  # A comment is context for a week.
+    keep_text_days: int | None = Field(None, ge=8)  # A text is needed for a week, as later comments' context.
     incidents: IncidentRules = IncidentRules()
     rules: list[Rule] = Field(default_factory=list, max_length=MOST_RULES)
     judge: dict[str, Any] = Field(default_factory=dict)
@@ -75,9 +78,9 @@ class Settings(BaseSettings):
 
     @property
     def states_rules(self) -> bool:
-        """Returns whether the user has stated the rules, even as none, by giving a settings file or some rules.
+        """Returns whether the user gave some rules or a settings file. A file without rules says that there are none.
 
-        If not, a job leaves alone the rules that the stored days were scored with.
+        If the user gave neither, a job does not score days again just because they were scored under other rules.
         """
         return self._has_file or bool(self.rules)
 
@@ -123,7 +126,7 @@ def _resolve_paths(from_file: dict[str, Any], folder: Path) -> None:
 
 
 def _merge_layers(*layers: dict[str, Any]) -> dict[str, Any]:
-    """Merges layers of settings, of which the later wins. A layer that sets the gate clears the earlier layers'."""
+    """Merges layers of settings, of which the later wins. Setting `gate` or `gate_share` first resets both to None."""
     merged: dict[str, Any] = {}
     for layer in layers:
         if layer.keys() >= _GATES:

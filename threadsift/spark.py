@@ -37,7 +37,7 @@ _DEFAULT_PROPERTIES = {
     "spark.log.level": "ERROR",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.session.timeZone": "UTC",
-    # We name every file that we read. Above this many, Spark would start a task to look at each.
+    # We pass Spark the path of every file to read. Above this many paths, it would start a task to list each.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "20000",
     "spark.sql.files.openCostInBytes": str(2**18),
     # Without these, glibc hands each batch's arrays back to the system, and page faults take a tenth of the time.
@@ -99,7 +99,7 @@ def _launch_properties(settings: Settings, scratch: str | None) -> dict[str, str
         most_workers = max(1, memory // MEMORY_FOR_CORE)
         if most_workers < cores:
             properties["spark.master"] = f"local[{most_workers}]"
-        if scratch and not storage.is_remote(scratch) and "," not in scratch:
+        if scratch and not storage.is_remote(scratch) and "," not in scratch:  # Spark splits this property at commas.
             properties["spark.local.dir"] = scratch
     return properties | user_properties
 
@@ -152,7 +152,7 @@ def _user_properties(settings: Settings) -> dict[str, str]:
 
 
 def _check_executors(context: SparkContext, scratch: str | None) -> None:
-    """Refuses executors with other code, which would score differently, and those that cannot see the warehouse."""
+    """Raises if an executor cannot see the warehouse, or has other threadsift code and so would score differently."""
     local_folder = scratch if scratch and not storage.is_remote(scratch) else None
 
     # This function is nested so that it is pickled whole, and runs even on an executor without threadsift.
@@ -249,8 +249,8 @@ def task_count(context: SparkContext, rows: int, settings: Settings) -> int:
     if user_count:
         return int(user_count)
     cores = context.defaultParallelism
-    rounds = -(-rows // (cores * MOST_ROWS_IN_TASK))  # The division rounds up.
-    return max(1, min(cores * rounds, rows // FEWEST_ROWS_IN_TASK))
+    tasks_per_core = -(-rows // (cores * MOST_ROWS_IN_TASK))  # The division rounds up.
+    return max(1, min(cores * tasks_per_core, rows // FEWEST_ROWS_IN_TASK))
 
 
 def describe_failure(error: BaseException) -> str:

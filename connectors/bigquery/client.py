@@ -21,8 +21,8 @@ from requests import RequestException
 from threadsift.connectors.bigquery.settings import Service
 from threadsift.errors import ThreadsiftError, UsageError
 
-# Left to itself, the REST client waits for ever for a reply. Its retries go by an error's reason and not by its
-# status, which matters: a query over its byte cap comes back as a 500.
+# Keyword arguments for each REST call, in seconds. Without a timeout, the client waits for ever. The default retry
+# looks at an error's reason and not its HTTP status, so a query over its byte cap, which gives a 500, is not retried.
 LIMITS: dict[str, Any] = {"timeout": 60, "retry": bigquery.DEFAULT_RETRY.with_timeout(180)}
 ONE_TRY: dict[str, Any] = {"timeout": 20, "retry": None}  # For tidying up after a failure.
 TEMPORARY_TABLE_LIFE = timedelta(days=1)

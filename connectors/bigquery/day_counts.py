@@ -1,4 +1,4 @@
-"""Counts a table's rows by day, where that is cheap."""
+"""Counts a BigQuery table's rows by day, where that is cheap. A changed count shows that rows arrived late."""
 
 from datetime import date, timedelta
 
@@ -10,7 +10,7 @@ from threadsift.connectors.bigquery.settings import Service, size
 from threadsift.log import log
 
 MIB = 2**20
-MOST_COUNTING_BYTES = 4 * 2**30  # The times of 500 million rows.
+MOST_COUNTING_BYTES = 4 * 2**30  # Enough to read the time column of 500 million rows.
 _EPOCH = date(1970, 1, 1)
 _DAYS_TO_2100 = 47_482
 
@@ -26,7 +26,7 @@ def query_price(client: bigquery.Client, sql: str, config: bigquery.QueryJobConf
 def count_by_day(
     client: bigquery.Client, service: Service, selection: TableSelection, most_bytes: int
 ) -> tuple[dict[date, int], int] | None:
-    """Returns the counts and the bytes billed, or None if counting would cost too much."""
+    """Returns the number of rows on each day and the bytes billed, or None if counting would cost too much."""
     sql, parameters = selection.count_query()
     config = bigquery.QueryJobConfig(query_parameters=parameters)
     price = query_price(client, sql, config, len(selection.tables.members))

@@ -20,7 +20,7 @@ from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 from threadsift.settings import Days
 
-PART_BYTES = 2**30  # A part is one load job, and a table is allowed only so many in a day.
+PART_BYTES = 2**30  # The size of each uploaded file. Each takes a load job, and BigQuery limits a table's jobs a day.
 UPLOAD_SECONDS = 600  # For each 100 MB chunk.
 PARTITIONS_IN_JOB = 4_000  # BigQuery lets one job change this many.
 PARTITIONS_IN_TABLE = 10_000  # BigQuery lets one table have this many.
@@ -38,7 +38,10 @@ _TYPES = [
 
 
 def replace_days(service: Service, table: str, rows: pa.RecordBatchReader, days: Collection[date], asked: Days) -> None:
-    """Replaces the table's rows on `days` with `rows`. If `asked` has both ends, its other days are emptied."""
+    """Replaces the table's rows on `days` with `rows`.
+
+    `asked` is the range of days that the user chose. If it has both ends, the table's other days in it are emptied.
+    """
     dataset = table.rpartition(".")[0]
     schema = [_schema_field(field) for field in rows.schema]
     denied = (
@@ -63,7 +66,7 @@ def replace_days(service: Service, table: str, rows: pa.RecordBatchReader, days:
 def _days_in_table(client: bigquery.Client, service: Service, table: str, asked: Days) -> list[date]:
     """Returns the days within `asked` on which the table has rows.
 
-    An open range gives none, since it must not empty days that nobody thought of.
+    A range with an open end gives none, so that an export never empties days that the user did not name.
     """
     if not (asked.first and asked.last):
         return []
@@ -158,6 +161,7 @@ def _merge_statement(table: str, staging: str, columns: list[str]) -> str:
     As one statement, it happens whole or not at all. Loading into `table$YYYYMMDD` would take a job for each day.
     """
     names = [f"`{column}`" for column in columns]
+    # ON FALSE matches no rows. So every stored row on those days is deleted, and every staged row is inserted.
     return (
         f"MERGE `{table}` AS held USING (SELECT * FROM `{staging}` WHERE day BETWEEN @first AND @last) AS staged "
         "ON FALSE "

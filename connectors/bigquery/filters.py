@@ -44,7 +44,7 @@ class TableSelection:
         return {field: column.name for field, column in self.columns.items() if field != "score"}
 
     def restriction(self) -> str:
-        """Returns the filter for the Storage API. That takes no parameters, so values are written out."""
+        """Returns the row filter for the Storage API. That API takes no parameters, so values are SQL literals."""
         return " AND ".join(self._conditions(_literal))
 
     def query(self) -> tuple[str, list[Parameter]]:
@@ -121,14 +121,14 @@ class TableSelection:
     def _time_bound(self, operator: str, seconds: int, to_sql: Callable[[Value], str]) -> str:
         """Returns a comparison of the row's time with `seconds` since 1970.
 
-        The column stays bare where it can, which lets BigQuery skip partitions.
+        Where possible the value is cast and the column is not, which lets BigQuery skip partitions.
         """
         column = self.columns["created_utc"]
         if column.field_type in TIMES:
             moment = datetime.fromtimestamp(seconds, UTC).date().isoformat()
             return f"`{column.name}` {operator} CAST({to_sql(moment)} AS {column.field_type})"
         condition = f"{_as_number(column)} {operator} {to_sql(seconds)}"
-        # Text that spells no number is let through, to be rejected in the open.
+        # Text that is not a number passes the filter, so that its row is reported as a reject and not silently lost.
         return f"IFNULL({condition}, TRUE)" if column.field_type == "STRING" else condition
 
 

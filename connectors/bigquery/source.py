@@ -1,4 +1,9 @@
-"""Reads comments from BigQuery: a table through the Storage API, and a view or wildcard through a query's result."""
+"""Reads comments from BigQuery: a table through the Storage API, and a view or wildcard through a query's result.
+
+A "night" is a run of `threadsift nightly`, for which `request.catch_up` is true. It goes on from each table's
+high-water mark, and also reads "late days": earlier days whose number of rows has changed since the last night.
+A "unit" is what one executor task reads, which here is one stream of the Storage API.
+"""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -25,7 +30,7 @@ from threadsift.fingerprints import fingerprint
 from threadsift.log import log
 from threadsift.settings import Days
 
-LONGEST_RESTRICTION = 10**6
+LONGEST_RESTRICTION = 10**6  # In bytes. With a longer row filter, a table is read by a query and not the Storage API.
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,7 @@ class BigQuery(Source, Service):
     def stored(self, request: Request, units: list[Unit]) -> None:
         """Advances each table's high-water mark, which is the newest day that it has delivered.
 
-        Only a night that skipped no day does so: a run by hand may have fetched some other year.
+        Only a night advances it, and only if no day was skipped, since a run by hand may have fetched some other year.
         """
         if not request.catch_up:
             return
@@ -133,9 +138,9 @@ class BigQuery(Source, Service):
         today = datetime.now(UTC).date()
         for table in {*(unit.input for unit in units), *request.empty}:
             first_read = table.days.first if table.days else None
-            reached = state.reached.get(table.name)
-            skipped_days = first_read and reached and first_read > reached
-            candidates = [day for day in (reached, first_read, request.newest.get(table.name)) if day]
+            high_water_mark = state.reached.get(table.name)
+            skipped_days = first_read and high_water_mark and first_read > high_water_mark
+            candidates = [day for day in (high_water_mark, first_read, request.newest.get(table.name)) if day]
             if candidates and not skipped_days:
                 state.reached[table.name] = min(max(candidates), today)
         save_state(request.state, state)
@@ -143,7 +148,8 @@ class BigQuery(Source, Service):
     def _days_of(self, table: str, request: Request) -> Days:
         """Returns the days to read from a table.
 
-        A night goes on from the newest day that the table has delivered, however long ago that is.
+        A night starts `late_days` before the table's high-water mark, however long ago that is. A table without a mark
+        takes the oldest mark of the others.
         """
         reached = load_state(request.state).reached
         if not (request.catch_up and request.days == Days() and reached):
@@ -165,7 +171,7 @@ class BigQuery(Source, Service):
         return reads
 
     def _with_late_days(self, client: bigquery.Client, request: Request, reads: list[Read]) -> list[Read]:
-        """Adds the days before each read on which its table's count of rows has changed since the last night."""
+        """Returns the reads, each extended by the earlier days whose number of rows changed since the last night."""
         widened = []
         for read in reads:
             spare_bytes = self.max_bytes - _total_bytes(reads) - request.counts["bytes_queried"]
@@ -210,7 +216,8 @@ class BigQuery(Source, Service):
                 tables = find_tables(client, name, days)
             if tables.members and (comments or not self._filters_by_score):
                 columns = find_columns(tables, [*fields.POST_FIELDS], self.post_columns, "post_columns")
-                # A post's own score says nothing of its comments', so posts follow the comments that pass.
+                # A post's vote score says nothing of its comments' scores. So under a score filter, the posts to read
+                # are those that open the threads of the comments that pass.
                 yield TableSelection(
                     tables, columns, days, self.communities, threads_of=comments if self._filters_by_score else None
                 )
@@ -262,8 +269,8 @@ class BigQuery(Source, Service):
     def _input(self, selection: TableSelection) -> Input:
         """Returns the input that a selection is recorded as, which decides whether it is already stored.
 
-        Other filters ask for further rows, so they count as another version. Other columns correct the rows, so they
-        count as other options.
+        The filters are part of its version: after they change, the table is read again and rows are added. The column
+        mappings are its options: after they change, the rows that are read replace those stored before.
         """
         versions = [part.tables.version for part in (selection, selection.threads_of) if part]
         filters = sorted(self.communities), self.min_score, self.max_score, self.columns

@@ -16,14 +16,16 @@ from threadsift.connectors.bigquery.client import LIMITS, explained, storage_cli
 from threadsift.connectors.bigquery.settings import Service
 from threadsift.connectors.records import MICROS, Input, TableRows
 
-# The pauses before each further try of a stream that gives no rows. Any progress starts them afresh.
+# The seconds to wait before each retry of a failed stream. The sequence starts again whenever rows arrive.
 PAUSES: tuple[float, ...] = (1, 2, 4, 8, 16)
 # A call that outlasts this is resumed like any other, so the limit only bounds a stall.
 CALL_SECONDS: float = 300
 LONGEST_PAUSE = 120
 ROWS_AT_ONCE = 10_000  # One reply can hold 128 MB, and several times that as Python objects.
 
-RowReader = Callable[[str, pa.Table], TableRows]  # From a place, and each row's `line` number and `json`.
+# A function that parses rows into comments. It takes the stream's name for messages, and a table with the columns
+# `line` (the row's number) and `json` (the row as a JSON object).
+RowReader = Callable[[str, pa.Table], TableRows]
 
 _TRANSIENT = (exceptions.ServiceUnavailable, exceptions.Unknown, exceptions.DeadlineExceeded)
 
@@ -52,12 +54,13 @@ def open_session(
 class Stream:
     """A stream is the unit that one executor task reads: its share of a read session's rows."""
 
-    origin: str
+    origin: str  # What messages call the stream.
     service: Service
-    name: str
-    schema: bytes
+    name: str  # What BigQuery calls it.
+    schema: bytes  # A serialised Arrow schema.
     columns: dict[str, str]  # The table's column for each of Reddit's fields.
-    input: Input  # The table. All its streams are stored in one commit, since each session deals the rows out anew.
+    # The table. All its streams are stored in one commit, since another session would split the rows differently.
+    input: Input
     read_rows: RowReader
 
     def read(self) -> Iterator[TableRows]:

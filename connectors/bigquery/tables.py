@@ -17,7 +17,7 @@ ESSENTIAL_FIELDS = ("id", "created_utc", "link_id", "body", "title")
 # These fields are read where the table has them.
 FURTHER_FIELDS = ("retrieved_on", "retrieved_utc", "edited", "removed_by_category", "_meta")
 
-_PERIOD = re.compile(r"(?:^|_)(20\d\d)(?:_(0[1-9]|1[0-2]))?$")
+_PERIOD = re.compile(r"(?:^|_)(20\d\d)(?:_(0[1-9]|1[0-2]))?$")  # YYYY or YYYY_MM at the end of a table's name.
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,11 @@ def _may_hold(table: str, days: Days) -> bool:
 def find_columns(
     tables: Tables, needed: list[str], mapping: Mapping[str, str], setting: str
 ) -> dict[str, bigquery.SchemaField]:
-    """Returns the table's column for each field. Mapping a field to "" says that the table does without it."""
+    """Returns the table's column for each `needed` field, and for those of `FURTHER_FIELDS` that it has.
+
+    `mapping` holds the user's column name for a field, or "" to do without the field. `setting` is the name of that
+    mapping in the settings, for the error message.
+    """
     present = {column.name.lower(): column for column in tables.schema}
     fallbacks = {"subreddit": "subreddit_name_prefixed"} if "subreddit" not in present else {}
     columns = {}

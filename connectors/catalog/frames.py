@@ -20,7 +20,8 @@ from threadsift.settings import Days
 
 FIRST_DAY = date(1970, 1, 1)
 LAST_DAY = date(2099, 12, 31)
-_FIRST_SECOND = 10**8  # A smaller number is not taken for seconds since 1970.
+# A number counts as seconds since 1970 only between these two, which are in 1973 and 2286. That tells its unit.
+_FIRST_SECOND = 10**8
 _LAST_SECOND = 10**10
 _INTERVALS_WITHOUT_ARROW_TYPE = {"interval", "interval year", "interval month", "interval year to month"}
 
@@ -54,10 +55,10 @@ def _leaf_columns(value: Column, name: str, data_type: T.DataType) -> Iterator[C
 
 
 def on_days(frame: DataFrame, name: str, days: Days) -> Column:
-    """Returns the condition that the column's time may be on these UTC days.
+    """Returns a filter for the rows whose time, in the column `name`, is on these UTC days.
 
-    It is never true of a time that is written in a way that Spark cannot compare. The column is compared with
-    constants of its own type, so that Spark can skip partitions and files.
+    For times stored as text, it also passes a day on either side. It never passes a time in a format that Spark cannot
+    compare. The column is compared with constants of its own type, so that Spark can skip partitions and files.
     """
     first = days.first or FIRST_DAY
     end = (days.last or LAST_DAY) + timedelta(1)
@@ -93,10 +94,14 @@ def _in_range(value: Column, start: Column | int | str, end: Column | int | str)
 
 
 def day_of(frame: DataFrame, name: str) -> Column:
-    """Returns a day for which `on_days` finds the column's time, or NULL."""
+    """Returns an expression for the day of the time in the column `name`, which is NULL if the time cannot be read.
+
+    Filtering by that day with `on_days` finds the row again.
+    """
     value = column(name)
 
     def day_of_unix_time(number: Column) -> Column:
+        # The unit is unknown, so each is tried, and the first that gives a plausible number of seconds is taken.
         in_units = (number / per_second for per_second in UNITS_PER_SECOND)
         if_plausible = (F.when(scaled.between(_FIRST_SECOND, _LAST_SECOND), scaled) for scaled in in_units)
         seconds = F.coalesce(*if_plausible)

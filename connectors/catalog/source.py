@@ -1,7 +1,10 @@
 """Reads comments from a table or query in Spark's catalog.
 
-Spark copies the wanted rows into the run's scratch folder. Each part of the copy is then read as users' own files are,
-with the columns that one sample of the table shows.
+Spark copies the wanted rows into Parquet files in the run's scratch folder. Each file is then read by one task (a
+"unit"), like any table that a user supplies. Which column holds which field is inferred once, from a sample.
+
+A "night" is a run of `threadsift nightly`, for which `request.catch_up` is true. It goes on from the table's high-water
+mark, the newest day that the table has delivered.
 """
 
 import logging
@@ -124,7 +127,8 @@ class Catalog(Source, TableOptions):
         sample_place = f"{folder}/sample.parquet"
         save_batches(sample_place, sample.rows.schema, sample.rows.combine_chunks().to_batches())
 
-        # A whole table counts as a new version of one file, so that `input_rows` does not list it anew each night.
+        # A table that is read whole gets a new version on each run, as a rewritten file does. Its entries in the table
+        # `input_rows` then replace the earlier ones, and do not pile up night after night.
         table_input = self._input(request, None if days else fingerprint(folder))
         known = KnownMappings(of_input=(sample.reader.settled.mapping,))
         origin = name + describe_days(days)
@@ -136,7 +140,8 @@ class Catalog(Source, TableOptions):
     def stored(self, request: Request, units: list[Unit]) -> None:
         """Saves the table's high-water mark: the newest day that it has delivered.
 
-        A run for chosen days leaves the mark as it is, except that a first night's days say where to start.
+        A run for chosen days leaves the mark as it is. The exception is the first night, which sets it to the first of
+        those days.
         """
         save_day_counts(request)
         state = load_state(request.state)
@@ -232,7 +237,8 @@ class Catalog(Source, TableOptions):
     def _late_days(self, request: Request, sample: CatalogSample, whole_table: DataFrame, days: Days) -> list[Days]:
         """Returns the ranges of days before `days` whose number of rows has changed since the last night.
 
-        Counting reads one column. A query with `:first_day` says that even this would cost too much.
+        Counting scans the whole time column. It is skipped for a query with `:first_day`, which is taken as a sign that
+        such a scan would cost too much.
         """
         if ":first_day" in (self.query or ""):
             return []
@@ -284,7 +290,10 @@ def _pruned_and_partitioned(rows: DataFrame, sample: CatalogSample) -> DataFrame
     if sample.reader.depends_on_parents:
         return rows.repartition(1)
 
+    # Rows are partitioned by the first of these fields that has a value, so that copies of a row stay together.
     key_fields = ["comment_id", "text", "title"]
+    # A reply must be in its parent's partition if the times are too rounded to order the two, or if it names its parent
+    # by a `reply_key` and not by an id.
     needs_parents = sample.columns("parent_id") and (sample.reader.has_coarse_times or sample.columns("reply_key"))
     if needs_parents:
         key_fields.insert(0, "thread_id")

@@ -20,7 +20,8 @@ from threadsift.errors import ThreadsiftError
 
 KEY = re.compile(r"/p/[a-z0-9]+")
 MOST_CONTENT_CALLS = 500  # What a developer key allows in a day.
-_OWN_KEY = re.compile(r'"shortUrlId"\s*:\s*"(/p/[a-z0-9]+)"')  # A page also holds the keys of other articles.
+# Finds an article's own key in its web page, which also holds the keys of other articles.
+_OWN_KEY = re.compile(r'"shortUrlId"\s*:\s*"(/p/[a-z0-9]+)"')
 
 
 class NoDiscussion(ThreadsiftError):
@@ -69,7 +70,7 @@ class GuardianClient:
         return self._discussion_api(path, displayThreaded="true", displayResponses="true").get("comment")
 
     def article(self, path: str) -> Article:
-        """Looks up the article at a URL's path: in the Content API if there is a key, and else in its web page."""
+        """Looks up the article at a URL's path: in the Content API with an API key, or else in its web page."""
         if self.api_key:
             article = _commentable_article(self._content_api(quote(path)).get("content"))
         else:
@@ -138,7 +139,7 @@ class GuardianClient:
     def _get(self, url: str, params: dict[str, Any]) -> requests.Response:
         """Makes one request. Raises Transient for a rate limit or a fault of the server."""
         response = self.session.get(url, params=params, timeout=self.timeout)
-        # A discussion's own errors may come with any status.
+        # An error about one discussion, such as DISCUSSION_NOT_FOUND, may come with any status, and is not retried.
         if (response.status_code == 429 or response.status_code >= 500) and b'"DISCUSSION_' not in response.content:
             wait = response.headers.get("Retry-After", "")
             raise web.Transient(f"HTTP {response.status_code}", int(wait) if wait.isdecimal() else 0)

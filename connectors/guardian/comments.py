@@ -70,7 +70,7 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def read_saved(file: InputFile) -> Iterator[Comment | Reject]:
-    """Yields the records in a file of saved replies. A reply doesn't say when it was fetched, so neither do they."""
+    """Yields the records in a file of saved API replies. Those do not say when they were fetched."""
     for line, record in json_records(file):
         if isinstance(record, Reject):
             yield record
@@ -110,7 +110,8 @@ def replies(item: Any) -> list[Any]:
 def to_records(page: DiscussionPage, line: int, published: int | None = None) -> list[Comment | Reject]:
     """Returns the article as the opening post, and then the page's comments.
 
-    `published` is the article's time, where the Content API has told it.
+    `line` is the line number to give any reject. `published` is the article's time in microseconds since 1970, if the
+    Content API gave it.
     """
     discussion = page.discussion
     section_match = _SECTION.match(discussion.web_url or "")
@@ -153,7 +154,8 @@ def _to_opening_post(page: DiscussionPage, section: str | None, created_at: int)
         author=None,
         text=discussion.title,
         url=discussion.web_url,
-        # A time of 0 makes the version from any other page lose to that from the page with the first comment.
+        # Every page yields a version of this post, and the newest `observed_at` wins. The page with the first comment
+        # has the best `created_at`, so the versions from other pages get the oldest possible time.
         observed_at=None if has_first_comment else 0,
     )
 

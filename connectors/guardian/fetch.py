@@ -1,4 +1,7 @@
-"""Fetches one discussion: every page and every reply, checked against the counts that come with them."""
+"""Fetches every page and reply of one Guardian discussion, and checks them against the counts that the API gives.
+
+A discussion is the comments under one article. Its cursor is the progress that is saved from run to run.
+"""
 
 from collections.abc import Iterator
 from itertools import count
@@ -22,8 +25,8 @@ class Visit(msgspec.Struct, omit_defaults=True):
     """A visit is what is known of a discussion from earlier runs. It is saved as the discussion's cursor."""
 
     finished: bool = False  # Closed for comments, and fetched whole since.
-    missing: int = 0  # How many comments fewer than its own count the Guardian sent.
-    digests: dict[str, str] = {}  # Of each page, so that one that is unchanged is not stored and scored again.
+    missing: int = 0  # The Guardian's count of the comments, minus the number that it sent.
+    digests: dict[str, str] = {}  # A hash by page number, so that an unchanged page is not stored and scored again.
 
 
 def last_visit(pages: Pages, key: str) -> Visit:
@@ -33,7 +36,7 @@ def last_visit(pages: Pages, key: str) -> Visit:
 def fetch_discussion(client: GuardianClient, article: Article, pages: Pages, request: Request) -> None:
     """Fetches a discussion and saves its changed pages. Raises if comments are missing that a second try may bring.
 
-    A run for chosen days stores only part of a discussion, so it neither heeds nor moves the cursor.
+    A run for chosen days stores only part of a discussion, so it neither reads nor updates the cursor.
     """
     key = article.key
     is_for_all_days = request.days == Days()
@@ -43,8 +46,8 @@ def fetch_discussion(client: GuardianClient, article: Article, pages: Pages, req
     expected = 0
     is_closed = False
     for number, page in enumerate(_fetch_pages(client, key), 1):
-        records = to_records(page, 1, article.published)
-        if number == 1:  # Comments that arrive while we read may or may not be seen, so the first count is the test.
+        records = to_records(page, line=1, published=article.published)
+        if number == 1:  # Later pages' counts include comments that arrived meanwhile, which we may not see.
             expected = page.discussion.comment_count or 0
             is_closed = page.discussion.is_closed_for_comments
         else:  # The article is taken from the first page alone.
@@ -66,7 +69,7 @@ def fetch_discussion(client: GuardianClient, article: Article, pages: Pages, req
 
     request.counts["discussions"] += 1
     missing = max(0, expected - len(seen_ids) - unusable)
-    # A shortfall that a second reading confirms is the Guardian's own.
+    # If the last run missed just as many, the Guardian's count is wrong, and another try would not help.
     is_settled = missing in (0, visit.missing)
     if is_for_all_days:
         if is_closed and is_settled:

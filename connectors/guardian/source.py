@@ -1,6 +1,8 @@
 """Implements the source kind `guardian`, which fetches discussions by key, by article or by search.
 
-A discussion is the comments under one article. `docs/guides/guardian.md` has the terms.
+A discussion is the comments under one article. It is "finished" once it is closed for comments and fetched whole. Each
+API reply is saved as a "page" until its rows are stored, and a "cursor" is progress that is saved from run to run.
+`docs/guides/guardian.md` covers the Guardian's terms of use.
 """
 
 import os
@@ -24,8 +26,9 @@ from threadsift.errors import ThreadsiftError
 from threadsift.fingerprints import fingerprint
 from threadsift.settings import Days
 
-OVERLAP = timedelta(days=2)  # Comments are sometimes switched on well after an article appears.
-MOST_UNANSWERED = 3  # After this many failures in a row for want of an answer, the rest are not tried.
+# An article is looked at again for this long, since comments are sometimes switched on well after it appears.
+OVERLAP = timedelta(days=2)
+MOST_UNANSWERED = 3  # If the service is unavailable for this many items in a row, the rest are not tried.
 _HOSTS = re.compile(r"(.+\.)?(theguardian\.com|guardian\.co\.uk|guardianapis\.com|gu\.com)")
 
 
@@ -166,7 +169,7 @@ def _by_key(articles: Iterable[Article]) -> dict[str, Article]:
 
 
 def _fetch_article(client: GuardianClient, article: Article, pages: Pages, request: Request, is_named: bool) -> None:
-    """Fetches an article's discussion. Its lack is an error only if the settings name the article."""
+    """Fetches an article's discussion. If it has none, that is an error only if the settings name the article."""
     try:
         fetch_discussion(client, article, pages, request)
     except NoDiscussion:

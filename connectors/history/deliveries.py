@@ -15,7 +15,7 @@ KEPT = 14  # The history holds this many days of data, and this many deliveries.
 FEWEST_TO_JUDGE = 3  # With fewer days of data or of deliveries, nothing counts as usual.
 STARVED_SHARE = 0.1  # A delivery below this share of the expected rows is too small.
 FEWEST_EXPECTED = 50  # Where fewer rows are expected, no delivery is too small.
-SAME_NIGHT = timedelta(hours=12)
+SAME_NIGHT = timedelta(hours=12)  # Late rows that arrive this soon after a delivery are added to it.
 UNDATED = date(1970, 1, 1)  # Rows without a time fall on this day.
 
 
@@ -45,13 +45,13 @@ def note_delivery(state: SourceState, brought: Counter[date], stored: int, now: 
         previous.rows += delivered
         previous.arrived_at = now
     else:
-        # Late rows alone are all that can be expected between the dumps of a source that is not daily.
+        # Between its deliveries, a source that is not daily brings only late rows. No minimum is expected of those.
         expected: float = _usual_rows(state) if has_new_day or _usual_gap(state) == 1 else 0
         if previous and max(rows_by_day) == today:  # A source that is read every hour has only an hour's rows to give.
             expected *= min(1, (now - previous.arrived_at) / timedelta(days=1))
         state.deliveries = [*state.deliveries, Delivery(now, delivered, expected)][-KEPT:]
 
-    highest_counts = Counter(state.rows_by_day) | rows_by_day
+    highest_counts = Counter(state.rows_by_day) | rows_by_day  # `|` keeps the larger count of each day.
     state.rows_by_day = dict(sorted(highest_counts.items())[-KEPT:])
     state.came_empty = False
 

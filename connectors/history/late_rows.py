@@ -8,11 +8,14 @@ from threadsift.connectors.records import Request
 from threadsift.log import log
 from threadsift.settings import Days
 
-MOST_RANGES = 100  # More would make a filter too long, so they are read as one.
+MOST_RANGES = 100  # More ranges would make a SQL filter too long, so one range that spans them all is read.
 
 
 def late_days(request: Request, table: str, counts: dict[date, int], before: date) -> list[Days]:
-    """Returns the ranges of days before `before` whose counts have changed. `save_day_counts` keeps the new ones."""
+    """Returns the ranges of days before `before` whose number of rows has changed since the last nightly run.
+
+    `counts` has the table's present number of rows on each day. It is noted in `request`, for `save_day_counts`.
+    """
     request.day_counts[table] = counts
     previous_counts = load_state(request.state).day_counts.get(table, counts)
     changed = sorted(day for day, rows in counts.items() if day < before and rows != previous_counts.get(day))

@@ -1,6 +1,6 @@
 """Loads and saves how far a source has come and what it has delivered lately, in `sources/NAME/progress.json`.
 
-The file holds times, ids and hashes, and no text, name or secret.
+The file holds times, ids and hashes, and no text, name or secret. A "night" is a run of `threadsift nightly`.
 """
 
 from datetime import date, datetime
@@ -30,10 +30,10 @@ class SourceState(Struct):
     format: int = FORMAT
     # Where to go on from, in the data's own times and ids.
     cursors: dict[str, Any] = {}  # The position of each search or discussion.
-    through: int = 0  # The number of the last page whose cursors are folded in.
+    through: int = 0  # The number of the last saved API page whose cursors are included in `cursors`.
     reached: dict[str, date] = {}  # The newest day that each table has delivered.
     day_counts: dict[str, dict[date, int]] = {}  # The rows that each table had on each day, on the last night.
-    # What the source is judged by.
+    # The history that tells whether the source has gone quiet, or brings too few rows.
     rows_by_day: dict[date, int] = {}  # The rows on each of the newest days of the source's data.
     deliveries: list[Delivery] = []  # The latest, oldest first.
     first_tried_at: datetime | None = None

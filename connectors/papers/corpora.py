@@ -55,6 +55,7 @@ def _read_cad(folder: Path) -> pd.DataFrame:
         links = pd.read_csv(folder / links_file, dtype=str).drop_duplicates("info_id")
         splits.append(texts.merge(links, how="left", left_on="id", right_on="info_id").assign(community=split))
     rows = pd.concat(splits, ignore_index=True)
+    # A post's title and body have the ids POST-title and POST-post. For a comment, `post_id` is missing.
     post_id = rows.id.str.extract(r"(.*)-(?:title|post)")[0]
     is_title = rows.id.str.endswith("-title")
     return pd.DataFrame(
@@ -105,9 +106,9 @@ def _read_conda(folder: Path) -> pd.DataFrame:
         {
             "comment_id": rows.Id,
             "thread_id": rows.matchId.astype(str),
-            "seconds": rows.chatTime + 3600,
+            "seconds": rows.chatTime + 3600,  # The added hour keeps the times positive.
             "text": rows.utterance.str.replace(" [SEPA] ", "\n"),
-            "label": rows.intentClass.isin(["E", "I"]),
+            "label": rows.intentClass.isin(["E", "I"]),  # Explicit or implicit toxicity.
         }
     )
 

@@ -17,7 +17,7 @@ from threadsift.connectors.reddit.items import read_items
 from threadsift.parallel import map_in_threads
 
 PREVIEW_BATCH_BYTES = 2**19
-BATCH_BYTES = 32 * 2**20  # Each batch costs a query's planning, as long as reading 4,000 lines takes.
+BATCH_BYTES = 32 * 2**20  # Batches are large, since planning each one's query takes as long as reading 4,000 lines.
 _ANY_RECORD = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -75,7 +75,10 @@ def _batches(chunks: Iterable[Chunk], least_bytes: int) -> Iterator[list[Chunk]]
 
 
 def _read_batch(place: str, chunks: list[Chunk]) -> TableRows:
-    """Reads some lines. Those that are rejected get a second try, since DuckDB's parser is strict."""
+    """Returns the comments and rejects in a batch of lines.
+
+    DuckDB's JSON parser is strict, so each rejected line is parsed in Python, encoded again and given a second try.
+    """
     lines = pa.chunked_array(map(_lines_of, chunks))
     first_line = chunks[0].first_line
     items = pa.table({"line": np.arange(first_line, first_line + len(lines)), "json": _as_text(lines)})
@@ -100,9 +103,11 @@ def _read_batch(place: str, chunks: list[Chunk]) -> TableRows:
 
 def _lines_of(chunk: Chunk) -> pa.Array:
     """Returns the chunk's lines, with their line feeds and without copying them."""
-    ends = np.flatnonzero(np.frombuffer(chunk.content, np.uint8) == ord("\n")) + 1
-    offsets = np.concatenate([[0], ends, [len(chunk.content)]]).astype(np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(chunk.content)]  # The first would mark the NULLs.
+    after_line_feeds = np.flatnonzero(np.frombuffer(chunk.content, np.uint8) == ord("\n")) + 1
+    # Line i is the bytes from offsets[i] to offsets[i + 1]. The chunk's last line has no line feed.
+    offsets = np.concatenate([[0], after_line_feeds, [len(chunk.content)]]).astype(np.int32)
+    null_bitmap = None  # No line is NULL.
+    buffers = [null_bitmap, pa.py_buffer(offsets), pa.py_buffer(chunk.content)]
     return pa.BinaryArray.from_buffers(pa.binary(), chunk.lines, buffers)
 
 

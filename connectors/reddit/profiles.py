@@ -18,14 +18,14 @@ def profile_owners(communities: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def without_profile_names(rows: pa.Table) -> pa.Table:
-    """Returns `rows` with every profile as the one community `ANY_PROFILE`."""
+    """Returns `rows` with the community of each row in a profile replaced by `ANY_PROFILE`."""
     return with_columns(rows, {"community": pc.if_else(_is_profile(rows), ANY_PROFILE, rows["community"])})
 
 
 def _is_profile(rows: pa.Table) -> pa.ChunkedArray:
     """Returns whether each row is in a Reddit profile.
 
-    Reddit's rows may be stored under any source, where their ids tell them from other sites'.
+    A user may store Reddit's rows under any source name, so they are also recognised by their ids' prefixes.
     """
     has_reddit_id = pc.or_(pc.starts_with(rows["comment_id"], "t1_"), pc.starts_with(rows["comment_id"], "t3_"))
     is_from_reddit = pc.or_(pc.equal(rows["source"], "reddit"), has_reddit_id)

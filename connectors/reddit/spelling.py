@@ -1,4 +1,7 @@
-"""Builds the DuckDB expressions for Reddit's escapes, ids, links and statuses, which dumps and tables share."""
+"""Builds the DuckDB expressions for Reddit's escapes, ids, links and statuses, which dumps and tables share.
+
+Each function takes SQL expressions, such as column names, and returns one.
+"""
 
 
 def unescaped(text: str) -> str:
@@ -8,7 +11,7 @@ def unescaped(text: str) -> str:
 
 
 def id_from_number(number: str) -> str:
-    """Spells an id in base 36. Some dumps hold the number in its place."""
+    """Writes a number in base 36, as Reddit's ids are written. Some dumps hold an id as a decimal number."""
     return f"lower(to_base({number}::BIGINT, 36))"
 
 
@@ -18,5 +21,5 @@ def link(is_post: str, thread: str, item_id: str) -> str:
 
 
 def status_after_takedown(remover: str) -> str:
-    """Tells a deletion by the author from a removal by a moderator, a filter or Reddit itself."""
+    """Gives 'deleted' if the author took the item down, and 'removed' if a moderator, a filter or Reddit did."""
     return f"if({remover} IN ('deleted', 'author'), 'deleted', 'removed')"

@@ -1,6 +1,9 @@
 """Describes tables of Reddit's comments and posts: dumps as CSV or Parquet, PRAW's output, listings and ConvoKit.
 
 Each is a `Shape`: the columns that identify such a table, and templates of the DuckDB expressions for its fields.
+In a template, `{a b}` stands for the first of the columns `a` and `b` that has a value, and `{$author}` for the column
+that the field `author` is read from in a plain table. Of a tuple of templates, the first that gives a value counts.
+
 Reddit starts a comment's id with `t1_`, and a post's with `t3_`.
 """
 
@@ -11,16 +14,18 @@ import pyarrow as pa
 from threadsift.connectors.mappings.shape import Query, Shape, Templates
 from threadsift.connectors.reddit.spelling import id_from_number, link, status_after_takedown, unescaped
 
+# `bare` strips the prefixes from a row's own id and its thread's, `placed` decides whether the row is a post, and the
+# last SELECT puts the right prefixes back.
 _RULES = rf"""
     WITH bare AS (
         SELECT *,
-            regexp_replace(comment_id, '^t[13]_', '') AS own,
+            regexp_replace(comment_id, '^t[13]_', '') AS bare_id,
             regexp_replace(coalesce(
                 thread_id,
                 CASE WHEN starts_with(parent_id, 't3_') THEN parent_id END,
                 nullif(regexp_extract(url, '/comments/([0-9a-z]+)', 1), '')
-            ), '^t3_', '') AS thread,
-            -- Some dumps hold the number that a parent's id spells.
+            ), '^t3_', '') AS bare_thread_id,
+            -- Some dumps hold a parent's id as a decimal number, and not in base 36.
             CASE WHEN regexp_full_match(parent_id, '\d{{8,18}}') THEN {id_from_number("parent_id")}
                 ELSE parent_id END AS parent
         FROM rows
@@ -28,22 +33,22 @@ _RULES = rf"""
         SELECT *,
             CASE WHEN regexp_matches(comment_id, '^t[13]_') THEN starts_with(comment_id, 't3_')
                 WHEN is_post IS NOT NULL THEN is_post
-                WHEN own = thread THEN true
+                WHEN bare_id = bare_thread_id THEN true
                 ELSE thread_id IS NULL AND parent_id IS NULL AND title IS NOT NULL
             END AS opens_thread
         FROM bare
     )
     SELECT
-        if(opens_thread, 't3_', 't1_') || own AS comment_id,
-        't3_' || if(opens_thread, own, thread) AS thread_id,
+        if(opens_thread, 't3_', 't1_') || bare_id AS comment_id,
+        't3_' || if(opens_thread, bare_id, bare_thread_id) AS thread_id,
         CASE WHEN opens_thread THEN NULL
             WHEN regexp_matches(parent, '^t[13]_') THEN parent
-            ELSE if(parent = thread, 't3_', 't1_') || parent END AS parent_id,
+            ELSE if(parent = bare_thread_id, 't3_', 't1_') || parent END AS parent_id,
         opens_thread AS is_post,
         regexp_replace(regexp_replace(community, '^/?r/', ''), '^/?u/', 'u_') AS community,
         if(opens_thread, {unescaped("title")}, NULL) AS title,
         {unescaped("text")} AS text,
-        coalesce({link("opens_thread", "thread", "own")}, url) AS url
+        coalesce({link("opens_thread", "bare_thread_id", "bare_id")}, url) AS url
     FROM placed
 """
 
@@ -105,7 +110,11 @@ _TABLE = Shape(
 
 
 def _reddit_shape(*marks: str, name: str = "Reddit", condition: str = "", **fields: Templates) -> Shape:
-    """Returns the usual shape of a Reddit table, with these identifying columns and these fields changed."""
+    """Returns the usual shape of a Reddit table, with the templates in `fields` in place of the usual ones.
+
+    Each of `marks` is a list of column names, separated by spaces. A table has the shape if it has all the columns of
+    any one mark, and its first rows meet `condition`. Without marks, the condition alone decides.
+    """
     return replace(_TABLE, name=name, marks=marks or ("",), condition=condition, fields={**_TABLE.fields, **fields})
 
 

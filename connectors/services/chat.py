@@ -1,4 +1,7 @@
-"""Sends the judge's prompts to a server with OpenAI's chat completions API, through the official client."""
+"""Sends the judge's prompts to a server with OpenAI's chat completions API, through the official client.
+
+The judge is a language model that gives a second opinion on comments.
+"""
 
 import logging
 import os
@@ -85,7 +88,7 @@ class ChatClient:
             logging.getLogger(name).setLevel(logging.CRITICAL)
         self._model = settings.model
         self._options: dict[str, Any] = {"temperature": 0}
-        # Without a key of ours, the client would send the environment's OpenAI key to whichever server this is.
+        # The placeholder key "none" keeps the client from sending the environment's OpenAI key to this server.
         key = os.path.expandvars(settings.api_key.get_secret_value()).strip() if settings.api_key else ""
         self._client = openai.OpenAI(
             base_url=os.path.expandvars(settings.url.get_secret_value()),

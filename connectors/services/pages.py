@@ -1,7 +1,10 @@
 """Keeps the pages that a web source has fetched but not yet stored, and the cursors that say how far it has come.
 
-A page and the cursors that it moves are one file, so a crash leaves both or neither. Pages alone hold texts and
-names. Before a page is deleted, its cursors are folded into the source's state.
+A page holds the records of one API reply. It is saved in one file with the cursors that the reply advanced, so a crash
+leaves both or neither. Once its rows are stored, its cursors are copied into the source's state and the page is
+deleted. Only pages hold texts and names: the state holds none.
+
+The argument `state` is the source's own folder in the warehouse.
 """
 
 import uuid
@@ -62,7 +65,7 @@ class Pages:
             page = read_page(place)
             self.units.append(PageUnit(place, page.origin))
             number = int(_number_prefix(place))
-            if number > self._last_number:
+            if number > self._last_number:  # The saved state does not have this page's cursors yet.
                 self.cursors |= page.cursors
                 self._last_number = number
 
@@ -75,7 +78,7 @@ class Pages:
         moved = msgspec.to_builtins(cursors)
         # The random part keeps two runs at once from overwriting each other's pages.
         name = f"{self._last_number + 1:010d}-{uuid.uuid4().hex[:8]}"
-        page = Page(FORMAT, f"{what} ({name})", [], [], moved)
+        page = Page(FORMAT, origin=f"{what} ({name})", comments=[], rejects=[], cursors=moved)
         for record in records:
             if isinstance(record, Comment):
                 page.comments.append(record)
@@ -91,7 +94,7 @@ class Pages:
         self._last_number += 1
 
     def note(self, cursors: Mapping[str, object]) -> None:
-        """Moves cursors that no page goes with, and saves all cursors in the source's state."""
+        """Updates these cursors without saving a page, and writes all cursors to the source's state."""
         self.cursors |= msgspec.to_builtins(cursors)
         state = msgspec.structs.replace(self._saved_state, through=self._last_number, cursors=self.cursors)
         save_state(self._state_folder, state)
@@ -111,7 +114,7 @@ def release(request: Request, units: list[Unit]) -> None:
     """Deletes committed pages. Rows outside the run's days were not committed, so they are kept for a later run."""
     places = [unit.place for unit in units if isinstance(unit, PageUnit)]
     if places:
-        Pages(request.state).note({})  # This folds the pages' cursors into the state.
+        Pages(request.state).note({})  # This copies the pages' cursors into the state.
     for place in places:
         if request.days != Days():
             page = read_page(place)
@@ -119,7 +122,7 @@ def release(request: Request, units: list[Unit]) -> None:
             if waiting:
                 # Under the same origin, reading it again would replace the rejects that are now stored.
                 origin = page.origin.removesuffix(", the rest") + ", the rest"
-                write_page(place, Page(FORMAT, origin, waiting, [], {}))
+                write_page(place, Page(FORMAT, origin, comments=waiting, rejects=[], cursors={}))
                 request.counts["rows kept for a run that includes their day"] += len(waiting)
                 continue
         storage.remove_file(place)

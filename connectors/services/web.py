@@ -17,7 +17,9 @@ from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.log import log
 
 ATTEMPTS = 6
-LONGEST_WAIT = 16 * 60  # X's rate limits reset every 15 minutes.
+LONGEST_WAIT = (
+    16 * 60
+)  # In seconds. If a service asks for a longer wait, we give up. X's rate limits reset every 15 minutes.
 T = TypeVar("T")
 
 

@@ -22,7 +22,7 @@ _ONLY_IN_POSTS = {
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    """Returns whether a JSON record is one of X's posts or replies."""
+    """Returns whether a JSON record is one of X's posts, or a response of its API."""
     match _unwrapped(record):
         case {"id_str": _, "user": dict(), "created_at": _} | {"statuses": list(), "search_metadata": _}:
             return True
@@ -53,9 +53,12 @@ def read_archive(file: InputFile, most_lines: int | None = None) -> Iterator[Com
 
 
 def _find_links(file: InputFile, most_lines: int | None) -> tuple[dict[str, str], dict[str, str], bool]:
-    """Returns the first id of each edit, the root of each reply, and whether the file was recorded from a stream.
+    """Returns `first_ids`, `roots`, and whether the file was recorded from a stream.
 
-    This takes a pass of its own. The newest posts come first, so those that tell a reply's thread are further down.
+    `first_ids` maps the id of each edit to the id of the post's first version. `roots` maps each reply that names no
+    conversation to its earliest known ancestor.
+
+    This takes a pass of its own, because the newest posts come first, and so a reply's ancestors are further down.
     """
     first_ids: dict[str, str] = {}
     roots: dict[str, str] = {}
@@ -72,7 +75,8 @@ def _find_links(file: InputFile, most_lines: int | None) -> tuple[dict[str, str]
             parent = post.refers_to("replied_to")
             if parent and len(roots) < MOST_LINKS:
                 roots[version] = parent
-    for version in sorted(roots, key=int):  # A parent's id is lower, so it has its root by now.
+    # So far `roots` holds parents. A parent's id is lower than its reply's, so in this order it is resolved first.
+    for version in sorted(roots, key=int):
         parent_id = roots[version]
         roots[version] = roots.get(parent_id, parent_id)
     return first_ids, roots, is_stream

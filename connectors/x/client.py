@@ -1,4 +1,4 @@
-"""Calls X's API through tweepy, and tells its refusals apart."""
+"""Calls X's API through tweepy, and sorts its errors into those that are worth a retry and those that are not."""
 
 import logging
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from threadsift.connectors.x.windows import SearchWindow
 from threadsift.errors import ThreadsiftError
 
 FIELDS = "created_at,author_id,conversation_id,in_reply_to_user_id,referenced_tweets,lang,entities,note_tweet"
-# Users cost money, and the one who is replied to already comes as the parent's author.
+# X charges for each user in a reply. `in_reply_to_user_id` is not expanded, since that user is the parent's author.
 EXPANSIONS = "author_id,referenced_tweets.id,referenced_tweets.id.author_id"
 
 # At debug level, tweepy logs the bearer token and whole replies.
@@ -49,9 +49,9 @@ class XClient:
         self._timeout = timeout
         self._is_local = web.is_loopback(api_url)
         self._endpoints = f"{api_url}/2/"
-        self._caller = web.Caller(pause=1 if archive else 0)
+        self._caller = web.Caller(pause=1 if archive else 0)  # Full-archive search allows one request a second.
 
-        # tweepy's own waiting has no limit, and takes a monthly cap for a rate limit.
+        # tweepy's own waiting is off: it has no time limit, and mistakes the monthly cap for a rate limit.
         api = tweepy.Client(self._token, return_type=requests.Response, wait_on_rate_limit=False)
         api.user_agent = f"threadsift/{__version__} {api.user_agent}"
         api.session.trust_env = not self._is_local
@@ -141,7 +141,7 @@ class XClient:
             return web.Unavailable("The X account has no credit left. Buy more in X's console, and run again.")
         if status == 429:
             reset = response.headers.get("x-rate-limit-reset", "")
-            # With requests remaining, it is the limit of one a second.
+            # If requests remain in this period, we only hit the limit of one a second, and need not wait for the reset.
             is_spent = response.headers.get("x-rate-limit-remaining") == "0" and reset.isdecimal()
             wait = min(int(reset) + 1 - web.now(), web.LONGEST_WAIT) if is_spent else 0
             return web.Transient("rate limit", wait)

@@ -22,10 +22,11 @@ from threadsift.connectors.x.client import XClient
 from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 
-CURSOR = "compliance"
-CHECKED_UP_TO = "compliance checked up to"  # The cursor that holds the last id of the latest job, until all are done.
+# These are the keys of two cursors, which are values that `Pages` saves from run to run.
+CURSOR = "compliance"  # Holds the pending `Check`, if there is one.
+CHECKED_UP_TO = "compliance checked up to"  # Holds the last id that finished jobs covered, until all ids are checked.
 FIRST_PAUSE_SECONDS = 15  # Each pause is twice the last, since X charges for every look at a job.
-OVERDUE_HOURS = 40  # X may take 36.
+OVERDUE_HOURS = 40  # X may take 36 hours to finish a job.
 IDS_IN_JOB = 4_500_000  # X takes 100 MB, and an id with its line break has up to 20 bytes.
 UNFINISHED = ("created", "in_progress")
 _REASON = re.compile(r"[a-z_]{1,30}")
@@ -34,7 +35,7 @@ _REASON = re.compile(r"[a-z_]{1,30}")
 class Check(msgspec.Struct, frozen=True):
     """A check is the saved note of a compliance job, started or waiting to start, whose results are not yet applied."""
 
-    since: float
+    since: float  # When the job started, or the wait for it began, in seconds since 1970.
     job_id: str | None = None  # None until the ids are uploaded.
     last_id: str | None = None  # The last id that it covers, if more remain.
 
@@ -76,7 +77,10 @@ class Compliance:
     pause: float = FIRST_PAUSE_SECONDS
 
     def deleted(self, ids: Callable[[], Iterable[str]]) -> Iterator[set[str]]:
-        """Yields the deleted ids that each finished job reports. A job is done once the caller asks for the next."""
+        """Yields the set of deleted ids that each finished job reports. `ids()` gives the ids of all stored posts.
+
+        A job is recorded as done only when the caller asks for the next set, so its results survive a crash.
+        """
         try:
             yield from self._earlier_results()
             while True:
@@ -108,6 +112,7 @@ class Compliance:
     def _start_next_job(self, ids: Iterable[str]) -> str | None:
         """Starts a job for the next of the ids that are still unchecked. Returns its id, or None if there are none."""
         checked = self.pages.cursors.get(CHECKED_UP_TO) or ""
+        # Ids are checked in text order. Taking one more than fits in a job shows whether any will remain.
         unchecked = heapq.nsmallest(IDS_IN_JOB + 1, (post_id for post_id in ids if post_id > checked))
         if not unchecked:
             if checked:

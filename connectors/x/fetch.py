@@ -1,4 +1,8 @@
-"""Runs one run's searches of X, a page at a time and within a budget."""
+"""Runs searches of X, a page at a time and within a budget.
+
+A window is a span of time to search, and a cursor is progress that is saved from run to run. Each edit of a post has an
+id of its own, and all of them are stored under the post's first id.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -19,7 +23,7 @@ POST_PRICE = 5
 USER_PRICE = 10
 DEAREST_RESULT = 3 * (POST_PRICE + USER_PRICE)  # A post, its parent and the post it quotes, each with its author.
 SMALLEST_PAGE = 10
-MOST_EMPTY_PAGES = 100  # In a row. They are free, so the budget would never end them.
+MOST_EMPTY_PAGES = 100  # A search fails after this many in a row. They are free, so no budget would stop them.
 _EDIT_PREFIX = "edit "  # This starts the key of a cursor that maps an edit to its post's first id.
 
 
@@ -107,7 +111,8 @@ class Fetch:
         self.first_ids |= edits
         search.progress = search.progress.after(window)
         cursors = {search.key: search.progress, **{_EDIT_PREFIX + edit: first for edit, first in edits.items()}}
-        self.pages.keep(f"X search {search.label}", to_records(reply, 1, self.first_ids, {}), cursors)
+        records = to_records(reply, line=1, first_ids=self.first_ids, roots={})
+        self.pages.keep(f"X search {search.label}", records, cursors)
 
     def _charge_and_count(self, body: dict[str, Any], reply: PostsReply) -> None:
         posts = len(reply.posts) + len(reply.unusable)

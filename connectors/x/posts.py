@@ -1,6 +1,7 @@
 """Turns X's posts into records, from the JSON of API v2, twarc2 or API v1.1.
 
-Each edit of a post has an id of its own. All its versions are stored under the first id, and at that id's time.
+Each edit of a post has an id of its own, which is called `version` here. All versions are stored under the first id,
+and at that id's time. The argument `reply` is a response of the API, and not a post that answers another.
 """
 
 import re
@@ -183,7 +184,8 @@ def to_records(
 ) -> Iterator[Comment | Reject]:
     """Yields a record for each post in the reply, and one for each post that it reports as deleted.
 
-    `first_ids` maps each edit to its post, and `roots` each reply that names no conversation to its thread.
+    `line` is the line number to give any reject. `first_ids` maps the id of each edit to the post's first id. `roots`
+    gives the thread's id for posts that answer another but have no `conversation_id`.
     """
     yield from (Reject(line, reason) for reason in reply.unusable)
     left_out = reply.retweets

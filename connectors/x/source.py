@@ -1,6 +1,7 @@
 """Implements the source kind `x`, which searches X by keyword, mention or conversation.
 
-`docs/guides/x.md` gives the settings and the cost.
+Each API reply is saved as a "page" until its rows are stored. A "window" or "gap" is a span of time that a search has
+not fetched yet. `docs/guides/x.md` gives the settings and the cost.
 """
 
 import re
@@ -28,7 +29,8 @@ from threadsift.settings import Days
 
 DAY = 86_400
 SETTLING = 30  # Seconds until a post can be found. X's own default end is this long ago.
-RECENT_REACH = 7 * DAY - 1_800  # The start must still be in reach after waiting out a rate limit.
+# Recent search goes back 7 days. Half an hour is taken off, so that a start is still valid after a rate limit's wait.
+RECENT_REACH = 7 * DAY - 1_800
 ARCHIVE_START = 1_142_899_200  # 2006-03-21, the day of the first post.
 
 
@@ -93,7 +95,8 @@ class X(Source):
                 )
             pages.note({search.key: search.progress for search in searches})
             page_size = 500 if self.archive else 100
-            fetch = Fetch(client, pages, request, round(self.budget * 1000), page_size)
+            budget_in_thousandths = round(self.budget * 1000)  # `Fetch` counts in thousandths of a dollar.
+            fetch = Fetch(client, pages, request, budget_in_thousandths, page_size)
             fetch.run(searches)
         gaps = sum(len(search.windows) for search in searches)
         if gaps:
@@ -182,7 +185,7 @@ class X(Source):
 
 
 def _quoted_phrase(phrase: str) -> str:
-    """Returns the phrase in quotation marks. Any inside it would end it, and X's search ignores punctuation anyway."""
+    """Returns the phrase in quotation marks. Its own quotes and backslashes are dropped: X ignores punctuation."""
     words = re.sub(r'["\\]', " ", phrase).split()
     return '"' + " ".join(words) + '"'
 

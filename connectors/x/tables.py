@@ -1,6 +1,11 @@
 """Describes tables of X's posts: those of twarc-csv, snscrape and twint, and API replies that a script flattened.
 
 Each is a `Shape`: the columns that identify such a table, and templates of the DuckDB expressions for its fields.
+A table has a shape if it has all the columns in any one of its `marks`, and its first rows meet its `condition`.
+
+In a template, `{a b}` stands for the first of the columns `a` and `b` that has a value, and `{$text}` for the column
+that the field `text` is read from in a plain table. Of a tuple of templates, the first that gives a value counts. An
+empty template leaves the field unread.
 """
 
 from dataclasses import replace
@@ -45,6 +50,7 @@ def _text_templates(written: str) -> tuple[str, ...]:
 
 def _time_of(post_id: str) -> str:
     """Builds the expression for the time that a post's id encodes, in seconds since 1970."""
+    # An id without its lowest 22 bits counts milliseconds from X's own epoch.
     seconds = f"(({post_id}::BIGINT >> 22) + {EPOCH_MILLIS}) // 1000"
     return f"TRY(CASE WHEN {post_id}::BIGINT >= {FIRST_TIMED_ID} THEN {seconds} END)::VARCHAR"
 

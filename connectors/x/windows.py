@@ -1,7 +1,7 @@
 """Tracks which spans of time a search of X has already paid for, and which it still has to fetch.
 
-Times are whole seconds since 1970, and a span leaves out its end. Searches are bounded by time alone: X refuses a mix
-of ids and times, and on recent search an id that is a week old.
+Times are whole seconds since 1970, and a span leaves out its end. Searches are bounded by times and never by post ids,
+because X refuses a mix of the two, and its recent search refuses an id that is a week old.
 """
 
 import msgspec
@@ -47,9 +47,9 @@ class Progress(msgspec.Struct, frozen=True):
         return sorted([*resumed, *gaps], key=lambda window: window.start)
 
     def after(self, window: SearchWindow) -> "Progress":
-        """Returns the progress after a page of `window` has been fetched. It has no token if that was its last."""
+        """Returns the progress after a page of `window` has been fetched. After its last page, it has no token."""
         done = (window.reached if window.token else window.start, window.end)
-        # Another window over the same time would pay for it again.
+        # Unfinished windows that overlap this one are dropped, since resuming them would pay for the same posts again.
         others = [other for other in self.unfinished if other.reached <= window.start or window.end <= other.start]
         fetched = [(first, last) for first, last in _merged([*self.fetched, done]) if first < last]
         return Progress(self.since, fetched, [*others, window] if window.token else others)

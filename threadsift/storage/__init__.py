@@ -1,6 +1,7 @@
 """Reads, writes and lists files wherever they lie.
 
-A "place" is a URI (`s3://`, `gs://`, `hdfs://`) or else a local path, whatever Hadoop's default file system is.
+A "place" is a URI (`s3://`, `gs://`, `hdfs://`) or a path. A path is always local, even if Hadoop's default file system
+is HDFS.
 """
 
 import os
@@ -90,9 +91,10 @@ def create(place: str) -> pa.NativeFile:
 
 @contextmanager
 def replacing(place: str, writer: str = "") -> Iterator[pa.NativeFile]:
-    """Opens a draft that takes the place of the file once it is written whole. It keeps a local file's permissions.
+    """Yields a temporary `.draft` file to write to, and renames it to `place` if the block ends without an error.
 
-    `writer` goes into the draft's name, for a file that several processes may write at once.
+    A local file keeps its permissions. `writer` goes into the draft's name, for a file that several processes may write
+    at once.
     """
     draft = f"{place}.{writer}.draft" if writer else f"{place}.draft"
     filesystem, path = locate(place)
@@ -109,7 +111,7 @@ def replacing(place: str, writer: str = "") -> Iterator[pa.NativeFile]:
 
 
 def write_bytes(place: str, content: bytes) -> None:
-    """Writes a file that appears whole or not at all. In an object store, any single upload does."""
+    """Writes a file atomically. An object store needs no draft for that, since an upload is atomic already."""
     with create(place) if is_object_store(place) else replacing(place) as sink:
         sink.write(content)
 
@@ -128,7 +130,7 @@ def write_once(place: str, content: bytes, mode: int) -> None:
             draft.write(content)
             draft.flush()
             os.chmod(draft.name, mode)
-            os.link(draft.name, place)
+            os.link(draft.name, place)  # Unlike a rename, this fails if the file exists.
 
 
 def copy_file(place: str, to: str) -> None:
@@ -142,12 +144,12 @@ def copy_file(place: str, to: str) -> None:
 
 
 def list_files(folder: str) -> list[str]:
-    """Returns the finished files directly in a folder, in order of name."""
+    """Returns the places of the files directly in a folder, in order of name. Unfinished drafts are left out."""
     return sorted(f"{folder}/{name}" for name, info in list_below(folder) if info.is_file and info.extension != "draft")
 
 
 def list_below(folder: str, recursive: bool = False) -> list[tuple[str, fs.FileInfo]]:
-    """Returns everything in a folder, each with its path from there."""
+    """Returns the relative path and the details of each file and subfolder in a folder."""
     filesystem, path = locate(folder)
     found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
     return [(info.path.removeprefix(f"{path}/"), info) for info in found]

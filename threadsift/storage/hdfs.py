@@ -20,7 +20,7 @@ from hdfs_native import Client, FileReader, FileStatus, FileWriter, WriteOptions
 from pyarrow import fs
 
 _BUFFER_BYTES = 2**16
-_Errors = Callable[[], AbstractContextManager[None]]
+_Errors = Callable[[], AbstractContextManager[None]]  # `Hdfs._plain_errors`, with a file's path filled in.
 
 
 class Hdfs(fs.FileSystemHandler):  # type: ignore[misc]
@@ -37,6 +37,7 @@ class Hdfs(fs.FileSystemHandler):  # type: ignore[misc]
         try:
             yield
         except (OSError, RuntimeError) as error:
+            # `RPCError("org.apache.SomeException", "message` becomes `SomeException: message`.
             unwrapped = re.sub(r'^RPCError\("[\w.]*?(\w+)", "', r"\1: ", str(error))
             cause = re.split(r"\n|\\n", unwrapped)[0]
             message = f"{self.root.removesuffix('/')}{path}: {cause}".replace('\\"', '"')
@@ -110,7 +111,10 @@ class Hdfs(fs.FileSystemHandler):  # type: ignore[misc]
                 self.client.delete(draft)
 
     def lease(self, path: str) -> FileWriter | None:
-        """Opens the file for writing, or returns None if another process has. A dead one's lease lasts a minute."""
+        """Opens the file for writing, or returns None if another process has it open.
+
+        HDFS gives one writer at a time a lease on a file. If that writer dies, its lease lasts another minute.
+        """
         try:
             with self._plain_errors(path):
                 try:

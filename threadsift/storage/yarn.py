@@ -7,14 +7,15 @@ from threadsift.errors import UsageError
 
 
 def is_container() -> bool:
+    """Returns whether this process runs in a YARN container that Spark asked for."""
     return {"CONTAINER_ID", "LOCAL_DIRS", "SPARK_YARN_STAGING_DIR"} <= os.environ.keys()
 
 
 def check_lasting(place: str) -> None:
-    """Refuses a place that YARN deletes: a container's own folder, or that of a file sent with --files."""
+    """Raises if a path is in a folder that YARN deletes: the container's own, or that of a file sent with --files."""
     if not is_container() or "://" in place:
         return
-    # Each is ROOT/usercache/USER/appcache/APPLICATION.
+    # Each folder in LOCAL_DIRS is ROOT/usercache/USER/appcache/APPLICATION, so `parents[3]` is ROOT.
     roots = [Path(folder).resolve().parents[3] for folder in os.environ["LOCAL_DIRS"].split(",")]
     path = Path(place).resolve()
     if any(path.is_relative_to(root / cache) for root in roots for cache in ("usercache", "filecache")):
