@@ -41,7 +41,10 @@ def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def utf8_buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
-    """Returns the bytes of a string column, and the offset of each row in them. NULL reads as empty."""
+    """Returns the bytes of a string column, and the offset of each row in them, with one more for the end.
+
+    NULL reads as the empty string.
+    """
     texts = one_array(texts).cast(pa.large_string())
     _, offsets, data = texts.buffers()
     starts = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]

@@ -1,4 +1,8 @@
-"""Computes the thread-context features: how similar a comment is to those around it, and how hostile they are."""
+"""Computes the thread-context features: how similar a comment is to those around it, and how hostile they are.
+
+A comment's hostility is its text score: the probability of an attack, judged from its text alone. Its neighbours are
+the few comments that it is compared with, which `threads.py` chooses.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -27,7 +31,8 @@ class Context:
 
     def given_scores(self, text_scores: Array) -> "Context":
         """Returns the same context with its hostility features computed from another model's text scores."""
-        features = np.column_stack([self.features[:, :3], *_hostility(text_scores, self.parent, self.neighbours)])
+        similarities = self.features[:, :3]
+        features = np.column_stack([similarities, *_hostility(text_scores, self.parent, self.neighbours)])
         features[np.isnan(text_scores[self.span])] = np.nan
         return replace(self, features=features)
 
@@ -35,12 +40,12 @@ class Context:
 def thread_context(rows: pa.Table, span: slice, window: ContextWindow) -> Context:
     """Returns the context of the rows in `span`.
 
-    `rows` are sorted by thread, and carry their vectors and a `text_score` that is NaN where there is no text.
+    `rows` are sorted by thread, and carry their TF-IDF vectors and a `text_score` that is NaN where there is no text.
     """
     places = Places._make(column[span] for column in find_places(rows, window))
     text_scores = rows["text_score"].to_numpy()
     row_numbers = np.arange(span.start, span.stop)
-    has_text = np.append(~np.isnan(text_scores), False)  # The extra entry is what NONE points at.
+    has_text = np.append(~np.isnan(text_scores), False)  # The extra entry is for the index NONE, which is -1.
     is_post = places.opening == row_numbers
     is_reply = pc.is_valid(rows["parent_id"][span]).to_numpy()
     status = _statuses(places, is_post, is_reply, has_text)
@@ -55,6 +60,7 @@ def thread_context(rows: pa.Table, span: slice, window: ContextWindow) -> Contex
 
     vectors = Vectors.of(rows)
     similarities = cosines(vectors, span.start, compared)
+    # Except with `both_sides`, the thread's mean vector also takes in an opening post from before its range of rows.
     earlier_post = np.where((places.opening < places.mean_from) & (not window.both_sides), places.opening, NONE)
     to_thread = cosine_to_mean(vectors, span.start, places.mean_from, places.last, earlier_post)
     features = np.column_stack(
@@ -83,7 +89,7 @@ def _statuses(places: Places, is_post: Array, is_reply: Array, has_text: Array) 
 
 def _hostility(text_scores: Array, parent: Array, neighbours: Array) -> tuple[Array, Array]:
     """Returns the text score of each comment's parent, and the mean text score of its neighbours."""
-    scores = np.append(text_scores, np.nan)
+    scores = np.append(text_scores, np.nan)  # The index NONE, which is -1, gets the NaN.
     return scores[parent], _row_means(scores[neighbours])
 
 

@@ -12,7 +12,7 @@ from threadsift.features.text.language import NO_WORD, scripts_of
 from threadsift.features.text.tokens import OPENS_SENTENCE, Tokens
 from threadsift.features.tfidf.ngrams import TERMS, word_terms
 
-PHRASE_LENGTH = 3  # So many words in a row, or all of a shorter sentence, show where a quotation comes from.
+PHRASE_LENGTH = 3  # A quotation repeats a comment if they share this many words in a row, or a whole shorter sentence.
 
 
 class Disowning(NamedTuple):
@@ -33,8 +33,13 @@ class Disowning(NamedTuple):
 
 
 def reply_features(tokens: Tokens) -> coo_array:
-    """Returns a row for each text: its words and word pairs, scaled by its length, and the logarithm of that length."""
+    """Returns a sparse matrix with a row for each text.
+
+    The first `TERMS` columns count its hashed words and word pairs, divided by the square root of its number of tokens.
+    The last column is log(1 + that number).
+    """
     no_classes = np.zeros(len(tokens.word), np.uint8)
+    # Each token has two entries: its word, and its pair with the word before. A negative entry means no term.
     terms = word_terms(tokens, no_classes, no_classes)[:, :2].ravel()
     lengths = np.diff(tokens.text_starts)
     texts = np.arange(len(lengths))
@@ -52,7 +57,7 @@ def said_before(quotations: Tokens, earlier: Tokens) -> Array:
     is_repeated = np.zeros(len(quotations.word), bool)
     is_quoted_word = scripts_of(quotations)[quotations.word] != NO_WORD
     is_earlier_word = scripts_of(earlier)[earlier.word] != NO_WORD
-    earlier_per_text = len(earlier.may_quote) // len(quotations.may_quote)
+    earlier_per_text = len(earlier.may_quote) // len(quotations.may_quote)  # `may_quote` has an entry for each text.
     for text, (start, end) in enumerate(pairwise(quotations.text_starts)):
         span = slice(earlier.text_starts[text * earlier_per_text], earlier.text_starts[(text + 1) * earlier_per_text])
         earlier_words = earlier.word_hash[earlier.word[span][is_earlier_word[span]]].tolist()
@@ -65,7 +70,7 @@ def said_before(quotations: Tokens, earlier: Tokens) -> Array:
             for at in range(len(words) - length + 1):
                 if tuple(words[at : at + length]) in phrases_of_length(length):
                     is_repeated[word_tokens[at : at + length]] = True
-            # If all of a sentence's words are repeated, its marks and emoji count as repeated too.
+            # If all of a sentence's words are repeated, its punctuation and emoji count as repeated too.
             if len(word_tokens) and is_repeated[word_tokens].all():
                 is_repeated[sentence_start:sentence_end] = True
     return is_repeated

@@ -1,7 +1,7 @@
 """Computes cosine similarities between comments' sparse TF-IDF vectors.
 
-Weights are whole numbers, so sums are exact. A thread's mean can then slide along, adding and subtracting comments,
-and still be the same to the last bit wherever the run started.
+Weights are whole numbers, so sums are exact. A thread's mean is kept as a running sum over a sliding window of
+comments, and exact sums make it identical to the last bit whichever row the window started from.
 """
 
 from typing import NamedTuple
@@ -105,7 +105,7 @@ def _add_to_total(vectors: Vectors, row: int, sign: int, total: Array, high: int
     for at in range(vectors.starts[row], vectors.starts[row + 1]):
         term = vectors.terms[at]
         weight = sign * vectors.weights[at]
-        change = weight * (2 * total[term] + weight)
+        change = weight * (2 * total[term] + weight)  # (t + w)**2 - t**2
         total[term] += weight
         high = high + (change >> 32)
         low = low + (change & 0xFFFFFFFF)

@@ -1,7 +1,8 @@
 """Finds whom an attack is aimed at, from its wording and its place in the thread.
 
-`aim_of` reads the text alone, and `find_targets` turns its answer into a name. An attack's evidence is the spans of its
-text that weighed most in its score. `docs/guides/incidents.md` gives the rule.
+`aim_of` reads the text alone, and `find_targets` turns its result into a name. An attack's evidence is the spans of its
+text that weighed most in its score. The "reader" is the person that a comment calls "you", and "person words" are words
+such as "you" and "she". `docs/guides/incidents.md` gives the rule.
 """
 
 import re
@@ -25,9 +26,9 @@ MOST_BARE_WORDS = 6  # A text of up to this many words may be a bare insult, suc
 MOST_SHORT_WORDS = 30  # In a text of up to this many words, a person far from the insult can still be its subject.
 _DONE_TO_SOMEONE = {"threat", "sexual_harassment"}  # Their target is the sentence's object, not its subject.
 _OPENING_MENTIONS = re.compile(rf"\s*(?:{MENTION.pattern}[\s,:]*)+")
-_QUOTED_LINE = re.compile(r"(?m)^ *>(?![:;=_<\d]|.<).*$")
+_QUOTED_LINE = re.compile(r"(?m)^ *>(?![:;=_<\d]|.<).*$")  # Not an emoticon such as >:( or >.<, and not >9000.
 _LINK = re.compile(r"https?://\S+|\x00")  # This also matches the character that stands in for removed markup.
-_SENTENCE_END = re.compile(r"[.!?\n](?:(?<=\n)|\s)")  # Starting with one set of characters makes it quick.
+_SENTENCE_END = re.compile(r"[.!?\n](?:(?<=\n)|\s)")  # A pattern that starts with a character class is faster.
 _USED_COLUMNS = [
     *("text", "evidence", "categories", "language", "author", "thread_id", "parent_id", "kind", "community", "owner"),
     *("parent_kind", "parent_author", "opening_kind", "opening_author"),
@@ -101,7 +102,7 @@ def _target(attack: dict[str, Any]) -> tuple[str | None, TargetBy | None]:
         name, found_by = _poster_or_owner(attack)
     elif aim.at is AimedAt.PARENT and _answers_the_post(attack):
         name, found_by = _poster_or_owner(attack)
-        # Without a link, a reply to somebody else looks the same, and a mention of them is its only sign.
+        # With no link to a parent, the comment may really reply to another user. Only a mention of them shows that.
         if not all(_is_same_name(mentioned, name) for mentioned in MENTION.findall(attack["text"])):
             return None, None
     elif aim.at is AimedAt.PARENT or _is_same_name(aim.name, attack["parent_author"]):
@@ -116,7 +117,7 @@ def _target(attack: dict[str, Any]) -> tuple[str | None, TargetBy | None]:
 
 
 def _answers_the_post(attack: dict[str, Any]) -> bool:
-    """Returns whether a comment stands directly under a post that it has no link to, or that is not stored."""
+    """Returns whether a comment is directly under a post that it has no link to, or that is not stored."""
     is_chat = (attack.get("community") or "").startswith(_CHANNEL)
     is_top_level = attack["parent_id"] in (None, attack["thread_id"])
     return is_top_level and not attack["parent_kind"] and attack["kind"] != "post" and not is_chat
@@ -164,7 +165,7 @@ def aim_of(
             # In a tie, an insult counts as about an outsider (None), and a threat as aimed at somebody in the thread.
             return max(votes, key=lambda aim: (votes[aim], (aim is None) != is_done_to_someone))
 
-    # X puts the parent's author before every reply, so there an opening mention proves no more than a reply does.
+    # An opening u/name shows the target, but an opening @name does not: X adds the parent's author to every reply.
     if opening_mentions and "@" not in opening_mentions[0]:
         return reader
     # Under an opening post, a bare insult such as "What a crybaby" is mostly about the post's subject.

@@ -3,8 +3,8 @@
 A reply's neighbours are its ancestors. Those of a comment without a link to a parent are the comments just before it.
 A "wanted" row is one that is to be scored, and any other row is there only as context.
 
-Rows come sorted by thread and time. What a comment sees is fixed by its own day and position, never by where a batch
-or a run happens to start, so its score is the same however the work is cut.
+Rows come sorted by thread and time. A comment's context depends only on its own day and position, never on where a
+batch or a run starts, so its score is the same however the rows are split into batches.
 """
 
 from collections.abc import Iterable, Iterator
@@ -41,7 +41,7 @@ class Places(NamedTuple):
 
     first: Array  # The rows in reach are first <= row < last.
     last: Array
-    mean_from: Array  # The thread's mean takes in the rows from this one up to `last`.
+    mean_from: Array  # The thread's mean TF-IDF vector is taken over the rows from this one up to `last`.
     opening: Array  # The thread's opening post.
     parent: Array
     neighbours: Array  # One row of them for each comment, nearest first.
@@ -76,7 +76,7 @@ def slices_with_context(batches: Iterable[pa.Table], window: ContextWindow) -> I
         # Only what later rows can look at is carried over: the end of the last thread, and its opening post.
         keep_from = max(last_thread_start, ready - ROWS_IN_REACH)
         out_of_reach = rows.slice(last_thread_start, keep_from - last_thread_start)
-        kept_posts = last_thread_start + np.flatnonzero(_is_post(out_of_reach))[-1:]
+        kept_posts = last_thread_start + np.flatnonzero(_is_post(out_of_reach))[-1:]  # One row number, or none.
         rows = pa.concat_tables([*(rows.slice(post, 1) for post in kept_posts), rows.slice(keep_from)])
         done = ready - keep_from + len(kept_posts)
     if rows is not None and done < len(rows):
@@ -85,7 +85,7 @@ def slices_with_context(batches: Iterable[pa.Table], window: ContextWindow) -> I
 
 def find_places(rows: pa.Table, window: ContextWindow) -> Places:
     """Returns each row's reach, opening post, parent and neighbours."""
-    threads = np.cumsum(_opens_thread(rows))
+    threads = np.cumsum(_opens_thread(rows))  # A number for each row's thread.
     is_post = _is_post(rows)
     days = rows["day"].cast(pa.int32()).fill_null(0).to_numpy().astype(np.int64)
     first, last, mean_from, opening, parent = np.full((5, len(rows)), NONE)
@@ -139,7 +139,8 @@ def _last_of_each_day(rows: pa.Table, count: int) -> Array:
     """Returns the row numbers of each thread's last `count` rows on each day."""
     order = sort_by_thread(rows)
     days = rows["day"].cast(pa.int32()).to_numpy()[order]
-    # The rows of one thread on one day share a group number. A row is among the last if `count` rows on, it differs.
+    # The rows of one thread on one day share a group number. A row is among the last of its group if the row
+    # `count` places later is in another group. The padding of zeros matches no group.
     groups = np.cumsum(_opens_thread(rows.take(order)) | (np.diff(days, prepend=0) != 0))
     later_groups = np.append(groups, np.zeros(count))[count:]
     return np.asarray(order[later_groups != groups])
@@ -159,7 +160,7 @@ def is_wanted_or_context(batch: pa.Table, window: ContextWindow) -> Array:
         return np.ones(len(batch), bool)
     wanted = batch["wanted"].to_numpy()
     threads = np.cumsum(_opens_thread(batch))
-    is_needed = np.append(wanted | (threads == threads[-1]), False)  # The extra entry is what NONE points at.
+    is_needed = np.append(wanted | (threads == threads[-1]), False)  # The extra entry is for the index NONE (-1).
     is_needed[find_places(batch, window).neighbours[wanted]] = True
     return np.asarray(is_needed[:-1])
 
@@ -204,7 +205,10 @@ def _fill_reach(threads: Array, days: Array, is_post: Array, max_rows: int, both
 
 @kernel
 def _fill_neighbours(links: Array, is_reply: Array, is_post: Array, both_sides: bool, places: Places) -> None:
-    """Fills `parent` and `neighbours` of `places`. A linked row is a parent only if it is in reach."""
+    """Fills `parent` and `neighbours` of `places`. `links` comes from `_linked_rows`.
+
+    A linked row is a parent only if it is an earlier row in reach, or the opening post.
+    """
     size = places.neighbours.shape[1] // (2 if both_sides else 1)
     for row in range(len(links)):
         first = places.first[row]

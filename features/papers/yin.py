@@ -35,7 +35,8 @@ def stems(texts: pa.Array | pa.ChunkedArray) -> pa.ListArray:
     pieces = pc.split_pattern_regex(texts.fill_null(""), r"[^\pL\pN]+")
     is_word = pc.not_equal(pieces.values, "")
     words = pieces.values.filter(is_word).dictionary_encode()
-    starts = np.append(0, np.cumsum(np.array(is_word)))[pieces.offsets.to_numpy()].astype(np.int32)
+    words_before_piece = np.append(0, np.cumsum(np.array(is_word)))
+    starts = words_before_piece[pieces.offsets.to_numpy()].astype(np.int32)
     stemmed = pa.array(stem_words(words.dictionary.to_pylist()), pa.string())
     return pa.ListArray.from_arrays(starts, stemmed.take(words.indices))
 
@@ -89,7 +90,7 @@ class YinVocabulary:
         posts_with_term = dict(zip(counted["term"].to_pylist(), counted["texts"].to_pylist(), strict=True))
         terms = []
         for term, post_count in posts_with_term.items():
-            is_stem = term[:1] not in "+#"
+            is_stem = term[:1] not in "+#"  # These are the prefixes of repeated stems and of `GROUPS`.
             if is_stem and (post_count > 1 or REPEATED + term in posts_with_term):
                 terms.append(term)
         terms.sort()
@@ -116,6 +117,7 @@ def as_vectors(local: sparse.csr_array) -> Vectors:
 
 def similarity(context: Context) -> Array:
     """Returns the sum of each comment's cosines to each neighbour, to the first post and to the thread's mean."""
+    # The first three context features are cosines. `to_neighbour` is a mean, so it is multiplied back into a sum.
     to_neighbour, to_first, to_mean = np.nan_to_num(context.features[:, :3]).T
     return np.asarray(to_neighbour * (context.neighbours != NONE).sum(axis=1) + to_first + to_mean)
 

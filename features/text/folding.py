@@ -71,7 +71,7 @@ def _fold(char: str) -> int:
         return ord(" ")
     if char in _PLAIN:
         return ord(_PLAIN[char])
-    if char in "ñÑ":  # This is a letter of its own: without the tilde, Spanish "year" is "anus".
+    if char in "ñÑ":  # This keeps its tilde, or Spanish "año" (year) would become "ano" (anus).
         return ord("ñ")
     is_symbol = category == "So"
     if is_symbol:

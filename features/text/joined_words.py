@@ -1,4 +1,7 @@
-"""Splits abuse that was written without spaces, such as "shutupmoron", into its words."""
+"""Splits abuse that was written without spaces, such as "shutupmoron", into its words.
+
+A "listed" word is one in `word_classes.py`. The "word list" is the table of distinct words in a `Tokens`.
+"""
 
 from functools import cache
 from itertools import pairwise
@@ -56,9 +59,11 @@ def _with_pieces(tokens: Tokens, joined_tokens: Array, pieces_of_word: dict[int,
     for joined_token in joined_tokens:
         for piece in pieces_of_word[tokens.word[joined_token]]:
             piece_rows.append((joined_token, *piece))
+    # These four arrays have an entry for each piece of each joined token.
     token, word, start, end = np.array(piece_rows).T
     is_first = start == 0
     insert_before = token[~is_first] + 1
+    # Where each joined token ends up, once the pieces of earlier ones are inserted.
     first_positions = joined_tokens + np.searchsorted(insert_before, joined_tokens, side="right")
 
     def spliced(column: Array, piece_values: Array) -> Array:

@@ -1,7 +1,7 @@
 """Identifies each text's language, and whether a model reads that language.
 
-Most texts consist of words that the model knows, which settles the matter. The library py3langid is asked about
-the rest. A text is called foreign, or unread, if the model does not read its language.
+Most texts are identified by counting the words that the model knows. The library py3langid identifies the
+rest. A text is called foreign, or unread, if the model does not read its language.
 """
 
 import re
@@ -40,7 +40,7 @@ GUESS_FROM = 0.1
 FEWEST_TEXTS = 2
 LEAST_TEXT_SHARE = 3e-5
 COMMONER = 12
-RICH_VOCABULARY = 5000  # With so many words, not knowing a text's words outweighs the library's guess at English.
+RICH_VOCABULARY = 5000  # A vocabulary this large overrules the library's "English" for a text of mostly unknown words.
 MOST_LANGUAGES = 63  # Each language takes one bit of an int64.
 NO_WORD, LATIN, NON_LATIN = range(3)  # The scripts of tokens.
 _FIRST_NON_LATIN = 0x370
@@ -92,7 +92,7 @@ class Vocabulary:
         rates = counts / counts.sum(axis=1, keepdims=True).clip(1)
         fewest_texts = np.array([[max(FEWEST_TEXTS, LEAST_TEXT_SHARE * mask.sum())] for mask in masks])
         is_typical = (counts >= fewest_texts) & (COMMONER * rates >= rates.max(axis=0))
-        bits = (1 << np.arange(len(languages))) @ is_typical
+        bits = (1 << np.arange(len(languages))) @ is_typical  # For each word, bit i is set if typical of language i.
         words, first_indices = np.unique(tokens.word_hash[bits > 0], return_index=True)
         return Vocabulary(tuple(languages), words, bits[bits > 0][first_indices])
 
@@ -115,6 +115,7 @@ class Vocabulary:
             return Identified(pa.nulls(len(texts), pa.string()), np.zeros(len(texts), int), np.zeros(len(texts), bool))
         bits = self.bits(tokens)
         scripts = scripts_of(tokens)
+        # A row for each text: its number of typical words of each language, of all words, and of non-Latin words.
         counts = np.zeros((len(texts), len(self.languages) + 2), np.int32)
         _count_words(tokens.text_starts, tokens.word, bits, scripts, counts)
         word_counts = counts[:, -2]
@@ -216,7 +217,7 @@ def _identifier() -> LanguageIdentifier:
 
 
 def scripts_of(tokens: Tokens) -> Array:
-    """Returns each distinct token's script: `NO_WORD` for a placeholder, mark or emoji, else `LATIN` or `NON_LATIN`."""
+    """Returns each word's script: `LATIN`, `NON_LATIN`, or `NO_WORD` for a placeholder, punctuation or emoji."""
     top_letter = np.maximum.reduceat(tokens.letters, tokens.word_starts[:-1])
     # A single letter of another script may be part of an emoticon, so it does not count.
     is_non_latin = (top_letter >= _FIRST_NON_LATIN) & (np.diff(tokens.word_starts) > 1)

@@ -54,7 +54,10 @@ def new_lexicon() -> Lexicon:
 
 
 def _disguises(word: str) -> list[str]:
-    """Returns a word's disguised spellings: with asterisks for letters, and as "u r a f o o l" reads without spaces."""
+    """Returns a word's disguised spellings: with asterisks for some letters, and with a prefix.
+
+    The prefixes are for spaced-out text such as "u r a f o o l", which the tokeniser joins into "urafool".
+    """
     masked = []
     for start in range(1, len(word)):
         for end in range(start + 1, len(word)):
@@ -69,8 +72,9 @@ def _disguises(word: str) -> list[str]:
 def look_up(tokens: Tokens, lexicon: Lexicon) -> tuple[Tokens, Array]:
     """Returns the tokens with each disguised word hashed as the plain one, and each token's class.
 
-    The class is 0 for a word that is not listed or that stands in quotation marks.
+    The class is 0 for a word that is not listed or that is in quotation marks.
     """
+    # Leaving out the last spelling keeps every index in range, even for a hash above all of them.
     entries = np.searchsorted(lexicon.spellings[:-1], tokens.word_hash)
     is_listed = lexicon.spellings[entries] == tokens.word_hash
     class_of_word = lexicon.classes[entries] * is_listed

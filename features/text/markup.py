@@ -46,6 +46,7 @@ _FLAG_LETTERS = re.compile("[🇦-🇿]+")  # Regional indicators. Two of them a
 _ANY_FLAG = "🏳"
 _SHORTEST_WORD_IN_FLAGS = 4
 _LINE_BREAK = re.compile(r"[\n\r\x85\u2028\u2029]")
+# A loose filter for Arrow's regex engine. Only the texts that match it go through `remove_markup`.
 _MAY_HAVE_MARKUP = (
     r"</?[a-zA-Z:]|\[/[a-zA-Z]|```|!<|\|\||&#?[a-zA-Z0-9]+;|[a-zA-Z](\*+|~~|__)[a-zA-Z]"
     r"|[a-zA-Z]\[|\]\([^()]*\)[a-zA-Z\[]|:[a-zA-Z][\w+-]*:|[🇦-🇿]"
@@ -57,6 +58,7 @@ def without_markup(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
     texts = one_array(texts).cast(pa.large_string())
     has_markup = np.zeros(len(texts), bool)
     _flag_markup_characters(*utf8_buffers(texts), has_markup)
+    # The regex runs only on the texts that passed the byte check, and narrows those down.
     has_markup[has_markup] = pc.match_substring_regex(texts.filter(has_markup), _MAY_HAVE_MARKUP)
     if not has_markup.any():
         return texts

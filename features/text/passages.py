@@ -1,4 +1,7 @@
-"""Finds the passages of a text that are in another language than the rest, and keeps each language's words apart."""
+"""Finds the passages of a text that are in another language than the rest, and keeps each language's words apart.
+
+A "foreign" text is one in a language that the model does not read.
+"""
 
 from functools import cache
 
@@ -10,7 +13,8 @@ from threadsift.features.text.tokens import OPENS_SENTENCE, Tokens, word_hash
 from threadsift.features.text.word_classes import LISTED_WORDS, WORD_CLASSES
 
 UNREADABLE = -1  # The language of a token that is in a foreign text, and in no passage that the model reads.
-FEWEST_TELLING_WORDS = 2  # A passage that is only a part of its clause needs this many words that tell its language.
+# A passage that is only a part of its clause needs this many words that identify its language.
+FEWEST_TELLING_WORDS = 2
 _LANGUAGE_SHIFT = 25  # The bits of a letter from here up are free to hold a language.
 _CLAUSE_ENDS = np.array([word_hash(mark) for mark in ",?!"], np.uint64)
 
@@ -18,9 +22,10 @@ _CLAUSE_ENDS = np.array([word_hash(mark) for mark in ",?!"], np.uint64)
 def token_languages(tokens: Tokens, vocabulary: Vocabulary, languages: Identified) -> Array:
     """Returns each token's language, as an index into `vocabulary.languages`: its passage's, or else its text's.
 
-    A passage is a run of words of one language. It must fill a clause, or hold two words that tell its language. In a
-    text that the model reads, a word tells if the text's language lacks it. In a foreign text any word may merely look
-    familiar, as "pour son retard" does, so there only the words of `WORD_CLASSES` tell.
+    A passage is a run of words of one language. It must fill a clause, or hold two "telling" words, which identify its
+    language. In a text that the model reads, a word is telling if the text's language lacks it. In a foreign text any
+    word may look familiar by chance (French "pour son retard" is three English words), so there only the words of
+    `WORD_CLASSES` are telling.
     """
     text_language = np.where(languages.unread, UNREADABLE, languages.nearest).astype(np.int8)
     token_language = np.repeat(text_language, np.diff(tokens.text_starts))
@@ -37,7 +42,8 @@ def token_languages(tokens: Tokens, vocabulary: Vocabulary, languages: Identifie
 def kept_apart(tokens: Tokens, languages: Array) -> Tokens:
     """Respells the words of each language but the first, so that German "die" shares no term with English "die".
 
-    Marks, emoji and the words for "you" and "I" stay as they are, since they mean the same everywhere.
+    `languages` comes from `token_languages`. Punctuation, emoji and the words for "you" and "I" stay as they are, since
+    they mean the same everywhere.
     """
     is_shared = (scripts_of(tokens) == NO_WORD) | np.isin(tokens.word_hash, _hashes(_person_words()))
     respelled = np.flatnonzero(languages > 0)
@@ -55,6 +61,7 @@ def kept_apart(tokens: Tokens, languages: Array) -> Tokens:
     # A new entry has the original word's letters and hash, with the language mixed into both.
     lengths = np.diff(tokens.word_starts)[original]
     ends = np.cumsum(lengths)
+    # For each letter of the new entries, the index of the letter in `tokens.letters` that it copies.
     letter_indices = np.arange(ends[-1]) + np.repeat(tokens.word_starts[original] - (ends - lengths), lengths)
     letters = tokens.letters[letter_indices] | np.repeat(language << _LANGUAGE_SHIFT, lengths).astype(np.int32)
     hashes = tokens.word_hash[original] ^ language.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
@@ -110,7 +117,7 @@ def _mark_passages(
 def _mark_runs(
     clause: Array, word_traits: tuple[Array, ...], text_bit: int, language: int, token_language: Array
 ) -> None:
-    """Marks the passages of one language in one clause, unless an earlier language has taken them.
+    """Writes `language` into `token_language` for its passages in one clause, unless an earlier language has them.
 
     `text_bit` is the bit of the whole text's language, or 0 if the text is foreign.
     """
@@ -118,11 +125,12 @@ def _mark_runs(
     words_in_clause = 0
     for word in clause:
         words_in_clause += is_word[word]
+    # These describe the current run: its first and last token, and its numbers of words and of telling words.
     first = -1
     last = -1
     length = 0
     telling = 0
-    for at in range(len(clause) + 1):
+    for at in range(len(clause) + 1):  # The extra iteration closes the last run.
         if at < len(clause):
             word = clause[at]
             is_free = token_language[at] == UNREADABLE or (text_bit != 0 and 1 << token_language[at] == text_bit)

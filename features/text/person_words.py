@@ -1,10 +1,13 @@
-"""Defines patterns for the words that say whom a sentence is about, such as "you" and "she", in several languages."""
+"""Defines patterns for the words that say whom a sentence is about, such as "you" and "she", in several languages.
+
+`features.context.targets` uses them to find whom an attack is aimed at.
+"""
 
 import re
 from typing import NamedTuple
 
-NAME = r"(?:[\w-]|\\_)+"  # Reddit's editor escapes underscores.
-MENTION = re.compile(rf"(?<![\w/])(?:@|/?[uU]/)({NAME})")
+NAME = r"(?:[\w-]|\\_)+"  # A user's name. Reddit's editor puts a backslash before each underscore.
+MENTION = re.compile(rf"(?<![\w/])(?:@|/?[uU]/)({NAME})")  # @name, u/name or /u/name.
 _RELATION = (
     "mom|mum|mother|dad|father|parent|family|brother|sister|wife|husband|partner|ex|bf|gf|boyfriend|girlfriend|friend"
     "|roommate|neighbou?r|landlord|boss|manager|coworker|colleague|teacher|prof|professor|advis[eo]r|supervisor|pi"
@@ -14,13 +17,22 @@ _RELATION = (
 class PersonWords(NamedTuple):
     """The two patterns of one language."""
 
-    # This matches a word for a person. The named group says who: mention, writer, relative (of the reader), other,
-    # poster (of the opening post) or reader.
+    # This matches a word or phrase for a person. The name of the group that matched says which person:
+    #   mention   a named user, as in "@sam"
+    #   writer    the comment's author, as in "I am"
+    #   relative  somebody close to the reader, as in "your sister"
+    #   other     a third person, as in "she" or "my boss"
+    #   poster    the author of the thread's opening post, "OP"
+    #   reader    the person spoken to, as in "you"
     people: re.Pattern[str]
-    subject: re.Pattern[str]  # This matches a word that shows that a sentence has a subject of its own.
+    # This matches a word such as "it", "that" or "is". Such a word shows that the sentence names what it is about
+    # ("That is stupid"), unlike a bare insult ("Stupid!"), which may be meant for the reader.
+    subject: re.Pattern[str]
 
 
 def _compile_patterns(reader: str, writer: str, relative: str, other: str, subject: str) -> PersonWords:
+    """Compiles one language's patterns. Each argument is a regex of alternatives, as `PersonWords` describes."""
+    # The first group that matches wins. `reader` is last, so that "your sister" is not matched as "your".
     groups = {"writer": writer, "relative": relative, "other": other, "poster": "op(?!-)", "reader": reader}
     words = "|".join(f"(?P<{name}>{pattern})" for name, pattern in groups.items())
     return PersonWords(
@@ -29,9 +41,13 @@ def _compile_patterns(reader: str, writer: str, relative: str, other: str, subje
     )
 
 
-# `other` includes denials, such as "you are not an". Spanish and Portuguese often leave the pronoun to the verb.
+# The keys are ISO 639-1 codes. All patterns but `subject` are in verbose mode, so a literal space is escaped.
+# A denial such as "you are not an idiot" does not insult the reader, so "you are not an" is listed under `other`.
+# Spanish and Portuguese often omit the pronoun, so verb forms such as "eres" (you are) and "sou" (I am) are listed too.
 PERSON_WORDS = {
     "en": _compile_patterns(
+        # A command such as "stfu" or "shut up" speaks to the reader without a "you". After "to" it does not count,
+        # because it is then meant for somebody else, as in "tell him to shut up".
         reader=r"""you|your|yours|yourself|youre|ya|u|ur|(?<!\bto\ )(?:stfu|gtfo|kys
             |(?:fuck|piss)\ off|get\ (?:out|lost|fucked)|shut\ (?:the\ \w+\ )?up|go\ (?:to\ hell|away|die))""",
         writer=r"i['’]?m|i\ am|myself",
@@ -71,6 +87,7 @@ PERSON_WORDS = {
         subject="é|são|era|foi|está|tá|isso|isto|esse|essa",
     ),
     "tr": _compile_patterns(
+        # The suffix -sin and its variants mean "you are", as in "kötüsün" (you are bad).
         reader=r"sen(?:i|in|den|inle|de)?|sana|siz(?:e|i|in|den)?|\w{3,}s[ıiuü]n(?:[ıiuü]z)?|defol|siktir",
         writer="ben|kendimi",
         relative="kardeşin|sevgilin|arkadaşın|ailen",

@@ -1,4 +1,7 @@
-"""Rewrites a comment for a neural encoder: the author's own words, with disguises undone and emoji named."""
+"""Rewrites a comment for a neural encoder: the author's own words, with disguises undone and emoji named.
+
+Disguises are spellings such as "1d10t" and "i.d.i.o.t".
+"""
 
 import unicodedata
 

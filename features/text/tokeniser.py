@@ -1,5 +1,6 @@
-"""Splits texts into words, marks and emoji, and undoes disguised spellings.
+"""Splits texts into words, punctuation marks and emoji, and undoes disguised spellings.
 
+Characters are first "folded": mapped to plain lower-case ones by the table from `folding.py`.
 Quoted lines are left out, or read on their own. Links, mentions, community names and numbers each become one
 placeholder. `tests/support/reference.py` states the same rules as regular expressions.
 
@@ -28,7 +29,7 @@ from threadsift.features.text.tokens import (
 _OWN_LINES = 1
 _QUOTED_LINES = 2
 
-LONGEST_QUOTATION = 120
+LONGEST_QUOTATION = 120  # The most characters between a pair of quotation marks.
 _PADDING = 16  # This many line breaks follow a text, so that looking a little ahead needs no bounds check.
 
 _SPACE = ord(" ")
@@ -127,7 +128,7 @@ def _fold(content: Array, folding: Array, chars: Array, offsets: Array) -> int:
     while at < len(content):
         code = np.int64(content[np.uint64(at)])
         at += 1
-        if code >= 0xC0:
+        if code >= 0xC0:  # The first byte of a multi-byte character. Each further byte adds 6 bits.
             extra_bytes = 1 if code < 0xE0 else 2 if code < 0xF0 else 3
             code &= 0x3F >> extra_bytes
             for _ in range(min(extra_bytes, len(content) - at)):
@@ -208,6 +209,7 @@ def _word_end(chars: Array, at: int) -> tuple[int, int]:
             ):
                 break
             last += 2
+        # A spaced-out word needs four letters if spaces separate them, and three otherwise.
         if (last - at) // 2 + 1 >= (4 if gap == _SPACE else 3):
             return last + 1, 2
     end = at
@@ -275,6 +277,7 @@ def _plain_word(chars: Array, at: int, spelling: Array) -> tuple[int, np.uint64]
         before_previous = previous
         previous = char
         char = rest[length]
+    # A single letter, with the same separator one and three characters later, as in "i.d.i".
     may_be_spaced_out = (length == 1) & (rest[3] == char)
     if (
         is_drawn_out
@@ -408,7 +411,7 @@ def _store_words(
 @kernel
 def _store_spans_and_flags(token_rows: Array, offsets: Array, start: Array, end: Array, flags: Array) -> None:
     """Stores the flags of each token of one text, and its span in the original text. `token_rows` are from `_scan`."""
-    # Quotation marks around a whole comment, or all but a last word or two, leave it the author's own words.
+    # If quotation marks enclose the whole comment, or all but a last word or two, it counts as the author's own words.
     unquoted = 0
     for token in range(len(token_rows)):
         unquoted += not token_rows[token, 2] & IN_QUOTES
@@ -440,7 +443,7 @@ def _tokenise(content: Array, starts: Array, longest: int, folding: Array, quote
             tokens.may_quote[text] = _has_quote_mark(chars[:size])
         elif not quoted[text]:  # Quoted lines without a word of reply are the author's own words.
             count = _scan(chars, size, _QUOTED_LINES, token_rows, hashes, letters)
-        if 4 * (word_count + count) > len(slots):
+        if 4 * (word_count + count) > len(slots):  # The hash table is kept at most a quarter full.
             slots = _word_table(tokens.word_hash, word_count, word_count + count)
         word_count = _store_words(hashes[:count], token_rows[:, 3], letters, slots, word_count, tokens, first)
         _store_spans_and_flags(

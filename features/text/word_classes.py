@@ -1,7 +1,7 @@
 """Lists classes of words, such as "violence" and "praise", spelled as the tokeniser spells them.
 
-Patterns of classes carry a model over to words that it never saw in training. A model stores the hashes of these
-words, so a change here takes effect at the next training.
+Sequences of classes, such as "intent, violence, you", let a model generalise to words that it never saw in training.
+A model stores the hashes of these words, so a change here takes effect at the next training.
 """
 
 # A class's number is its position in `WORD_CLASSES`, counted from 1. The first four classes say whom a word points at.
@@ -42,12 +42,13 @@ WORD_CLASSES = {
     "report": "said say saying says called calling call calls told telling tell wrote",
     "praise": """love loved great amazing awesome brilliant beautiful proud congrats congratulations thanks thank
         wonderful lovely kind legend genius incredible best good luck happy""",
-    "mention": "\x02",  # Not a "you": X puts mentions before every reply, whomever it is about.
+    # This is the tokeniser's placeholder for @name. It is not in "you", because X puts mentions before every reply.
+    "mention": "\x02",
 }
 LISTED_WORDS = frozenset(" ".join(WORD_CLASSES.values()).split())
 NEGATION = list(WORD_CLASSES).index("negation") + 1
 REPORT = list(WORD_CLASSES).index("report") + 1
 
-# With the words above, these make up the phrases that are split where they were written without spaces.
+# `joined_words.py` splits a phrase without spaces, such as "shutupmoron", into these words and those above.
 LINKING_WORDS = """a an the are is am r be of off up go to and so such big fat little real total absolute complete piece
     face head hole bag get lost eat suck sucks mom mum just all like look"""

@@ -1,6 +1,7 @@
 """Hashes tokens into the terms of the `fast` recipe: words, word pairs, patterns of classes and character n-grams.
 
-A term is the index of a column of the TF-IDF matrix.
+A term is the index of a column of the TF-IDF matrix. A class is a group of words in `word_classes.py`, such as
+"violence" or "you".
 """
 
 import numpy as np
@@ -16,12 +17,12 @@ LONGEST_GRAM = 5
 PERSON_REACH = 7  # This many tokens after a pronoun count as being about that person.
 NO_TERM = -1
 
-# Each kind of term hashes apart from the others.
+# The kinds of term. The kind is mixed into the hash, so the same word gives a different term for each kind.
 WORD, PAIR, PERSON_AND_WORD, QUOTED_WORD, GRAM, CLASS_PATTERN = range(1, 7)
 
 
 def topics(tokens: Tokens, person: Array) -> Array:
-    """Returns whom each token is about: the person last pointed at, if that was lately and in the same sentence.
+    """Returns whom each token is about: the class of the sentence's latest pronoun within `PERSON_REACH`, or `NOBODY`.
 
     `person` holds each token's class if that is a class of pronouns, such as `YOU`, and else `NOBODY`.
     """

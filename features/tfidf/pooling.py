@@ -14,15 +14,16 @@ from threadsift.features.tfidf.vectors import SHORT_TEXT, Terms
 HEADS = 7  # With its IDF, a term's weights fill half a cache line.
 # The running sums of a text or sentence: its squared norm, then the weighted sum for each head.
 Total = tuple[float, float, float, float, float, float, float, float]
+# The squared norm starts at `SHORT_TEXT`, as it does in `vectors.unit_rows`.
 _EMPTY_TOTAL: Total = tuple(np.array([SHORT_TEXT, *[0] * HEADS], np.float32))
-_SLOT_MASK = np.uint32(2**13 - 1)
+_BUCKET_MASK = np.uint32(2**13 - 1)  # These bits of a term pick its bucket in the hash table `Scratch.latest`.
 
 
 class Scratch(NamedTuple):
     """The working arrays for scoring one text. Its terms take the positions from 1 on, and 0 stands for none."""
 
     ids: Array  # The text's terms, in order.
-    fetched: Array  # Each term's IDF.
+    fetched: Array  # Each term's IDF. Nothing reads it: see `_prefetch_rows`.
     counts: Array  # How often each term has occurred so far in the text, and in its sentence.
     ends: Array  # Where each sentence's terms end.
     latest: Array  # A chained hash table of the terms so far, which holds the last position with each hash.
@@ -34,12 +35,12 @@ class Scratch(NamedTuple):
         ids, ends, earlier = np.zeros((3, size), np.uint32)
         fetched = np.zeros(size, np.float32)
         counts = np.zeros((size, 2), np.uint32)
-        latest = np.zeros(_SLOT_MASK + 1, np.uint32)
+        latest = np.zeros(_BUCKET_MASK + 1, np.uint32)
         return Scratch(ids, fetched, counts, ends, latest, earlier)
 
 
 def weight_table(idf: Array, heads: Array) -> Array:
-    """Returns a row for each term: its IDF, then that times each head's weight. One row is one fetch from memory."""
+    """Returns a row for each term: its IDF, then the IDF times each head's weight. A row is one fetch from memory."""
     memory = np.empty((len(idf) + 1) * (1 + HEADS), np.float32)
     # The table starts on a multiple of 32 bytes, so that no row straddles two cache lines.
     start = -memory.ctypes.data % 32 // 4
@@ -112,7 +113,10 @@ def _add_scores(
     text_scores: Array,
     sentence_scores: Array,
 ) -> None:
-    """Adds what the terms `ids` contribute to the scores of each needed text and of its sentences."""
+    """Adds what the terms `ids` contribute to the scores of each needed text and of its sentences.
+
+    `text_starts` and `sentence_starts` are offsets into `ids`, and `steps` comes from `_frequency_steps`.
+    """
     sentence = 0
     for text in range(len(text_scores)):
         if not needed[text]:
@@ -140,7 +144,7 @@ def _add_scores(
             start = end
         _add_normalised(text_total, text_scores, text)
         for term in scratch.ids[1:terms_end]:  # This empties the hash table for the next text.
-            scratch.latest[term & _SLOT_MASK] = 0
+            scratch.latest[term & _BUCKET_MASK] = 0
 
 
 @kernel
@@ -170,13 +174,13 @@ def _count_occurrences(scratch: Scratch, start: int, end: int) -> None:
     latest = scratch.latest
     earlier = scratch.earlier
     for at in range(np.uint32(start), np.uint32(end)):
-        slot = ids[at] & _SLOT_MASK
-        match = latest[slot]
+        bucket = ids[at] & _BUCKET_MASK
+        match = latest[bucket]
         earlier[at] = match
         # This follows the chain until it finds the same term or ends. The product tests both at once.
         while (ids[match] ^ ids[at]) * np.uint64(match):
             match = earlier[match]
-        latest[slot] = at
+        latest[bucket] = at
         counts[at, 0] = counts[match, 0] + 1
         counts[at, 1] = counts[match, 1] * (match >= start) + 1
 

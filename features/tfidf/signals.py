@@ -1,6 +1,7 @@
 """Computes the few numbers ("signals") that sum up a comment for the second stage of the `fast` recipe.
 
 It also finds the evidence: the spans of a comment that weigh most towards its score.
+A word's "rudeness" is the chance that it makes a comment an attack, judged from its spelling alone.
 """
 
 import numpy as np
@@ -12,7 +13,8 @@ from threadsift.features.text.word_classes import THIRD_PERSON, YOU
 from threadsift.features.tfidf.vectors import Terms
 from threadsift.model_output import OUTPUTS, SPANS
 
-# Each head is a weight for every term. The last learns attacks from single sentences, the others from whole texts.
+# A head is a linear model with a weight for every TF-IDF term. There is one for the overall score and for each category
+# (`OUTPUTS`), trained on whole texts, and a last one that is trained to find attacks in single sentences.
 HEAD_NAMES = (*OUTPUTS, "sentence")
 SIGNALS = [
     *(f"{head}_text" for head in HEAD_NAMES),
@@ -24,7 +26,7 @@ SIGNALS = [
     "rudest_about_others",
     "rudest_in_sentence_with_you",
     "rudest_in_sentence_with_third",
-    "listed_insult",  # 1 for such a word, 2 in a sentence with "you".
+    "listed_insult",  # 1 if the text has an insult from the lexicon, and 2 if that is in a sentence with "you".
     "rudeness",
     "tokens",
     "count_you",
@@ -66,10 +68,12 @@ def signals(terms: Terms, by_text: Array, by_sentence: Array, rudeness: Array) -
     values[:, :_WORST] = by_text
     has_words = text_starts[:-1] < text_starts[1:]
     first_sentences = np.searchsorted(sentence_starts, text_starts[:-1])
+    # Each head's highest score among the text's sentences.
     values[has_words, _WORST:_RUDEST_ABOUT] = np.maximum.reduceat(by_sentence, first_sentences[has_words])
     token_traits = (terms.own_word[:, 0], terms.person, terms.about, terms.is_insult, terms.negates)
     _fill_word_signals(text_starts, sentence_starts, token_traits, rudeness, values)
-    values[:, _RUDENESS:_NEGATED] = np.log1p(values[:, _RUDENESS:_NEGATED])
+    totals = slice(_RUDENESS, _NEGATED)  # The columns that are sums or counts.
+    values[:, totals] = np.log1p(values[:, totals])
     return values
 
 
@@ -122,12 +126,15 @@ def evidence(terms: Terms, table: Array, columns: Array, rudeness: Array) -> pa.
 
 def _token_weights(terms: Terms, table: Array, column_of_token: Array, rudeness: Array) -> Array:
     """Returns how much each token weighs towards an attack, by its word terms, its n-grams and its rudeness."""
+    # For each term of each token, the index of its weight in the flattened table. A negative term means none.
     cells = terms.of_token * table.shape[1] + column_of_token[:, None]
     term_weights = np.where(terms.of_token >= 0, table.ravel().take(cells), 0).sum(axis=1)
+    # A row for each distinct word: the sum of the table's rows for its character n-grams.
     gram_sums = np.add.reduceat(table.take(terms.grams.indices, axis=0), terms.grams.indptr[:-1])
-    words = terms.own_word[:, 0]
+    words = terms.own_word[:, 0]  # Negative for a token in quotation marks.
     gram_weights = np.where(words >= 0, gram_sums[words, column_of_token], 0)
-    # Word terms and n-grams are normalised separately, and a word has about four times as many n-grams.
+    # Word terms and n-grams are normalised separately, and a word has about four times as many n-grams as word terms.
+    # Their norm is thus about twice as large, so their weights are halved.
     return np.asarray((term_weights + gram_weights / 2) * (0.5 + rudeness[terms.tokens.word]))
 
 
@@ -135,10 +142,11 @@ def _heaviest_tokens(weights: Array, text_starts: Array, text_of_token: Array) -
     """Returns a mask of each text's heaviest token and of those that come near it, up to `MOST_EVIDENCE` in all."""
     lengths = np.diff(text_starts)
     has_tokens = lengths > 0
-    heaviest = np.repeat(np.maximum.reduceat(weights, text_starts[:-1][has_tokens]), lengths[has_tokens])
+    heaviest_of_text = np.maximum.reduceat(weights, text_starts[:-1][has_tokens])
+    heaviest = np.repeat(heaviest_of_text, lengths[has_tokens])
     is_heavy = weights > EVIDENCE_SHARE * np.abs(heaviest)
     candidates = np.flatnonzero(is_heavy | (weights == heaviest))
-    ranked = candidates[np.lexsort((-weights[candidates], text_of_token[candidates]))]
+    ranked = candidates[np.lexsort((-weights[candidates], text_of_token[candidates]))]  # By text, then heaviest first.
     rank_in_text = np.arange(len(ranked)) - np.searchsorted(text_of_token[ranked], text_of_token[ranked])
     chosen = np.zeros(len(text_of_token), bool)
     chosen[ranked] = (rank_in_text == 0) | (is_heavy[ranked] & (rank_in_text < MOST_EVIDENCE))
@@ -151,5 +159,6 @@ def _as_spans(tokens: Tokens, chosen: Array) -> pa.Array:
     opens_span = chosen & ~continues_span
     closes_span = chosen & ~np.roll(continues_span, -1)
     spans = pa.StructArray.from_arrays([tokens.start[opens_span], tokens.end[closes_span]], ["start", "end"])
-    offsets = np.append(0, np.cumsum(opens_span))[tokens.text_starts].astype(np.int32)
+    spans_before_token = np.append(0, np.cumsum(opens_span))
+    offsets = spans_before_token[tokens.text_starts].astype(np.int32)
     return pa.ListArray.from_arrays(offsets, spans, SPANS)

@@ -52,13 +52,13 @@ class Terms:
         self.idf = idf
         self.sentence_starts = np.append(np.flatnonzero(tokens.flags & OPENS_SENTENCE != 0), len(tokens.flags))
 
-        # These have an entry for each token.
-        self.person = classes * (classes <= OTHERS)  # Whom the token points at, if it is a pronoun.
+        # These have an entry for each token. The classes up to `OTHERS` are the pronouns.
+        self.person = classes * (classes <= OTHERS)  # A pronoun's class, or 0 for any other token.
         self.is_insult = (classes == NAME_CALLING) | (classes == DEMEANING)
         self.negates = (classes == NEGATION) | (classes == REPORT)
-        self.about = topics(tokens, self.person)
-        self.of_token = word_terms(tokens, self.about, classes)
-        # This is the token's index in the word list, or `NO_TERM` if the token stands in quotation marks.
+        self.about = topics(tokens, self.person)  # The class of the pronoun that the token follows, or 0.
+        self.of_token = word_terms(tokens, self.about, classes)  # A row of terms, such as the word and the word pair.
+        # This is the token's index in the word list, or `NO_TERM` if the token is in quotation marks.
         self.own_word = np.where(tokens.flags & IN_QUOTES, NO_TERM, tokens.word).astype(np.int32, copy=False)[:, None]
 
         # These have an entry for each distinct word: its character n-grams weighted by IDF, and their Euclidean norm.
@@ -87,7 +87,8 @@ def distinct_terms(texts: pa.Array, tokenise: Callable[[pa.Array], Tokens], lexi
 def unit_rows(starts: Array, terms: Array, weight: Array, length: Array) -> csr_array:
     """Returns a normalised sparse row for each stretch of tokens, with (1 + ln count) * `weight` for each term.
 
-    Each row is divided by its norm, to which a term contributes (1 + ln count) * `length`.
+    `starts` holds each stretch's first token, and `terms` a row of terms for each token, negative for none. Each row of
+    the result is divided by its norm, to which a term contributes (1 + ln count) * `length`.
     """
     row_starts = np.zeros(len(starts), np.int32)
     columns = np.empty(terms.size, np.int32)
