@@ -2,6 +2,9 @@
 
 These are the last steps of fitting a model. They use held-out scores, which come from a model that was not trained on
 the row, and "natural" rows, which were sampled at random and so show how common attacks really are.
+
+A model's "outputs" are its probabilities: output 0 is `score`, that of an attack, and the others are the categories'.
+A "line" is a slope and an intercept, which turn a raw score into calibrated log odds.
 """
 
 from typing import Any
@@ -16,8 +19,8 @@ from threadsift.features.compiled import Array
 from threadsift.model.training import Training
 from threadsift.model_output import OUTPUTS
 
-# The deviations of Gaussian priors around a slope of 1 and an intercept of 0. A rare category has few examples in a
-# natural sample, and a small sample may be separable, so neither could fix a line alone.
+# The standard deviations of Gaussian priors around a slope of 1 and an intercept of 0. Without them the data may not
+# determine a line: a rare category has few examples in a natural sample, and a small sample may be separable.
 PRIOR = np.array([0.5, 3.0])
 LEAST_SLOPE = 0.1
 FEWEST_FOR_BEST_F1 = 30  # A category with fewer examples than this gets a threshold of 0.5.
@@ -29,7 +32,7 @@ def effective_weights(weights: Array) -> Array:
 
 
 def log_losses(odds: Array, targets: Array) -> Array:
-    """Returns each row's log loss, given its predicted log odds and a target between 0 and 1."""
+    """Returns each row's log loss, given its predicted log odds (`odds`) and a target between 0 and 1."""
     return np.asarray(np.logaddexp(0, odds) - targets * odds)
 
 
@@ -53,10 +56,10 @@ def fit_line(raw: Array, targets: Array, weights: Array) -> Array:
     inputs = np.column_stack([raw, np.ones(len(raw))])
 
     def loss_and_gradient(line: Array) -> tuple[float, Array]:
-        odds = inputs @ line
+        logits = inputs @ line
         from_prior = (line - [1, 0]) / PRIOR
-        loss = weights @ log_losses(odds, targets) + from_prior @ from_prior / 2
-        gradient = (weights * (expit(odds) - targets)) @ inputs + from_prior / PRIOR
+        loss = weights @ log_losses(logits, targets) + from_prior @ from_prior / 2
+        gradient = (weights * (expit(logits) - targets)) @ inputs + from_prior / PRIOR
         return float(loss), gradient
 
     bounds = [(LEAST_SLOPE, None), (None, None)]
@@ -66,7 +69,7 @@ def fit_line(raw: Array, targets: Array, weights: Array) -> Array:
 def calibration_line(training: Training, raw: Array, output: int = 0, among: Array | bool = True) -> Array:
     """Returns the slope and the intercept that turn one output's held-out raw scores into log odds.
 
-    The line is fitted on the labelled rows that `among` marks, and on the natural ones alone if there are any.
+    The line is fitted on the labelled rows in the mask `among`, and on the natural ones alone if there are any.
     """
     training.require_sample()
     rows = (training.target_weights[:, output] > 0) & among
@@ -81,7 +84,10 @@ def calibration_line(training: Training, raw: Array, output: int = 0, among: Arr
 
 
 def calibration_lines(training: Training, raw: Array) -> Array:
-    """Returns a calibration line for each language and output, or NaN for a category with too few labels there."""
+    """Returns an array of shape (languages, outputs, 2) with a slope and an intercept for each language and output.
+
+    Both are NaN for a category with too few labels in that language. `raw` has a column for each output.
+    """
     lines = np.full((len(training.languages), len(OUTPUTS), 2), np.nan)
     for language, output in np.ndindex(lines.shape[:2]):
         rows = training.language == language
@@ -106,6 +112,7 @@ def operating_point(
     sample_weights = training.weights[rows]
     sample_rate = float(np.average(labels, weights=sample_weights))
     base_rate = training.base_rate or sample_rate
+    # The rows are reweighted so that attacks make up `base_rate` of the total weight.
     weights = sample_weights * np.where(labels, base_rate / sample_rate, (1 - base_rate) / (1 - sample_rate))
 
     if training.threshold is not None:
@@ -132,7 +139,8 @@ def _category_thresholds(training: Training, held_out: Array, rows: Array) -> di
     for output, name in enumerate(OUTPUTS[1:], start=1):
         if np.isnan(held_out[:, output]).all():
             continue
-        usable = rows & ~np.isnan(held_out[:, output] + training.targets[:, output])
+        lacks_score_or_label = np.isnan(held_out[:, output] + training.targets[:, output])
+        usable = rows & ~lacks_score_or_label
         labels = training.targets[usable, output] >= 0.5
         if labels.sum() >= FEWEST_FOR_BEST_F1:
             thresholds[name] = _best_f1_threshold(labels, held_out[usable, output], training.weights[usable])

@@ -27,7 +27,7 @@ class TokenisedBatch:
     tokens: Tokens
     language: Array  # For each row, an index into the model's languages.
     token_language: Array  # The same for each token. It differs from its row's in a passage of another language.
-    needed: Array  # False for a row whose probabilities nothing reads. Its vector is still wanted.
+    needed: Array  # False for a row whose probabilities are never used. Its word vector must still be computed.
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class TextScores:
     probabilities: Array  # A column for each of `OUTPUTS`, NaN for one that the model lacks.
     vectors: Vectors  # Each text's word vector, for measuring its similarity to the rest of its thread.
     stage: pa.Array  # The name of the stage that decided each row.
-    carried: Array  # For each row, any numbers that `score_in_context` needs.
+    carried: Array  # A matrix with a row for each text, of any numbers that the recipe passes on to `score_in_context`.
 
 
 class Detector(Protocol):

@@ -67,7 +67,7 @@ def score_dataframe(
             f"The frame already has {', '.join(sorted(taken))}, which score_dataframe would add. "
             'Give its columns a prefix, as in prefix="ts_", or drop yours.'
         )
-    # The caller's columns travel under names that cannot clash with ours.
+    # The caller's columns are renamed c0, c1 and so on while scoring, so that they cannot clash with ours.
     caller_columns = [f"c{number}" for number in range(len(frame.columns))]
     rows = frame.select(*_model_inputs(frame, columns or {}), "*").toDF(*_READ_BY_MODELS, *caller_columns)
     rows = rows.withColumn("created_at", F.expr(_TIME_FROM_TEXT))
@@ -76,6 +76,7 @@ def score_dataframe(
 
     def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tables = (pa.Table.from_batches([batch]) for batch in batches)
+        # `find_targets` needs these columns of each comment's parent and opening post.
         of_others = ["author", "kind"] if with_target else []
         for scored in get_model().score_batches(tables, of_others=of_others):
             if with_target:
@@ -138,6 +139,7 @@ def document_frequencies(spark: SparkSession, texts: pa.Array, terms_of: Callabl
     shared = spark.sparkContext.broadcast(texts)
 
     def count(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Yields the counts for slices of the broadcast texts. Each input row's `id` is where one slice starts."""
         for batch in batches:
             for start in batch["id"].to_pylist():
                 terms = terms_of(shared.value.slice(start, _TEXTS_IN_BATCH))

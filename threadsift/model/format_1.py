@@ -1,7 +1,7 @@
 """Migrates a model of format 1 as it is loaded.
 
 Such a model has no categories and records no language, so it scores every text. Its weights carry over unchanged. The
-floor that `--clear-cases` put under its scores does not, because that made them no probabilities.
+minimum score that its option `--clear-cases` set is dropped, because scores raised to it are not probabilities.
 """
 
 from typing import Any
@@ -30,10 +30,12 @@ def migrate(manifest: dict[str, Any], arrays: dict[str, Array]) -> tuple[dict[st
     settings = manifest["settings"]
     if content_hash(recipe, settings, arrays) != manifest["model_id"]:
         raise ValueError("its content does not match its model_id")
+    # The table that maps characters to plain ones is stored as the differences between its entries.
     folding_steps = [array for name, array in arrays.items() if name.endswith("folding_steps")]
     folding = np.cumsum(folding_steps[0], dtype=np.int32) if folding_steps else folding_table()
     no_languages = Vocabulary((), np.empty(0, np.uint64), np.empty(0, np.int64))
     reader = TextReader(folding, no_languages)
+    # `blunt_cut` is the array that `--clear-cases` used.
     kept = {name: array for name, array in arrays.items() if not name.endswith(("folding_steps", "blunt_cut"))}
     new_arrays = _migrated_arrays(recipe, settings, kept) | prefixed(reader.arrays(), READER)
     new_manifest = manifest | {
@@ -49,12 +51,12 @@ def _migrated_arrays(recipe: str, settings: dict[str, Any], arrays: dict[str, Ar
         heads = np.zeros((HEADS, arrays["heads"].shape[1]), np.int16)
         heads[_HEADS] = arrays["heads"]
         linear = np.zeros((len(OUTPUTS), len(SIGNALS) + 1))
-        linear[0, [*_SIGNALS, -1]] = arrays["linear"]
+        linear[0, [*_SIGNALS, -1]] = arrays["linear"]  # Row 0 is for `score`, and the last column is the intercept.
         return arrays | {
             "heads": heads,
             "linear": linear,
             "tree_signals": np.array(_SIGNALS, np.uint8)[arrays["tree_signals"]],
-            "calibration": _with_category_rows([1, 0])[None],
+            "calibration": _with_category_rows([1, 0])[None],  # For one language: slope 1 and intercept 0.
         }
     if recipe == "careful":
         fast = prefixed(_migrated_arrays("fast", settings, arrays_under_prefix(arrays, "fast.")), "fast.")
@@ -69,5 +71,5 @@ def _migrated_arrays(recipe: str, settings: dict[str, Any], arrays: dict[str, Ar
 
 
 def _with_category_rows(score_row: Array | list[float], filler: float = np.nan) -> Array:
-    """Returns a matrix with a row for each output: `score_row` first, then a row of `filler` for each category."""
+    """Returns a matrix with `score_row` for the overall score, and then a row of `filler` for each category."""
     return np.vstack([score_row, np.full((len(OUTPUTS) - 1, len(score_row)), filler)])

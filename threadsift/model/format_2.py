@@ -1,7 +1,8 @@
 """Migrates a model of format 2 as it is loaded. It keeps its weights, and reads texts as it did.
 
-Its languages share their terms, it takes every quotation for somebody else's words, and its encoder reads whole texts
-behind one gate for all outputs.
+In such a model, a word is the same TF-IDF term in every language, and every quotation counts as somebody else's words.
+Its encoder (the transformer) reads whole texts, not excerpts. The probability that a text must reach to be sent to the
+encoder (the gate) is the same for the overall score and for each category.
 """
 
 from typing import Any
@@ -28,14 +29,16 @@ def _migrated_settings(recipe: str, settings: dict[str, Any]) -> dict[str, Any]:
         return settings | {"gate_boosts": [1] * len(OUTPUTS), "gate_lengths": None, "excerpt": None}
     if recipe == "adapted":
         base = _migrated_settings(settings["base_recipe"], settings["base_settings"])
-        return settings | {"base_settings": base, "places": [[None, None]]}
+        everywhere = [None, None]  # Any source, and any community.
+        return settings | {"base_settings": base, "places": [everywhere]}
     return settings
 
 
 def _migrated_arrays(recipe: str, settings: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Array]:
     """Returns the arrays in format 3. Only those of an adapted model differ.
 
-    In format 2 it has a single correction, which changes `score` alone and holds for all comments.
+    An adapted model is a base model plus corrections learned from a user's labels. In format 2 it has a single
+    correction, which changes `score` alone and applies to all comments.
     """
     if recipe != "adapted":
         return arrays

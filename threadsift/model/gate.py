@@ -30,9 +30,11 @@ def gate_for_share(model: Model, texts: Iterable[str | None], share: float) -> f
     """Returns the lowest gate, to four decimals, that lets at most this share of the readable `texts` through."""
     without_encoder = with_gate(model, math.inf)
     fast_probabilities = without_encoder.predict(texts)[list(OUTPUTS)].dropna(subset="score")
+    # A text's suspicion is what the gate is compared with: its highest probability, after boosting some categories.
     suspicions = suspicion(fast_probabilities.to_numpy(float), model.detector.settings["gate_boosts"])
     most_let_through = math.floor(share * len(suspicions))
     held_back = np.sort(suspicions)[: len(suspicions) - most_let_through]
     if len(held_back) == 0:
         return 0.0
+    # The gate is the next multiple of 0.0001 above the highest suspicion that must be held back.
     return min(1, math.floor(held_back[-1] * 10_000 + 1) / 10_000)

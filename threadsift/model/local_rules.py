@@ -32,7 +32,8 @@ def score_under_rules(
 ) -> Iterator[pa.Table]:
     """Does what `Model.score_batches` does, and adds `watched`, `owner`, `threshold` and `own_thresholds`.
 
-    The rows come back with spaces in place of their allowed phrases.
+    `watched` names the watch lists that a text matches. `own_thresholds` is the JSON of any thresholds that its rules
+    set. The rows come back with spaces in place of their allowed phrases.
     """
     prepared = (_with_rules_applied(batch, model, rules) for batch in batches)
     for scored in model.score_batches(prepared, of_others):
@@ -68,7 +69,7 @@ def _with_rules_applied(rows: pa.Table, model: Model, rules: RuleBook) -> pa.Tab
 
 
 def _thresholds_under(rule_set: LocalRules, model: Model) -> list[float]:
-    """Returns each output's threshold: that of the rules, or else the model's, or else infinity."""
+    """Returns the threshold of `score` and of each category: the rules', or else the model's, or else infinity."""
     thresholds = model.thresholds | dict(rule_set.thresholds)
     return [thresholds.get(name, np.inf) for name in OUTPUTS]
 
@@ -191,6 +192,7 @@ def _with_values_replaced(column: pa.Array, values: Mapping[int, object]) -> pa.
     """Returns the column with new values in a few rows, which `values` gives by row index."""
     if not values:
         return column
+    # The new values are appended to the column, and the indices of their rows are pointed at them.
     indices = np.arange(len(column))
     indices[list(values)] = len(column) + np.arange(len(values))
     return pa.concat_arrays([column, pa.array(list(values.values()), column.type)]).take(indices)

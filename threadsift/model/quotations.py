@@ -1,4 +1,7 @@
-"""Scores what comments quote, since abuse can be formatted as a quotation or as code to hide it."""
+"""Scores what comments quote, since abuse can be formatted as a quotation or as code to hide it.
+
+An "output" is one of a model's probabilities: the overall score, or that of a category.
+"""
 
 from dataclasses import dataclass
 
@@ -16,13 +19,13 @@ from threadsift.model.reader import TextReader
 from threadsift.model.text_scores import FOREIGN_KEPT_FROM, score_alone
 from threadsift.model_output import OUTPUTS
 
-# A quotation that scores less changes no score, which spares most of them the search of the thread.
+# A quotation with a lower probability than this is ignored, so most need not be searched for in their threads.
 LEAST_COUNTED = 0.1
 
 
 @dataclass(frozen=True)
 class QuotationScores:
-    """An instance holds, for the rows of a context's span, the scores of quoted words that count as the author's."""
+    """An instance holds, for each row in `Context.span`, the scores of quoted words that count as the author's."""
 
     probabilities: Array  # A column for each output, NaN for a row without such words.
     stage: Array  # The name of the stage that scored each row's quotation.
@@ -30,8 +33,8 @@ class QuotationScores:
     def outweigh(self, of_own_words: Array) -> Array:
         """Returns, for each row and output, whether the quotation's probability replaces that of the unquoted words.
 
-        It does where it is the higher. A foreign text, whose own words have no score, is scored only if its quotation
-        is suspect.
+        It does where it is the higher. The unquoted words have no score if they are in a language that the model does
+        not read. The quotation's probabilities are then used only if one of them reaches `FOREIGN_KEPT_FROM`.
         """
         is_unread = np.isnan(of_own_words[:, :1])
         is_suspect = (self.probabilities >= FOREIGN_KEPT_FROM).any(axis=1, keepdims=True)
@@ -42,8 +45,8 @@ class QuotationScores:
 def score_quotations(detector: Detector, reader: TextReader, rows: pa.Table, context: Context) -> QuotationScores:
     """Scores the quoted words that count as the author's own, for the rows in `context.span`.
 
-    Quoted words count unless the comment disowns them or an earlier comment said them. The earlier comments are its
-    parent, its neighbours and the opening post.
+    Quoted words count unless the comment disowns them (objects to them, reports them or answers them), or an earlier
+    comment said them. The earlier comments are its parent, its neighbours and the opening post.
     """
     may_quote = rows["may_quote"][context.span].to_numpy()
     result = QuotationScores(np.full((len(may_quote), len(OUTPUTS)), np.nan), np.full(len(may_quote), None))
@@ -73,7 +76,7 @@ def score_quotations(detector: Detector, reader: TextReader, rows: pa.Table, con
 
     rows_in_span = quoting_rows - context.span.start
     earlier_rows = np.column_stack([context.parent, context.opening, context.neighbours])[rows_in_span]
-    earlier_rows[earlier_rows == quoting_rows[:, None]] = NONE
+    earlier_rows[earlier_rows == quoting_rows[:, None]] = NONE  # An opening post must not be compared with itself.
     quotations = tokens_of(quoting_rows, quoted=True)
     is_repeated = said_before(quotations, tokens_of(earlier_rows.ravel(), quoted=False))
     probabilities, stage = scores_of(quoting_rows, quotations.keeping(~is_repeated))

@@ -32,13 +32,19 @@ class TextReader:
         return batch.tokens
 
     def read(self, rows: pa.Table, needed: Array | bool = True) -> tuple[TokenisedBatch, Identified]:
-        """Tokenises each row's own words, and returns the batch for a detector with the languages identified."""
+        """Tokenises each row's text without its quoted lines. Returns the batch for a detector, and the languages.
+
+        `needed` is a mask of the rows whose probabilities will be used.
+        """
         return self.read_tokens(rows, own_tokens(rows["text"], self.folding), needed)
 
     def read_tokens(
         self, rows: pa.Table, tokens: Tokens, needed: Array | bool = True
     ) -> tuple[TokenisedBatch, Identified]:
-        """Does what `read` does, on the given `tokens`. A foreign text keeps only the passages that the model reads."""
+        """Does what `read` does, on the given `tokens`.
+
+        A text in a language that the model does not read keeps only its passages in languages that the model does read.
+        """
         identified = self.vocabulary.identify(one_array(rows["text"]), tokens)
         token_language = token_languages(tokens, self.vocabulary, identified)
         text_language = identified.nearest
@@ -47,7 +53,8 @@ class TextReader:
             tokens = tokens.keeping(is_readable)
             token_language = token_language[is_readable]
             has_tokens = np.diff(tokens.text_starts) > 0
-            # The languages are in order of their labels, so the lowest among a text's passages is the best known.
+            # Such a text takes the best known language among its passages. That is the lowest index, because the
+            # languages are ordered from the most training labels to the fewest.
             best_known = np.zeros_like(text_language)
             best_known[has_tokens] = np.minimum.reduceat(token_language, tokens.text_starts[:-1][has_tokens])
             text_language = np.where(identified.unread, best_known, text_language)

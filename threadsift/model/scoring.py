@@ -1,4 +1,7 @@
-"""Defines `Model`, which scores comments. Spark jobs, evaluation and `predict` all go through its `score_batches`."""
+"""Defines `Model`, which scores comments. Spark jobs, evaluation and `predict` all go through its `score_batches`.
+
+A model's "outputs" (`OUTPUTS`) are its probabilities: first `score`, that of an attack, and then one for each category.
+"""
 
 import hashlib
 import json
@@ -34,7 +37,7 @@ if TYPE_CHECKING:
 
 # Raise this with any change of code that changes a score. `tests/model/test_pinned_scores.py` tells when.
 SCORING_VERSION = 5
-BATCH_ROWS = 30_000  # Work on each distinct word is done once a batch.
+BATCH_ROWS = 30_000  # Each distinct word is processed once a batch, so large batches save work.
 THRESHOLDS = "thresholds"  # An optional column, with each row's own threshold for each of `OUTPUTS`.
 READER = "reader."  # The prefix of the reader's arrays among those that a model stores.
 
@@ -134,6 +137,7 @@ class Model:
             "language": languages.codes,
             "stage": scores.stage,
             "may_quote": batch.tokens.may_quote & is_wanted,
+            # What the detector passes on to `score_in_context`, as a list of `width` numbers in each row.
             "carried": pa.LargeListArray.from_arrays(np.arange(count + 1) * width, scores.carried.ravel()),
             **scores.vectors.columns(),
         }
@@ -161,7 +165,8 @@ class Model:
 
         columns = {"score": probabilities[:, 0]}
         columns |= _float32_columns(CATEGORIES, probabilities[:, 1:])
-        # The probabilities are compared in the precision that they are stored in, so that a query agrees.
+        # The probabilities are compared in the precision that they are stored in, so that a SQL query of the stored
+        # values finds the same rows at or above a threshold.
         reached = np.column_stack([columns[name] for name in OUTPUTS]) >= self._thresholds_of(span_rows)
         if not all_wanted(span_rows):  # A row that is only context needs no evidence.
             reached &= span_rows["wanted"].to_numpy()[:, None]

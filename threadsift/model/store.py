@@ -34,7 +34,8 @@ def load_model(
 ) -> Model:
     """Loads a bundled model by its name, or a model from a folder. `threshold` and `gate` replace the model's own.
 
-    The encoder of `standard` or `careful` reads only the texts that `fast` finds at least as suspect as the gate.
+    `standard` and `careful` score every text with the `fast` model first. The gate is the probability that a text must
+    reach there to be read by their transformer encoder as well.
     """
     manifest_folder, arrays_folder = _model_folders(name)
     try:

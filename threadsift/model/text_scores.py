@@ -9,13 +9,16 @@ from threadsift.features.compiled import Array
 from threadsift.model.detector import Detector, TextScores, TokenisedBatch
 from threadsift.model_output import PARTLY_READ, UNREAD
 
-FOREIGN_KEPT_FROM = 0.5  # A foreign text is scored if its readable passages reach this in any output.
+# A text in a language that the model does not read may have passages in one that it does read. The text keeps its
+# scores only if those passages are "suspect": the overall score or any category reaches this probability.
+FOREIGN_KEPT_FROM = 0.5
 
 
 def score_alone(detector: Detector, batch: TokenisedBatch, is_foreign: Array) -> TextScores:
     """Returns the detector's scores, with NaN for blank texts and for foreign texts without a suspect passage.
 
-    A foreign text is one in a language that the model does not read, so the model must never call it harmless.
+    A foreign text is one in a language that the model does not read, so the model must never call it harmless. Its
+    `stage` becomes `PARTLY_READ` if it keeps its scores, and `UNREAD` if not. A blank text's `stage` is NULL.
     """
     scores = detector.score_text(batch)
     has_readable_passage = np.diff(batch.tokens.text_starts) > 0

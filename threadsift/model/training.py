@@ -1,4 +1,8 @@
-"""Defines `Training`, the labelled rows that a model is fitted on, with their weights, languages and folds."""
+"""Defines `Training`, the labelled rows that a model is fitted on, with their weights, languages and folds.
+
+An "output" is one of a model's probabilities: output 0 is that of an attack, and the others are the categories'.
+Below, an argument named `rows` that is a NumPy array is a boolean mask over the training rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -40,22 +44,24 @@ class Training:
 
     `given` is in the `LABELLED` schema, but a label may also be a probability, and three columns are optional:
 
-    `natural` is false for a row that was picked and not sampled, and so says nothing of how common attacks are.
-    `unseen` is true for a row that serves only to blend and calibrate.
-    `made_up` is true for a row that may teach words, but not how far to trust them in real comments.
+    `natural` is true for a row that was sampled at random. Only such rows show how common attacks are.
+    `unseen` is true for a row that is held out of fitting, and serves only to blend two models' scores and calibrate.
+    `made_up` is true for a synthetic row. `fast` learns term weights from it, but leaves it out of its second stage,
+    which learns how far to trust those weights in real comments.
     """
 
     given: pa.Table
     count_documents: CountDocuments = count_here
     window: int = 3  # How many neighbouring comments count as a comment's context.
-    calibrate_on: str | None = None  # The source whose rate of attacks is natural. None is all of them.
+    calibrate_on: str | None = None  # The source whose natural rows are calibrated on. None means all sources.
     base_rate: float | None = None  # The share of attacks to calibrate to, in place of that of the natural rows.
     threshold: float | None = None
     profanity: tuple[str, ...] | None = None  # For `yin2009`, in place of our list.
     encoder: str | None = None  # For `careful`, the network to start from.
-    disowning: Disowning | None = None  # For `fast`, in place of the bundled model's.
+    # For `fast`, the classifier of whether a comment distances itself from what it quotes. None is the bundled model's.
+    disowning: Disowning | None = None
     base_reader: TextReader | None = None  # For `adapted`, that of the model which it starts from.
-    is_part: bool = False  # Whether these are some of the labels, which need not have both values.
+    is_part: bool = False  # Whether this is a subset of the labels, which need not hold both classes.
 
     def __post_init__(self) -> None:
         if self.calibrate_on and self.calibrate_on not in self.sources:
@@ -141,7 +147,7 @@ class Training:
 
     @cached_property
     def natural(self) -> Array:
-        """Marks the labelled rows that scores are calibrated on."""
+        """Returns a mask of the labelled rows that scores are calibrated on."""
         in_chosen_source = self.calibrate_on is None or self.sources == self.calibrate_on
         return np.asarray((self.weights > 0) & in_chosen_source & (self._float_column("natural", 1) > 0))
 
@@ -168,6 +174,7 @@ class Training:
         if self.base_reader and self.base_reader.vocabulary.languages:
             _, identified = self.base_reader.read(pa.table({"text": texts}))
             return list(identified.codes.to_pylist())
+        # A text of fewer than four words is too short to identify.
         return [library_language(text) if text.count(" ") >= 3 else None for text in texts.to_pylist()]
 
     @cached_property
@@ -247,10 +254,14 @@ def thread_numbers(rows: pa.Table) -> Array:
 
 
 def deal_folds(groups: Array, attacks: Array, labelled: Array, count: int, seed: int) -> Array:
-    """Returns a fold for each row. Groups stay whole, and are dealt in turn so that each fold gets its attacks."""
+    """Returns a fold for each row, stratified by label. `groups` numbers each row's group, and groups stay whole.
+
+    The groups are sorted by whether they hold attacks and labels, and then assigned to the folds in rotation.
+    """
     has_attacks = np.bincount(groups, attacks) > 0
     has_labels = np.bincount(groups, labelled) > 0
     tie_breaks = np.random.default_rng(seed).random(len(has_attacks))
     order = np.lexsort((tie_breaks, has_labels, has_attacks))
-    fold_of_group = np.argsort(order) % count
+    rank_of_group = np.argsort(order)
+    fold_of_group = rank_of_group % count
     return np.asarray(fold_of_group[groups])

@@ -48,7 +48,8 @@ class Evaluation:
             baselines["gain_over_first"] = against.in_context
 
         def measure(times_drawn: Array) -> dict[str, float]:
-            weights = times_drawn * self.in_context.stands_for
+            """Returns the metrics of one bootstrap resample, given how many times it drew each row."""
+            weights = times_drawn * self.in_context.stands_for  # `stands_for` is each row's sampling weight.
             metrics = self.in_context.metrics(weights)
             for name, baseline in baselines.items():
                 metrics[name] = metrics["average_precision"] - baseline.average_precision(weights)
@@ -88,7 +89,7 @@ def _category_metrics(ranking: Ranking, times_drawn: Array) -> dict[str, float]:
 def with_sampling(rows: pa.Table) -> pa.Table:
     """Adds the column `natural` to a warehouse's labels. It is true for those that were sampled at random.
 
-    Those have a weight. The others were picked by their scores.
+    Only sampled labels have a `weight`. The other comments were picked for labelling by their scores.
     """
     return with_columns(rows, {"natural": pc.is_valid(rows["weight"])})
 
@@ -190,7 +191,7 @@ def cross_validate(rows: pa.Table, fit: Callable[[pa.Table], Model], folds: Arra
         log.info("Fold %d of %d", fold + 1, fold_count)
         in_fold = folds == fold
         hidden_labels = {name: pc.if_else(in_fold, None, rows[name]) for name in label_columns}
-        # A thread that lies wholly in the fold is kept from the document frequencies too.
+        # A thread that lies wholly in the fold is dropped, so that it does not even affect the document frequencies.
         in_training_threads = np.isin(threads, threads[~in_fold])
         model = fit(with_columns(rows, hidden_labels).filter(in_training_threads))
         in_tested_threads = np.isin(threads, threads[in_fold])

@@ -33,7 +33,7 @@ class Ranking:
         self.bin = np.minimum((scores * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
 
     def curve(self, weights: Array) -> tuple[Array, Array]:
-        """Returns the weight of the attacks, and of the other rows, at or above each distinct score, highest first."""
+        """Returns the weighted true and false positives with each distinct score as the threshold, highest first."""
         attacks = np.cumsum(np.bincount(self.rank, weights * self.labels))
         others = np.cumsum(np.bincount(self.rank, weights * ~self.labels))
         return attacks, others
@@ -59,7 +59,7 @@ class Ranking:
         }
 
     def reliability(self) -> list[dict[str, float]]:
-        """Returns, for each tenth of the scale that holds rows, their number, mean score and share of attacks."""
+        """Returns, for each non-empty score bin of width 0.1, its row count, mean score and share of attacks."""
         bins: list[dict[str, float]] = []
         for number in np.unique(self.bin):
             weights = self.stands_for * (self.bin == number)

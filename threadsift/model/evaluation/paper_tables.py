@@ -43,7 +43,7 @@ def yin_feature_sets(training: Training) -> dict[str, sparse.csr_array]:
 
 
 def yin_table(rows: pa.Table, repeats: int, folds: int) -> str:
-    """Returns a table of the attacks' precision, recall and F1 for each feature set, under both kinds of folds."""
+    """Returns a table of each feature set's precision, recall and F1 on attacks, with random folds and by thread."""
     training = Training(rows)
     lines = []
     for name, inputs in yin_feature_sets(training).items():
@@ -79,7 +79,7 @@ def kennedy_table(rows: pa.Table, folds: int) -> str:
     """
     training = Training(rows)
     labels = training.labels
-    kept_back = assign_folds(training.rows, 5, by_thread=False) == 0
+    kept_back = assign_folds(training.rows, 5, by_thread=False) == 0  # One fold of five is the 20%.
     main_rows = training.rows.filter(~kept_back)
     inputs = kennedy.features(training.rows, fitted_idf(Training(main_rows)))
     fold_of_row = np.full(len(labels), -1)

@@ -9,8 +9,10 @@ from threadsift.features.compiled import Array
 def context_inputs(features: Array, centre: Array) -> Array:
     """Returns the context features as inputs of the linear adjustment.
 
-    They are centred, so that a missing one, which becomes 0, moves a score neither way. The hostility features are
-    mostly near 0, so their square roots are used to spread them out.
+    `features` has a row for each comment: three cosine similarities to other comments of its thread, and two
+    "hostilities", which are the text scores of its parent and of its neighbours. The hostilities are mostly near 0, so
+    their square roots are used to spread them out. All are centred, so that a missing one (NaN), which becomes 0, does
+    not change a score.
     """
     similarities = features[:, :3]
     hostilities = features[:, 3:]

@@ -66,7 +66,7 @@ def fit(training: Training) -> Model:
     held_out[labelled] = forest.oob_decision_function_[:, 1]
     detector = Kennedy2017({"window": training.window}, {"idf": idf, **forest_arrays(forest)})
     reader = training.reader
-    thresholds, notes = operating_point(training, without_categories(held_out), 0.5)
+    thresholds, notes = operating_point(training, without_categories(held_out), usual=0.5)
     return Model("kennedy2017", detector, reader, thresholds, notes)
 
 

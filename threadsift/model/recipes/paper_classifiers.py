@@ -17,6 +17,7 @@ def replication(labels: Array) -> Array:
     """Returns how many times to count each row, so that there is at least one positive for every two negatives."""
     positives = np.flatnonzero(labels)
     negative_count = len(labels) - len(positives)
+    # `np.resize` cycles through the positives' row numbers until there are enough. Each negative row counts once.
     copies = np.resize(positives, max(len(positives), negative_count // 2))
     return np.asarray(np.bincount(copies, minlength=len(labels)) + ~labels)
 

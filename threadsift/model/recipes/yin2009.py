@@ -1,4 +1,8 @@
-"""The `yin2009` recipe: a linear SVM on local, sentiment and contextual features."""
+"""The `yin2009` recipe: a linear SVM on local, sentiment and contextual features.
+
+These are the paper's names. Local features are the TF-IDF of a comment's stems, sentiment features that of its pronouns
+and profanity, and contextual features come from its neighbours in the thread.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -44,17 +48,18 @@ class Yin2009:
         local, sentiment = self._vocabulary.tfidf(batch.rows["text"])
         from_terms = local @ self.arrays["local"]
         from_sentiment = (sentiment * self.arrays["sentiment"]).sum(axis=1)
-        text_odds = from_terms + from_sentiment + self.arrays["intercept"]
-        # The SVM is linear, so the summed-neighbour vector need not be built: each neighbour brings one number.
-        carried = np.column_stack([text_odds, local @ self.arrays["neighbours"]])
-        probabilities = without_categories(expit(text_odds))
-        return TextScores(probabilities, yin.as_vectors(local), pa.repeat("yin2009", len(text_odds)), carried)
+        text_logits = from_terms + from_sentiment + self.arrays["intercept"]
+        # The SVM is linear, so the summed-neighbour vector need not be built. `carried` passes two numbers for each
+        # comment to `score_in_context`: its own log odds, and what it adds to those of a comment that it is next to.
+        carried = np.column_stack([text_logits, local @ self.arrays["neighbours"]])
+        probabilities = without_categories(expit(text_logits))
+        return TextScores(probabilities, yin.as_vectors(local), pa.repeat("yin2009", len(text_logits)), carried)
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
-        text_odds = carried[context.span, 0]
+        text_logits = carried[context.span, 0]
         from_neighbours = yin.neighbour_sums(context, len(carried)) @ carried[:, 1]
         from_similarity = self.arrays["similarity"] * yin.similarity(context)
-        return np.asarray(expit(text_odds + from_neighbours + from_similarity))
+        return np.asarray(expit(text_logits + from_neighbours + from_similarity))
 
     def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
         return pa.nulls(len(tokens.text_starts) - 1)

@@ -50,7 +50,8 @@ class AdaptedPlace(NamedTuple):
 class ScoreCorrection(NamedTuple):
     """A correction holds the arrays that change a model's probabilities in one place.
 
-    new log odds = slope * old log odds + TF-IDF @ term weights + intercept. For a category, the slope is 1.
+    new log odds = slope * old log odds + TF-IDF @ term weights + intercept. There are term weights for each "output":
+    first the overall score, and then each category. For a category, the slope is 1.
     """
 
     idf_terms: Array  # The terms whose IDF is not the highest.
@@ -98,6 +99,7 @@ def rows_in(places: list[AdaptedPlace], rows: pa.Table) -> Iterator[tuple[int, A
     communities = pc.utf8_lower(located["community"]).fill_null("")
     encoded = pc.binary_join_element_wise(sources, communities, "/").combine_chunks().dictionary_encode()
     number_of_place = {place: number for number, place in enumerate(places)}
+    # A key is the dictionary index of one distinct "source/community" among the rows.
     keys_of_place: dict[int, list[int]] = {}
     for key, source_and_community in enumerate(encoded.dictionary.to_pylist()):
         source, community = source_and_community.split("/", 1)

@@ -1,4 +1,8 @@
-"""Scores with the `adapted` recipe: any other model (the base), plus corrections learned from a user's own labels."""
+"""Scores with the `adapted` recipe: any other model (the base), plus corrections learned from a user's own labels.
+
+A correction multiplies the base's log odds by a slope and adds a shift. It applies in one "place": a source, a
+community, both, or everywhere. The "outputs" are the probabilities: first `score`, and then one for each category.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +25,8 @@ from threadsift.model.recipes.registry import new_detector
 from threadsift.model_output import OUTPUTS, SPANS
 
 BASE = "base."  # The prefix of the base model's arrays among those that an adapted model stores.
-MARGIN = 1e-6  # A forest can score exactly 0 or 1, which would outweigh any correction.
+# Scores are clipped this far from 0 and 1. A random forest can give exactly 0 or 1, which no correction could move.
+MARGIN = 1e-6
 DECISIVE = 1.5  # If a correction's terms add more than this to the log odds, they replace the base's evidence.
 
 
@@ -45,7 +50,8 @@ class Adapted:
 
         `carried` holds the base's score, the slope and the shift that correct it, and then the base's own `carried`.
         """
-        in_new_language = batch.language >= self.arrays["base_languages"][0]
+        base_language_count = self.arrays["base_languages"][0]  # Added languages are numbered after the base's.
+        in_new_language = batch.language >= base_language_count
         base_batch = replace(
             batch, language=np.where(in_new_language, 0, batch.language), needed=batch.needed & ~in_new_language
         )
@@ -58,7 +64,7 @@ class Adapted:
         score_inputs = np.column_stack([probabilities[:, 0], slopes, shifts[:, 0]])
         probabilities[:, 0] = _corrected(*score_inputs.T)
         category_shifts = shifts[:, 1:]
-        category_slopes = np.where(category_shifts == 0, np.nan, 1)
+        category_slopes = np.where(category_shifts == 0, np.nan, 1)  # NaN leaves a probability unchanged.
         probabilities[:, 1:] = _corrected(probabilities[:, 1:], category_slopes, category_shifts)
         stage = pc.if_else(in_new_language, "adapted", base.stage)
         return replace(base, stage=stage, carried=np.column_stack([score_inputs, base.carried]))
@@ -93,7 +99,8 @@ class Adapted:
     def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
         """Returns the base's evidence, except where a correction's terms are `DECISIVE` for a text's `score`."""
         candidates = [self._base.evidence(tokens, outputs, rows).cast(SPANS)]
-        picks = np.arange(len(outputs))  # For each text, an index into all the candidates, end to end.
+        # For each text, the index of its evidence once `candidates` are concatenated. It starts as the base's.
+        picks = np.arange(len(outputs))
         if rows is None:
             rows = pa.table({"output": outputs})  # Any table of the right length gives rows without a source.
         for number, in_place in rows_in(self._places, rows):

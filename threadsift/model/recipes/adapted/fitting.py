@@ -2,6 +2,9 @@
 
 Each correction is a logistic regression on the base's log odds and the text's TF-IDF. Its priors are centred on no
 change, so a few hundred labels are enough, and fewer labels change the scores less.
+
+The "outputs" are a model's probabilities: output 0 is `score`, and the others are the categories'. A "line" is a slope
+and an intercept that apply to log odds. "Natural" rows are those that were sampled at random.
 """
 
 from dataclasses import replace
@@ -140,34 +143,39 @@ def _split_by_place(training: Training) -> dict[AdaptedPlace, Training]:
 def _fit_correction(training: Training, to_correct: Model | None, reader: TextReader) -> _FittedCorrection:
     """Fits one place's correction of the model `to_correct`, which is None for a language that no model reads yet.
 
-    Rows were sampled by score, which is an input, so the terms are learned unweighted and no label is wasted. The rows'
-    weights come in at the calibration, which makes scores right for the comments that the sample stands for.
+    The term weights are fitted without the rows' sampling weights, so that every label counts in full. That is sound
+    because rows were sampled by their score, which is an input of the regression. The sampling weights are used in the
+    calibration, which makes scores right for the population that was sampled.
     """
-    all_odds = _uncorrected_log_odds(training, to_correct)
-    used = (training.weights > 0) & ~np.isnan(all_odds[:, 0])
+    all_logits = _uncorrected_log_odds(training, to_correct)
+    used = (training.weights > 0) & ~np.isnan(all_logits[:, 0])
     idf, seen_terms, inputs = _tfidf_inputs(training, reader, used)
-    odds = all_odds[used]
+    base_logits = all_logits[used]
     labels = training.labels[used]
 
-    variance, held_out = _best_variance(training, used, inputs, odds[:, 0])
-    slope, intercept, term_weights = _fit_with_priors(inputs, odds[:, 0], labels, np.ones(len(odds)), variance)
+    variance, held_out = _best_variance(training, used, inputs, base_logits[:, 0])
+    slope, intercept, term_weights = _fit_with_priors(
+        inputs, base_logits[:, 0], labels, np.ones(len(base_logits)), variance
+    )
 
     notes: dict[str, Any] = {"rows": len(labels), "attacks": int(labels.sum())}
-    line = [1.0, 0.0]
+    line = [1.0, 0.0]  # Without calibration, the slope and the intercept leave the log odds unchanged.
     is_calibrated = not to_correct or training.has_both_labels(training.natural)
     if is_calibrated:
         training.require_sample()
         weights = _calibration_weights(training)[used]
         no_terms = inputs[:, :0]
-        stretch, shift, _ = _fit_with_priors(no_terms, held_out, labels, weights, variance)
-        line = [stretch * slope if to_correct else 0, stretch * intercept + shift]
-        term_weights = stretch * term_weights
+        calibration_slope, calibration_intercept, _ = _fit_with_priors(no_terms, held_out, labels, weights, variance)
+        line = [calibration_slope * slope if to_correct else 0, calibration_slope * intercept + calibration_intercept]
+        term_weights = calibration_slope * term_weights
         notes["base_rate"] = round(float(np.average(labels, weights=weights)), 4)
         if to_correct:  # One added language must not move the threshold of the others.
-            notes["best_threshold"] = _steady_f1_threshold(expit(stretch * held_out + shift), labels, weights)
+            notes["best_threshold"] = _steady_f1_threshold(
+                expit(calibration_slope * held_out + calibration_intercept), labels, weights
+            )
     elif len(seen_terms):
-        # The weights lose their part along the mean row. Words that most rows share would otherwise act as an
-        # intercept, which rows that were picked and not sampled cannot teach.
+        # The weights' projection onto the mean row is subtracted. Words that most rows share would otherwise act as
+        # an intercept, and an intercept can be learned only from a random sample.
         mean_row = inputs.mean(axis=0)
         term_weights = term_weights - mean_row * (mean_row @ term_weights) / (mean_row @ mean_row)
 
@@ -175,7 +183,7 @@ def _fit_correction(training: Training, to_correct: Model | None, reader: TextRe
     category_intercepts = []
     for output in range(1, len(OUTPUTS)):
         targets = training.targets[used, output] if to_correct else None
-        category_intercept, category_weights = _fit_category(inputs, odds[:, output], targets, is_calibrated)
+        category_intercept, category_weights = _fit_category(inputs, base_logits[:, output], targets, is_calibrated)
         category_intercepts.append(category_intercept)
         output_weights.append(category_weights)
     correction = ScoreCorrection(
@@ -208,12 +216,14 @@ def _tfidf_inputs(training: Training, reader: TextReader, used: Array) -> tuple[
     return idf, seen_terms, tfidf[:, seen_terms].astype(np.float64)
 
 
-def _best_variance(training: Training, used: Array, inputs: sparse.csr_array, odds: Array) -> tuple[float, Array]:
+def _best_variance(
+    training: Training, used: Array, inputs: sparse.csr_array, base_logits: Array
+) -> tuple[float, Array]:
     """Returns the term weights' prior variance with the least held-out log loss, and its held-out log odds."""
     labels = training.labels[used]
     folds = training.folds(FOLDS)[used]
     variances = TERM_VARIANCES if training.has_both_labels(used) else (USUAL_VARIANCE,)
-    held_out = {variance: _held_out_log_odds(inputs, odds, labels, folds, variance) for variance in variances}
+    held_out = {variance: _held_out_log_odds(inputs, base_logits, labels, folds, variance) for variance in variances}
     best = min(held_out, key=lambda variance: log_losses(held_out[variance], labels).sum())
     return best, held_out[best]
 
@@ -227,22 +237,22 @@ def _lines_by_language(line: list[float], training: Training, reader: TextReader
 
 
 def _fit_category(
-    inputs: sparse.csr_array, odds: Array, targets: Array | None, is_sampled: bool
+    inputs: sparse.csr_array, base_logits: Array, targets: Array | None, is_sampled: bool
 ) -> tuple[float, Array]:
     """Returns a category's intercept and term weights. Its slope stays 1.
 
-    Unless the rows were sampled, the intercept cannot be positive. Moderators see only high scores, and that they
-    uphold those is no reason to raise all the others.
+    Unless the rows were sampled, the intercept cannot be positive. Moderators review only comments with high scores.
+    Confirming those is no reason to raise the scores of all other comments.
     """
     no_change = 0.0, np.zeros(inputs.shape[1])
     if targets is None:
         return no_change
-    known = ~np.isnan(targets) & ~np.isnan(odds)
+    known = ~np.isnan(targets) & ~np.isnan(base_logits)
     if not known.any():
         return no_change
     _, intercept, term_weights = _fit_with_priors(
         inputs[np.flatnonzero(known)],
-        odds[known],
+        base_logits[known],
         targets[known],
         np.ones(known.sum()),
         USUAL_VARIANCE,
@@ -280,39 +290,41 @@ def _calibration_weights(training: Training) -> Array:
     return effective_weights(weights)
 
 
-def _held_out_log_odds(inputs: sparse.csr_array, odds: Array, labels: Array, folds: Array, variance: float) -> Array:
+def _held_out_log_odds(
+    inputs: sparse.csr_array, base_logits: Array, labels: Array, folds: Array, variance: float
+) -> Array:
     """Returns each row's corrected log odds, from a correction that was fitted without the row's fold."""
-    held_out = np.empty(len(odds))
+    held_out = np.empty(len(base_logits))
     for fold in np.unique(folds):
         in_fold = folds == fold
         row_weights = (~in_fold).astype(float)
-        slope, intercept, term_weights = _fit_with_priors(inputs, odds, labels, row_weights, variance)
-        corrected = slope * odds + inputs @ term_weights + intercept
+        slope, intercept, term_weights = _fit_with_priors(inputs, base_logits, labels, row_weights, variance)
+        corrected = slope * base_logits + inputs @ term_weights + intercept
         held_out[in_fold] = corrected[in_fold]
     return held_out
 
 
 def _fit_with_priors(
     inputs: sparse.csr_array,
-    odds: Array,
+    base_logits: Array,
     labels: Array,
     weights: Array,
     variance: float,
     line_variances: tuple[float, float] = (SLOPE_VARIANCE, INTERCEPT_VARIANCE),
 ) -> tuple[float, float, Array]:
-    """Returns the most probable slope of `odds`, intercept and term weights of a logistic regression.
+    """Returns the most probable slope of `base_logits`, intercept and term weights of a logistic regression.
 
     `variance` is that of the term weights' prior. scikit-learn will not do, as it cannot centre a prior on slope 1.
     """
-    # The unknowns are the changes to the slope, the intercept and each term's weight, in that order. Measured in their
-    # priors' standard deviations, they all have the same penalty.
+    # The unknowns are the changes to the slope, the intercept and each term's weight, in that order. The optimiser
+    # sees each divided by its prior's standard deviation, so that all have the same penalty.
     deviations = np.sqrt(np.concatenate([line_variances, np.full(inputs.shape[1], variance)]))
 
     def loss_and_gradient(standardised: Array) -> tuple[float, Array]:
         change = standardised * deviations
-        corrected = (1 + change[0]) * odds + change[1] + inputs @ change[2:]
+        corrected = (1 + change[0]) * base_logits + change[1] + inputs @ change[2:]
         errors = weights * (expit(corrected) - labels)
-        gradient = np.concatenate([[errors @ odds, errors.sum()], errors @ inputs])
+        gradient = np.concatenate([[errors @ base_logits, errors.sum()], errors @ inputs])
         loss = weights @ log_losses(corrected, labels) + standardised @ standardised / 2
         return float(loss), gradient * deviations + standardised
 

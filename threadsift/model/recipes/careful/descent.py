@@ -41,7 +41,7 @@ class Schedule:
 def drawn_batches(weights: NDArray[np.float64], schedule: Schedule) -> list[Rows]:
     """Returns the batches of all epochs. A weight below 1 is the row's chance of being drawn in an epoch."""
     rng = np.random.default_rng(schedule.seed)
-    chances = weights / min(weights.max(), 1)
+    chances = weights / min(weights.max(), 1)  # If all are below 1, they are scaled up until the largest is 1.
     batches: list[Rows] = []
     epochs = 0
     while _needs_another_epoch(schedule, epochs, len(batches)):
@@ -64,7 +64,11 @@ def descend(
     loss: Callable[[Rows], torch.Tensor],
     schedule: Schedule,
 ) -> None:
-    """Minimises `loss` with one AdamW step a batch. `layers` learn at the schedule's rate, and `heads` faster."""
+    """Minimises `loss` with one AdamW step a batch.
+
+    `layers` are the pretrained parameters, which learn at the schedule's rate. `heads` are the new ones on top of them,
+    which learn at `HEAD_LEARNING_RATE`.
+    """
     groups = [{"params": layers}, {"params": heads, "lr": HEAD_LEARNING_RATE}]
     optimiser = torch.optim.AdamW(groups, schedule.learning_rate, fused=True)
     rates = get_linear_schedule_with_warmup(optimiser, int(WARM_UP_SHARE * len(batches)), len(batches))

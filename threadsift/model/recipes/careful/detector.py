@@ -1,7 +1,8 @@
 """Scores with the `standard` and `careful` recipes.
 
 `fast` scores every text first. A text that it finds suspect enough to pass a gate (a fixed probability) is also read
-by a small transformer, the encoder, and then gets a blend of the two scores.
+by a small transformer, the encoder, and then gets a blend of the two scores. The "outputs" are a text's probabilities:
+the overall score, and one for each category.
 """
 
 from dataclasses import dataclass
@@ -51,16 +52,16 @@ class Careful:
         is_suspect = self._passes_gate(probabilities, batch.tokens)
         has_text = np.array(batch.rows["text"].is_valid())
         is_read = is_suspect & batch.needed & (batch.language == ENCODER_LANGUAGE) & has_text
-        encoder_odds = self.encoder.log_odds(excerpts(batch, by_sentence, is_read, self.settings["excerpt"]))
-        blend = expit(blended(self.arrays["blend"], encoder_odds, probabilities[is_read]))
-        # The encoder cannot clear a text of which it could not read a passage.
+        encoder_logits = self.encoder.log_odds(excerpts(batch, by_sentence, is_read, self.settings["excerpt"]))
+        blend = expit(blended(self.arrays["blend"], encoder_logits, probabilities[is_read]))
+        # The encoder skips passages in other languages, so it may not lower `fast`'s scores for a text that has one.
         floor = probabilities[is_read] * _has_foreign_passage(batch)[is_read, None]
         probabilities[is_read] = np.maximum(blend, floor)
         stage = pa.array(["fast", "careful"]).take(is_read.astype(np.int8))
         return TextScores(probabilities, fast_scores.vectors, stage, is_read[:, None].astype(float))
 
     def _passes_gate(self, probabilities: Array, tokens: Tokens) -> Array:
-        """Marks the texts that `fast` finds suspect enough for the encoder to read.
+        """Returns a mask of the texts that `fast` finds suspect enough for the encoder to read.
 
         The gate is a fixed probability, never a rank, so that no text's score depends on the others in its batch.
         """
@@ -107,15 +108,17 @@ def excerpts(batch: TokenisedBatch, by_sentence: Array, chosen: Array, excerpt: 
 
 
 def _has_foreign_passage(batch: TokenisedBatch) -> Array:
-    """Marks the texts with any token in a language other than the encoder's."""
+    """Returns a mask of the texts with any token in a language other than the encoder's."""
     foreign_tokens = np.flatnonzero(batch.token_language != ENCODER_LANGUAGE)
-    return np.diff(np.searchsorted(foreign_tokens, batch.tokens.text_starts)) > 0
+    foreign_tokens_before_text = np.searchsorted(foreign_tokens, batch.tokens.text_starts)
+    return np.diff(foreign_tokens_before_text) > 0
 
 
 def blended(blend: Array, encoded: Array, fast: Array) -> Array:
     """Returns each output's log odds, from the encoder's log odds (`encoded`) and `fast`'s probabilities.
 
-    They are calibrated given what `fast` says, and so for whichever texts a gate lets through.
+    `blend` has a row for each output. The result is calibrated conditional on `fast`'s probability, so it stays
+    calibrated on whichever texts a gate lets through.
     """
     encoder_slopes = blend[:, 0]
     fast_slopes = blend[:, 1]

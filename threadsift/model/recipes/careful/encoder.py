@@ -1,7 +1,8 @@
 """Runs the fine-tuned transformer encoder with ONNX Runtime.
 
 A text is split into word pieces (the tokenizer's units), and those into overlapping chunks. The encoder turns each
-chunk into a vector, its summary, from which a linear head for each output gives log odds.
+chunk into an embedding, called its summary. From that, a linear head gives log odds for each "output": the overall
+score, and each category.
 """
 
 import math
@@ -33,7 +34,7 @@ class TunedEncoder(NamedTuple):
 
 def chunked(tokenizer: Tokenizer, texts: list[str]) -> list[Chunks]:
     """Returns each text's word pieces in overlapping chunks of about equal length, which cover the whole text."""
-    opening, closing = tokenizer.encode("").ids
+    opening, closing = tokenizer.encode("").ids  # The special tokens around a text, such as [CLS] and [SEP].
     chunked_texts = []
     for text in texts:
         pieces = tokenizer.encode(text, add_special_tokens=False).ids
@@ -72,8 +73,8 @@ class Encoder:
                 chunks = chunked(self._tokenizer, texts[start : start + TEXTS_AT_ONCE])
                 for rows, summaries in pool.map(self._summarise, _equal_length_batches(chunks, start)):
                     # This avoids BLAS, whose rounding depends on a row's position in its batch.
-                    chunk_odds = (summaries[:, None] * weights).sum(axis=2) + intercepts
-                    np.maximum.at(highest, rows, chunk_odds)
+                    chunk_logits = (summaries[:, None] * weights).sum(axis=2) + intercepts
+                    np.maximum.at(highest, rows, chunk_logits)
         return highest
 
     def _summarise(self, batch: list[tuple[int, list[int]]]) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Chooses the sentences of a long comment that the encoder reads."""
+"""Chooses the sentences of a long comment that the transformer encoder reads."""
 
 from typing import NamedTuple
 
@@ -14,13 +14,18 @@ class Excerpt(NamedTuple):
     A sentence's suspicion is the most that its words add to the log odds of any of `fast`'s linear models.
     """
 
-    most_tokens: int  # Sentences are taken in order of suspicion until the next would pass this. The first always is.
-    # A sentence this suspect is read too, so that rude but harmless ones cannot crowd an attack out.
+    # Sentences are taken, the most suspect first, until the next would exceed this many tokens. At least one is taken.
+    most_tokens: int
+    # A sentence with at least this suspicion is always taken, so that rude but harmless ones cannot displace an attack.
     always_from: float = np.inf
 
 
 def most_suspect(tokens: Tokens, by_sentence: Array, texts: Array, excerpt: Excerpt) -> Array:
-    """Marks the tokens to read in the chosen `texts`. `by_sentence` is what `Fast.score_with_sentences` returns."""
+    """Returns a mask of the tokens to read, in the texts that the mask `texts` selects.
+
+    `by_sentence` comes from `Fast.score_with_sentences`. It has a row for each sentence and a column for each of the
+    linear models.
+    """
     sentence_starts = np.append(np.flatnonzero(tokens.flags & OPENS_SENTENCE), len(tokens.flags))
     lengths = np.diff(sentence_starts)
     first_sentences = np.searchsorted(sentence_starts, tokens.text_starts)
@@ -34,7 +39,7 @@ def most_suspect(tokens: Tokens, by_sentence: Array, texts: Array, excerpt: Exce
 def _choose_sentences(
     texts: Array, first_sentences: Array, lengths: Array, by_sentence: Array, most_tokens: int, always_from: float
 ) -> Array:
-    """Marks the sentences to read. `texts` are indices, and `lengths` has each sentence's number of tokens."""
+    """Returns a mask of the sentences to read. `texts` are indices, and `lengths` has each sentence's token count."""
     chosen = np.zeros(len(lengths), np.bool_)
     for text in texts:
         first = first_sentences[text]

@@ -1,4 +1,8 @@
-"""Fine-tunes a transformer encoder, on labels or on the answers of another network (its teacher)."""
+"""Fine-tunes a transformer encoder, on labels or on the predictions of another network (its teacher).
+
+A text is read in overlapping chunks of tokens, and its "summary" is the network's embedding of it. The network has a
+linear head for each "output": first the overall score, and then each category.
+"""
 
 from dataclasses import dataclass
 
@@ -25,7 +29,7 @@ class Examples:
     targets: NDArray[np.float64]  # A column for each output, NaN where unknown.
     weights: NDArray[np.float64]  # A weight below 1 is the text's chance of being drawn in an epoch, to save time.
     sources: NDArray[np.int64]  # The number of each text's source. Each source has intercepts of its own.
-    # A teacher's summary vector of each text, NaN where there is none. It says far more of a text than the targets do.
+    # A teacher's summary vector of each text, NaN where there is none. It is far more informative than the targets.
     summaries: NDArray[np.float32] | None = None
 
     def sample(self) -> list[Chunks]:
@@ -49,20 +53,22 @@ def fine_tune(network: Network, examples: Examples, schedule: Schedule) -> None:
     """Trains the network in place to give the examples' targets, and the teacher's summaries where there are any."""
     is_known = ~np.isnan(examples.targets)
     targets = _tensor(np.nan_to_num(examples.targets))
+    # Weights below 1 already act as the chance of being drawn, so in the loss they count as 1.
     target_weights = _tensor(is_known * examples.weights.clip(1)[:, None])
     source_intercepts = torch.zeros(examples.sources.max() + 1, targets.shape[1], device=DEVICE, requires_grad=True)
     if examples.summaries is None:
         teacher_summaries = _tensor(np.full((len(targets), 1), np.nan))
     else:
         teacher_summaries = _tensor(examples.summaries)
-    # A teacher's summaries may be of another size, so the network's pass through a linear map to be compared.
+    # A teacher's summaries may be of another size, so the network's own are projected to that size for comparison.
     projection = torch.nn.Linear(network.heads.in_features, teacher_summaries.shape[1], device=DEVICE)
 
     def loss(batch: Rows) -> torch.Tensor:
-        odds, summaries = network([examples.chunks[row][:MOST_CHUNKS] for row in batch])
+        logits, summaries = network([examples.chunks[row][:MOST_CHUNKS] for row in batch])
+        # The sources' intercepts are not stored. Centring them leaves the overall rate to the heads, which are.
         centred_intercepts = source_intercepts - source_intercepts.mean(dim=0)
-        odds = odds + centred_intercepts[examples.sources[batch]]
-        target_loss = cross_entropy(odds, targets[batch], target_weights[batch], reduction="sum")
+        logits = logits + centred_intercepts[examples.sources[batch]]
+        target_loss = cross_entropy(logits, targets[batch], target_weights[batch], reduction="sum")
         has_teacher = ~teacher_summaries[batch, 0].isnan()
         differences = projection(summaries[has_teacher]) - teacher_summaries[batch][has_teacher]
         summary_loss = differences.square().mean(dim=1).sum()

@@ -1,4 +1,8 @@
-"""Fits `careful` and `standard`: `fast` and an encoder, blended and calibrated on threads that neither has seen."""
+"""Fits `careful` and `standard`: `fast` and an encoder, blended and calibrated on threads that neither has seen.
+
+The encoder is a small transformer, and the blend is a weighted sum of its log odds and `fast`'s. The "outputs" are a
+model's probabilities: output 0 is `score`, and the others are the categories'.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -49,6 +53,7 @@ def fit(training: Training) -> Model:
     # Too few labels are refused now, and not after the slow fine-tuning.
     for_blending.require_both_labels(for_blending.natural, "held-out texts")
     fast = fit_with_held_out(training)
+    # A row has weight 0 in the fine-tuning if it is in another language, or held out for blending.
     weights = training.target_weights.max(axis=1) * in_encoder_language * ~for_blending.unseen
     weights /= weight_scale(weights[weights > 0])
     tuned = tune(training.encoder or BASE, training.texts, training.targets, weights, training.source_numbers)
@@ -62,15 +67,15 @@ def blend(training: Training, fast: FittedFast, tuned: TunedEncoder) -> Model:
     batch, _ = fast.model.reader.read(training.rows, needed=rows)
     fast_scores, by_sentence = fast_detector.score_with_sentences(batch)
     texts = excerpts(batch, by_sentence, rows, EXCERPT)
-    encoder_odds = np.zeros_like(fast.held_out)
-    encoder_odds[rows] = Encoder(tuned, pa.cpu_count()).log_odds(texts)
+    encoder_logits = np.zeros_like(fast.held_out)
+    encoder_logits[rows] = Encoder(tuned, pa.cpu_count()).log_odds(texts)
 
-    both_odds = np.stack([encoder_odds, log_odds(fast.held_out)], axis=2)  # By row, by output, and by model.
-    slopes = _blend_slopes(training, both_odds[:, 0], rows)
+    both_logits = np.stack([encoder_logits, log_odds(fast.held_out)], axis=2)  # Shape: (rows, outputs, 2).
+    slopes = _blend_slopes(training, both_logits[:, 0], rows)
     lines = np.array(
-        [_calibrated_blend(training, both_odds[:, output], slopes, rows, output) for output in range(len(OUTPUTS))]
+        [_calibrated_blend(training, both_logits[:, output], slopes, rows, output) for output in range(len(OUTPUTS))]
     )
-    held_out = np.where(rows[:, None], expit(blended(lines, encoder_odds, fast.held_out)), fast.held_out)
+    held_out = np.where(rows[:, None], expit(blended(lines, encoder_logits, fast.held_out)), fast.held_out)
     context_arrays, in_context = fit_context(training, fast_scores.vectors, held_out)
     thresholds, notes = operating_point(training, in_context)
 
@@ -85,25 +90,26 @@ def blend(training: Training, fast: FittedFast, tuned: TunedEncoder) -> Model:
     return Model("careful", detector, fast.model.reader, thresholds, notes | {"encoder": training.encoder or BASE})
 
 
-def _blend_slopes(training: Training, both_odds: Array, rows: Array) -> Array:
-    """Returns the weights of the encoder's and of `fast`'s log odds of `score`. With too few labels, they count alike.
+def _blend_slopes(training: Training, both_logits: Array, rows: Array) -> Array:
+    """Returns the weights of the encoder's and of `fast`'s log odds of `score`. With too few labels, both are 0.5.
 
-    The categories take the same weights. Their own labels are few, and often picked for the words that `fast` goes by.
+    The categories take the same weights. Their own labels are few, and the labelled comments were often found by the
+    words that `fast` relies on.
     """
     used = rows & (training.weights > 0)
     if not training.has_both_labels(used):
         return np.array([0.5, 0.5])
-    fitted = soft_logistic(LogisticRegression(), both_odds[used], training.targets[used, 0], np.ones(used.sum()))
+    fitted = soft_logistic(LogisticRegression(), both_logits[used], training.targets[used, 0], np.ones(used.sum()))
     return np.asarray(fitted.coef_[0].clip(0.01))
 
 
-def _calibrated_blend(training: Training, both_odds: Array, slopes: Array, rows: Array, output: int) -> Array:
+def _calibrated_blend(training: Training, both_logits: Array, slopes: Array, rows: Array, output: int) -> Array:
     """Returns one output's calibrated slopes for the encoder and for `fast`, and its intercept."""
-    fast_odds = both_odds[:, 1]
-    rows = rows & ~np.isnan(fast_odds)
+    fast_logits = both_logits[:, 1]
+    rows = rows & ~np.isnan(fast_logits)
     if not rows.any():  # `fast` lacks this output.
         return np.full(3, np.nan)
     if not (training.target_weights[rows, output] > 0).any():  # There is no label to calibrate on.
         return np.append(slopes, 0)
-    slope, intercept = calibration_line(training, both_odds @ slopes, output, rows)
+    slope, intercept = calibration_line(training, both_logits @ slopes, output, rows)
     return np.append(slope * slopes, intercept)

@@ -1,6 +1,7 @@
 """Defines the trainable form of the encoder: a BERT-like network with linear heads, in PyTorch.
 
-It runs on a GPU where there is one. `encoder.py` explains word pieces, chunks and summaries.
+It runs on a GPU where there is one. A text is split into word pieces (the tokenizer's units), and those into
+overlapping chunks. A chunk's "summary" is its embedding. The "outputs" are the overall score and the categories.
 """
 
 from collections import defaultdict
@@ -38,7 +39,7 @@ class Network(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         torch.manual_seed(0)
         self.encoder = AutoModel.from_pretrained(base, add_pooling_layer=False, dtype=torch.float32)
-        # The embeddings are frozen. Few rows would touch each of them, and this way rare words keep their meaning.
+        # The embeddings are frozen. Few examples would update each one, and frozen rare words keep their meaning.
         self.encoder.embeddings.requires_grad_(False)
         self.heads = torch.nn.Linear(2 * self.encoder.config.hidden_size, outputs)
         self.to(DEVICE).eval()  # This turns dropout off, which on a CPU costs as much as the matrix products.
@@ -57,8 +58,8 @@ class Network(torch.nn.Module):  # type: ignore[misc]
             text_numbers += [number] * len(text)
         text_of_chunk = torch.tensor(text_numbers, device=DEVICE)
         summaries = self._summaries(chunks)
-        odds = _reduce_by_text(self.heads(summaries), text_of_chunk, "amax")
-        return odds, _reduce_by_text(summaries, text_of_chunk, "mean")
+        logits = _reduce_by_text(self.heads(summaries), text_of_chunk, "amax")
+        return logits, _reduce_by_text(summaries, text_of_chunk, "mean")
 
     def head_weights(self) -> NDArray[np.float32]:
         """Returns a row for each head, which ends in its intercept."""
@@ -67,11 +68,13 @@ class Network(torch.nn.Module):  # type: ignore[misc]
     def _summaries(self, chunks: Chunks) -> torch.Tensor:
         """Returns each chunk's summary: its first piece's vector in the last layer, and its mean in the one before."""
         pieces, positions, chunk_of_piece = (torch.tensor(matrix, device=DEVICE) for matrix in _packed(chunks))
+        # This mask has a row for each chunk, and a column for each position of the flattened `pieces`.
         in_chunk = chunk_of_piece.flatten() == torch.arange(len(chunks), device=DEVICE)[:, None]
         first_pieces = in_chunk.int().argmax(dim=1)
         hidden = self.encoder.embeddings(
             input_ids=pieces, token_type_ids=torch.zeros_like(pieces), position_ids=positions + self.first_position
         )
+        # Several chunks share a row, so the attention mask lets a piece attend only to those of its own chunk.
         in_same_chunk = chunk_of_piece[:, None, :, None] == chunk_of_piece[:, None, None, :]
         *layers, last = self.encoder.encoder.layer
         with torch.autocast(DEVICE, torch.bfloat16, enabled=HALF_PRECISION):
@@ -89,8 +92,8 @@ def predict(network: Network, texts: list[Chunks]) -> tuple[NDArray[np.float32],
     """Returns each text's log odds and summary."""
     with torch.no_grad():
         results = [network(texts[start : start + TEXTS_AT_ONCE]) for start in range(0, len(texts), TEXTS_AT_ONCE)]
-    odds, summaries = zip(*results, strict=True)
-    return torch.cat(odds).cpu().numpy(), torch.cat(summaries).cpu().numpy()
+    logits, summaries = zip(*results, strict=True)
+    return torch.cat(logits).cpu().numpy(), torch.cat(summaries).cpu().numpy()
 
 
 def inputs_of(
@@ -142,8 +145,8 @@ def _attend(layer: torch.nn.Module, hidden: torch.Tensor, may_attend: torch.Tens
     values = by_head(attention.value)
     scores = (queries * queries.shape[-1] ** -0.5) @ keys.transpose(2, 3)
     mask = torch.where(may_attend, 0, -torch.inf).to(scores.dtype)
-    shares = (scores + mask).softmax(dim=-1)
-    return (shares @ values).transpose(1, 2).flatten(2)
+    attention_weights = (scores + mask).softmax(dim=-1)
+    return (attention_weights @ values).transpose(1, 2).flatten(2)
 
 
 def _feed_forward(layer: torch.nn.Module, attended: torch.Tensor, hidden: torch.Tensor) -> torch.Tensor:

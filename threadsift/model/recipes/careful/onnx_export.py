@@ -5,6 +5,8 @@ happened to be read with it. Here the scales are fixed, from the ranges seen on 
 
 `torch.onnx.export` with `quantize_static` fixes them too, but its graph takes 1.5 times as long and has nearly three
 times the rounding error, so this one is built by hand.
+
+The graph's input is a batch of "chunks", which are short runs of word pieces (the tokenizer's units).
 """
 
 from typing import Any
@@ -45,9 +47,9 @@ class _Graph:
 
     def embeddings(self, pieces: str) -> str:
         """Adds BERT's embedding layer, with the word embeddings in 8 bits."""
-        steps, scales = _quantised(self.weights["embeddings.word_embeddings.weight"], largest=127)
-        word_steps = self.op("Cast", self.op("Gather", steps, pieces), to=TensorProto.FLOAT)
-        words = self.op("Mul", word_steps, self.op("Gather", scales[:, None], pieces))
+        int8_weights, scales = _quantised(self.weights["embeddings.word_embeddings.weight"], largest=127)
+        unscaled_words = self.op("Cast", self.op("Gather", int8_weights, pieces), to=TensorProto.FLOAT)
+        words = self.op("Mul", unscaled_words, self.op("Gather", scales[:, None], pieces))
         token_type = self.weights["embeddings.token_type_embeddings.weight"][0]
         position_table = self.weights["embeddings.position_embeddings.weight"] + token_type
         length = self.op("Shape", pieces, start=1)
@@ -83,8 +85,8 @@ class _Graph:
     def linear_layers(self, rows: str, *names: str) -> list[str]:
         """Adds the named linear layers in 8 bits. They all take `rows` as their input, which is quantised once.
 
-        A few channels run far higher than the rest. Scaling them down, and their weights up, shares out the rounding
-        (SmoothQuant, Xiao et al. 2023).
+        A few input channels have far larger values than the rest. Scaling them down, and their weights up, splits the
+        rounding error between inputs and weights (SmoothQuant, Xiao et al. 2023). Returns each layer's output.
         """
         weights = [self.weights[f"{name}.weight"] for name in names]
         low, high = self.ranges[names[0]]
@@ -99,11 +101,11 @@ class _Graph:
         outputs = []
         for name, weight in zip(names, weights, strict=True):
             # With all 8 bits, a pair of products can overflow AVX2's 16-bit sums, and processors would disagree.
-            steps, weight_scales = _quantised(weight * smoothing, largest=63)
+            int8_weights, weight_scales = _quantised(weight * smoothing, largest=63)
             output = self.op(
                 "MatMulIntegerToFloat",
                 quantised_rows,
-                steps.T.copy(),
+                int8_weights.T.copy(),
                 input_scale,
                 weight_scales,
                 zero_point,
@@ -145,7 +147,7 @@ def to_onnx(weights: Arrays, ranges: Arrays, heads: int, epsilon: float) -> byte
     hidden = graph.embeddings("pieces")
     for number in range(layer_count - 1):
         hidden = graph.encoder_layer(hidden, f"encoder.layer.{number}", first_piece_only=False)
-    # Only the first piece reaches the heads, so the last layer works out no other.
+    # The classifier uses only the first piece's vector from the last layer, so that layer computes no other.
     first_piece = graph.encoder_layer(hidden, f"encoder.layer.{layer_count - 1}", first_piece_only=True)
 
     inputs = [helper.make_tensor_value_info("pieces", TensorProto.INT64, ["chunks", "length"])]

@@ -9,13 +9,13 @@ from threadsift.model.recipes.careful.network import Network, inputs_of
 from threadsift.model.recipes.careful.onnx_export import Arrays, to_onnx
 from threadsift.model.recipes.careful.pruning import prune
 
-KEPT_UNITS = 1 / 3  # The share of inner units that pruning leaves.
+KEPT_UNITS = 1 / 3  # The share of feed-forward neurons that pruning leaves.
 
 
 def prune_network(network: Network, sample: list[Chunks], kept_share: float = KEPT_UNITS) -> None:
     """Prunes the network's feed-forward layers in place, going by their activations on `sample`.
 
-    The last layer stays whole: it works on one piece a chunk, and so costs next to nothing.
+    The last layer stays whole: it is computed only for the first token of each input, and so costs next to nothing.
     """
     layers = network.encoder.encoder.layer[:-1]
     inputs = inputs_of(network, [layer.output.dense for layer in layers], sample)
@@ -39,7 +39,7 @@ def export(network: Network, tokenizer: Tokenizer, sample: list[Chunks]) -> Tune
 def _input_ranges(network: Network, sample: list[Chunks]) -> Arrays:
     """Returns, for each linear layer, the lowest and the highest input of each channel.
 
-    These are the means of the batches' extremes. The extreme of all would waste most of the 8 bits on one outlier.
+    Each is the mean of the batches' extremes. The overall extreme would waste most of the 8 bits on one outlier.
     """
     layers = {name: part for name, part in network.encoder.named_modules() if isinstance(part, torch.nn.Linear)}
     inputs = inputs_of(network, list(layers.values()), sample)

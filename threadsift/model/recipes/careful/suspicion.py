@@ -1,4 +1,7 @@
-"""Computes a text's suspicion: one number from `fast`'s probabilities. The encoder reads texts that reach the gate."""
+"""Computes a text's suspicion: one number that sums up the probabilities that the cheap `fast` model gave it.
+
+The slow transformer encoder reads only the texts whose suspicion reaches a threshold, called the gate.
+"""
 
 from collections.abc import Sequence
 
@@ -12,16 +15,19 @@ from threadsift.model.detector import log_odds
 def suspicion(probabilities: Array, boosts: Sequence[float] | Array) -> Array:
     """Returns each text's highest probability, once the odds of each output are multiplied by its boost.
 
-    A boost lets a kind of comment that is rare, or costly to miss, through the gate at a lower probability.
+    `probabilities` has a row for each text, and a column for each output: the overall score, then each category. A
+    boost lets a kind of comment that is rare, or costly to miss, through the gate at a lower probability.
     """
-    boosted_odds = log_odds(probabilities) + np.log(boosts)
-    highest = np.fmax.reduce(boosted_odds, axis=1)  # Unlike `max`, this skips the NaN of an output that a model lacks.
+    boosted_logits = log_odds(probabilities) + np.log(boosts)
+    highest = np.fmax.reduce(
+        boosted_logits, axis=1
+    )  # Unlike `max`, this skips the NaN of an output that a model lacks.
     return np.asarray(expit(highest))
 
 
 def length_boosts(token_counts: Array, shortest: int, longest: int) -> Array:
-    """Returns how many times cheaper each text is to read than one of the `longest` number of tokens.
+    """Returns a boost for each text: how many times cheaper it is to read than a text of `longest` tokens.
 
-    With its odds multiplied by that, a gate spends the encoder's time where each token is likeliest to find something.
+    Short texts thus pass the gate more easily, so the encoder's time goes where it finds the most attacks per token.
     """
     return np.asarray(longest / token_counts.clip(shortest, longest))

@@ -1,4 +1,7 @@
-"""Runs all the steps from labelled texts to an encoder that a model can store: fine-tuning, pruning and export."""
+"""Runs all the steps from labelled texts to an encoder that a model can store: fine-tuning, pruning and export.
+
+The encoder is the small transformer of the `standard` and `careful` models.
+"""
 
 from dataclasses import replace
 
@@ -18,15 +21,21 @@ from threadsift.model.recipes.careful.shrinking import export, prune_network
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"  # The pretrained network to start from, unless the user names one.
 SCHEDULE = Schedule(learning_rate=1e-4, batch_size=32)
-LABEL_SHARE = 0.25  # After pruning, this share of a target is the label. The rest is the unpruned network's answer.
+# The pruned network is trained on a weighted mean of the label (this share) and the unpruned network's prediction.
+LABEL_SHARE = 0.25
 
 
 def tune(base: str, texts: pa.Array, targets: Array, weights: Array, sources: Array) -> TunedEncoder:
-    """Fine-tunes, prunes and exports the pretrained network `base`. `Examples` explains the other arguments."""
+    """Fine-tunes, prunes and exports the pretrained network `base`.
+
+    `targets` are the labels, from 0 to 1 and NaN where unknown. They have a row for each text, a column for the overall
+    score and one for each category. `weights` has each text's training weight, and `sources` the number of its source.
+    """
     tokenizer = load_tokenizer(base)
-    plain = plain_texts(texts, own_tokens(texts, folding_table()), np.ones(len(texts), bool))
+    every_text = np.ones(len(texts), bool)
+    plain = plain_texts(texts, own_tokens(texts, folding_table()), chosen=every_text)
     examples = Examples(chunked(tokenizer, plain), targets, weights, sources)
-    network = Network(base, targets.shape[1])
+    network = Network(base, outputs=targets.shape[1])
     start_at_base_rates(network, examples)
     fine_tune(network, examples, SCHEDULE)
     make_smaller(network, examples)
@@ -34,10 +43,19 @@ def tune(base: str, texts: pa.Array, targets: Array, weights: Array, sources: Ar
 
 
 def make_smaller(network: Network, examples: Examples) -> None:
-    """Prunes the network, and then trains it to give what it gave before."""
-    odds, summaries = predict(network, [text[:MOST_CHUNKS] for text in examples.chunks])
-    answers = expit(odds.astype(np.float64))
-    targets = answers + LABEL_SHARE * np.nan_to_num(examples.targets - answers)
+    """Prunes the network in place, and then trains it to imitate its unpruned self (knowledge distillation).
+
+    It learns to match both the unpruned network's predictions and its embedding of each text.
+    """
+    logits, embeddings = predict(network, [chunks[:MOST_CHUNKS] for chunks in examples.chunks])
+    predictions = expit(logits.astype(np.float64))
+    labels = examples.targets
+    # An unknown label is NaN. Its difference becomes 0, which leaves the prediction alone as the target.
+    label_differences = np.nan_to_num(labels - predictions)
+    soft_targets = predictions + LABEL_SHARE * label_differences
     prune_network(network, examples.sample())
-    one_source = np.zeros_like(examples.sources)
-    fine_tune(network, replace(examples, targets=targets, sources=one_source, summaries=summaries), SCHEDULE)
+    # `fine_tune` fits an intercept for each source, which `predict` leaves out. The soft targets are mostly
+    # predictions, so all texts are given source 0, which turns those intercepts off.
+    same_source = np.zeros_like(examples.sources)
+    distillation_examples = replace(examples, targets=soft_targets, sources=same_source, summaries=embeddings)
+    fine_tune(network, distillation_examples, SCHEDULE)

@@ -1,7 +1,8 @@
 """Fits logistic regressions for several outputs at once, on a sparse matrix, by AdaGrad (Duchi et al. 2011).
 
-scikit-learn takes neither probabilities as labels nor labels that are known for only some outputs, and would go through
-the matrix dozens of times for each output. This goes through it a few times in all.
+An output is one label to predict, such as "insult". scikit-learn takes neither probabilities as labels nor labels that
+are known for only some outputs, and would go through the matrix dozens of times for each output. This goes through it a
+few times in all.
 """
 
 import numpy as np
@@ -19,8 +20,8 @@ FIRST_SQUARES = 0.02  # What a term's sum of squared gradients starts from. It h
 def fit_logistic(matrix: sparse.csr_array, targets: Array, weights: Array, groups: Array) -> tuple[Array, Array]:
     """Returns a coefficient for each column and output, and an intercept for each group and output.
 
-    `targets` and `weights` have a row for each row of the matrix, and a column for each output. `groups` numbers each
-    row's group, such as its source.
+    `targets` and `weights` have a row for each row of the matrix, and a column for each output. An unknown target is
+    NaN, with weight 0. `groups` numbers each row's group, such as its source.
     """
     rng = np.random.default_rng(0)
     rows = np.flatnonzero(weights.any(axis=1))
@@ -36,7 +37,7 @@ def fit_logistic(matrix: sparse.csr_array, targets: Array, weights: Array, group
     intercepts[:, 1] = FIRST_SQUARES
     positives = (weights * targets).sum(axis=0)
     negatives = (weights * (1 - targets)).sum(axis=0)
-    intercepts[:, 0] = np.log((positives + 1) / (negatives + 1))
+    intercepts[:, 0] = np.log((positives + 1) / (negatives + 1))  # They start at each output's smoothed log odds.
 
     examples = matrix.indptr, matrix.indices, matrix.data.astype(np.float32, copy=False), targets, weights, groups
     epochs = max(EPOCHS, FEWEST_STEPS // max(len(rows), 1))

@@ -1,7 +1,10 @@
 """Scores with the `fast` recipe, in three steps.
 
 The first stage scores each text and each sentence with linear models on TF-IDF, called heads. Their scores and a few
-counts are a text's signals, which a small second stage turns into log odds. Calibration makes those probabilities.
+counts are a text's signals, which a small second stage turns into log odds. Calibration turns those into
+probabilities.
+
+The "outputs" are those probabilities: first `score`, that of an attack, and then one for each category.
 """
 
 from dataclasses import dataclass
@@ -50,10 +53,10 @@ class Fast:
         """Returns the texts' scores, and what each sentence's words add to the log odds of each head."""
         terms = self.terms(batch.tokens)
         by_text, by_sentence = pooled(terms, self._weight_table, batch.needed)
-        odds = second_stage(self.arrays, signals(terms, by_text, by_sentence, self._rudeness(terms)))
-        probabilities = calibrated(odds, self.arrays["calibration"][batch.language])
-        stage = pa.repeat("fast", len(odds))
-        return TextScores(probabilities, terms.word_vectors(), stage, np.empty((len(odds), 0))), by_sentence
+        logits = second_stage(self.arrays, signals(terms, by_text, by_sentence, self._rudeness(terms)))
+        probabilities = calibrated(logits, self.arrays["calibration"][batch.language])
+        stage = pa.repeat("fast", len(logits))
+        return TextScores(probabilities, terms.word_vectors(), stage, np.empty((len(logits), 0))), by_sentence
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
         return adjusted(text_scores[context.span], self.arrays, context.features)
@@ -89,7 +92,7 @@ class Fast:
 
 
 def calibrated(odds: Array, lines: Array) -> Array:
-    """Returns probabilities from raw log odds. `lines` holds a slope and an intercept for each entry of `odds`."""
+    """Returns probabilities from the raw log odds in `odds`. `lines` holds a slope and an intercept for each."""
     slopes = lines[..., 0]
     intercepts = lines[..., 1]
     return np.asarray(expit(slopes * odds + intercepts))
@@ -102,40 +105,40 @@ def second_stage(arrays: dict[str, Array], signals: Array) -> Array:
     """
     by_signal = np.ascontiguousarray(signals.T)
     linear = arrays["linear"]  # A row for each output, which ends in its intercept.
-    odds = np.repeat(linear[:, -1:], len(signals), axis=1)
-    _add_linear(linear, by_signal, odds)
+    logits = np.repeat(linear[:, -1:], len(signals), axis=1)
+    _add_linear(linear, by_signal, logits)
     trees = zip(
         arrays["tree_signals"].tolist(), arrays["tree_cuts"].tolist(), arrays["tree_leaves"].tolist(), strict=True
     )
     for columns, cuts, leaves in trees:
         node_signals = tuple(by_signal[column] for column in columns)
-        _add_tree(node_signals, tuple(cuts), tuple(leaves), odds[0])
-    return odds.T
+        _add_tree(node_signals, tuple(cuts), tuple(leaves), logits[0])
+    return logits.T
 
 
 @kernel
-def _add_linear(slopes: Array, signals: Array, odds: Array) -> None:
-    """Adds each signal times its slope to each output's `odds`. `signals` and `odds` have a column for each text."""
-    for output in range(len(odds)):
+def _add_linear(slopes: Array, signals: Array, logits: Array) -> None:
+    """Adds each signal times its slope to each output's log odds. `signals` and `logits` have a column per text."""
+    for output in range(len(logits)):
         for signal in range(len(signals)):
             slope = slopes[output, signal]
             values = signals[signal]
-            total = odds[output]
+            total = logits[output]
             for row in range(len(total)):
                 total[row] += slope * values[row]
 
 
 @kernel
-def _add_tree(signals: tuple[Array, ...], cuts: tuple[float, ...], leaves: tuple[float, ...], odds: Array) -> None:
-    """Adds one tree's value to `odds`. `signals` and `cuts` have an entry for each inner node.
+def _add_tree(signals: tuple[Array, ...], cuts: tuple[float, ...], leaves: tuple[float, ...], logits: Array) -> None:
+    """Adds one tree's value to `logits`. `signals` and `cuts` have an entry for each inner node.
 
-    Node n's children are 2n + 1 and 2n + 2. Working out every branch lets the processor take many rows at once.
+    Node n's children are 2n + 1 and 2n + 2. Computing every branch lets the compiler vectorise the loop.
     """
-    for row in range(len(odds)):
+    for row in range(len(logits)):
         node_3 = leaves[1] if signals[3][row] > cuts[3] else leaves[0]
         node_4 = leaves[3] if signals[4][row] > cuts[4] else leaves[2]
         node_5 = leaves[5] if signals[5][row] > cuts[5] else leaves[4]
         node_6 = leaves[7] if signals[6][row] > cuts[6] else leaves[6]
         node_1 = node_4 if signals[1][row] > cuts[1] else node_3
         node_2 = node_6 if signals[2][row] > cuts[2] else node_5
-        odds[row] += node_2 if signals[0][row] > cuts[0] else node_1
+        logits[row] += node_2 if signals[0][row] > cuts[0] else node_1

@@ -11,21 +11,21 @@ from threadsift.model.recipes.fast.detector import WEIGHT_STEP
 from threadsift.model.training import Training
 
 ROUNDING = 4  # Weights are rounded to this many times `WEIGHT_STEP`. They score alike, and take half the space.
-HARMLESS = 0.1  # Below this target, each of a comment's sentences is taken to be as harmless as the whole.
+HARMLESS = 0.1  # If a comment's label is below this, each of its sentences is taken to be as harmless as the whole.
 
 
 class FirstStage:
     """An instance holds the training texts' TF-IDF matrices, and fits the first stage on any subset of the rows.
 
-    The stage is a head for each output, a head for attacks in single sentences, and a model of how rude a word's
-    spelling is. Only the terms in `kept` get weights.
+    The stage is a head for the overall score and for each category, a head for attacks in single sentences, and a model
+    of how rude a word's spelling is. Only the terms whose indices are in `kept` get weights.
     """
 
     def __init__(self, training: Training, terms: Terms, kept: Array) -> None:
         self.training = training
         self.terms = terms
         self.kept = kept
-        # Each source gets an intercept of its own, so that the sources' different rates of attacks teach no terms.
+        # Each source gets an intercept of its own, so that term weights do not learn the sources' rates of attacks.
         self.sources = training.source_numbers
         comments = terms.tfidf(terms.tokens.text_starts)
         self.sentences = terms.tfidf(terms.sentence_starts)
@@ -35,7 +35,7 @@ class FirstStage:
         self.spellings = sparse.csr_array(sparse.diags_array(1 / terms.gram_length) @ terms.grams)[:, kept]
 
     def fit(self, rows: Array) -> dict[str, Array]:
-        """Fits the stage on the rows that the mask `rows` marks, and returns its arrays."""
+        """Fits the stage on the rows in the mask `rows`, and returns its arrays."""
         weights = self.training.target_weights * rows[:, None]
         term_weights, _ = fit_logistic(self.matrix, self.training.targets, weights, self.sources)
         heads = self._in_stored_form(term_weights)
@@ -72,11 +72,13 @@ class FirstStage:
         Its targets come from a noisy OR, fitted by expectation maximisation: each word is taken to make its comment an
         attack with some chance of its own.
         """
-        attacks = self.has_word[rows & self.training.labels]
+        attacks = self.has_word[rows & self.training.labels]  # A row for each attack, with 1 for each word in it.
         texts_with_word = self.has_word.T @ rows.astype(np.float32)
         word_chance = np.full(self.has_word.shape[1], 0.01)
         for _ in range(25):
+            # The chance that any of a comment's words makes it an attack. The 0.99 leaves 1% to other causes.
             attack_chance = 1 - 0.99 * np.exp(attacks @ np.log1p(-word_chance))
+            # The expected number of attacks that each word caused. Adding 2 below shrinks a rare word's chance.
             attacks_caused = word_chance * (attacks.T @ (1 / attack_chance))
             word_chance = attacks_caused / (texts_with_word + 2)
         targets = (attacks_caused / texts_with_word.clip(1)).clip(0, 1)

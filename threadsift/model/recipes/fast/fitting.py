@@ -1,4 +1,8 @@
-"""Fits the `fast` recipe. Each stage learns from scores that the stage before gave to threads it had not seen."""
+"""Fits the `fast` recipe. Each stage learns from scores that the stage before gave to threads it had not seen.
+
+The first stage is linear models on TF-IDF. Their scores and a few counts are a text's "signals", which the second stage
+turns into log odds.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -63,13 +67,13 @@ def fit_with_held_out(training: Training) -> FittedFast:
         arrays |= first_stage.fit(fitted_on)
         signals[scored] = Fast(settings, arrays).signals(terms, scored)[scored]
     log.info("Fitting the later stages")
-    raw_odds = np.empty((len(training.rows), len(OUTPUTS)))
+    raw_logits = np.empty((len(training.rows), len(OUTPUTS)))
     for fitted_on, scored in splits:
         arrays |= fit_second_stage(training, signals, fitted_on & ~training.made_up)
-        raw_odds[scored] = second_stage(arrays, signals[scored])
+        raw_logits[scored] = second_stage(arrays, signals[scored])
 
-    arrays["calibration"] = calibration_lines(training, raw_odds)
-    held_out = calibrated(raw_odds, arrays["calibration"][training.language])
+    arrays["calibration"] = calibration_lines(training, raw_logits)
+    held_out = calibrated(raw_logits, arrays["calibration"][training.language])
     context_arrays, in_context = fit_context(training, terms.word_vectors(), held_out)
     detector = Fast(settings, arrays | context_arrays)
     thresholds, notes = operating_point(training, in_context)

@@ -17,8 +17,9 @@ FEWEST_IN_LEAF = 60
 
 
 def fit_second_stage(training: Training, signals: Array, rows: Array) -> dict[str, Array]:
-    """Fits a logistic regression for each output, and boosted trees for `score`, on the rows that `rows` marks.
+    """Fits a logistic regression for `score` and for each category, and boosted trees for `score`, on the mask `rows`.
 
+    Returns the arrays that a model stores. `linear` has a row for each regression: its slopes, then its intercept.
     Each source has an intercept of its own while fitting. The model keeps their mean over the rows calibrated on.
     """
     signal_count = signals.shape[1]
@@ -27,12 +28,13 @@ def fit_second_stage(training: Training, signals: Array, rows: Array) -> dict[st
     sources = training.source_numbers
     source_indicators = 3 * np.eye(sources.max() + 1)[sources]  # The factor weakens the penalty on these intercepts.
     inputs = np.column_stack([(signals - mean) / spread, source_indicators])
-    # A model's value at this input, where every signal is 0, is its intercept for signals that are not standardised.
+    # The regressions are fitted on standardised signals, but stored for raw ones. `origin` is the input at which every
+    # raw signal is 0, so a regression's value there is the intercept to store.
     origin = np.append(-mean / spread, inputs[training.natural, signal_count:].mean(axis=0))
     weights = training.target_weights * rows[:, None] / weight_scale(training.weights[training.weights > 0])
 
     linear = np.zeros((len(OUTPUTS), signal_count + 1))
-    score_odds = np.zeros(len(signals))
+    score_logits = np.zeros(len(signals))
     for output, used in enumerate(weights.T > 0):
         targets = training.targets[used, output]
         if not 0 < targets.sum() < len(targets):
@@ -42,9 +44,9 @@ def fit_second_stage(training: Training, signals: Array, rows: Array) -> dict[st
         linear[output, :-1] = fitted.coef_[0, :signal_count] / spread
         linear[output, -1] = fitted.decision_function([origin])[0]
         if output == 0:
-            score_odds = fitted.decision_function(inputs)
+            score_logits = fitted.decision_function(inputs)
     used = weights[:, 0] > 0
-    trees = _fit_boosted_trees(signals[used], score_odds[used], training.targets[used, 0], weights[used, 0])
+    trees = _fit_boosted_trees(signals[used], score_logits[used], training.targets[used, 0], weights[used, 0])
     return {"linear": linear, **trees}
 
 
@@ -57,21 +59,23 @@ def soft_logistic(model: LogisticRegression, inputs: Array, chances: Array, weig
     return model.fit(used_inputs, doubled_labels[used], sample_weight=doubled_weights[used])
 
 
-def _fit_boosted_trees(signals: Array, odds: Array, targets: Array, weights: Array) -> dict[str, Array]:
+def _fit_boosted_trees(signals: Array, logits: Array, targets: Array, weights: Array) -> dict[str, Array]:
     """Returns the arrays of gradient-boosted trees, each of which takes a Newton step from the log odds so far."""
     rng = np.random.default_rng(0)
     signals = signals.astype(np.float32)
     trees = []
     for seed in range(TREES):
-        rows = rng.permutation(len(odds))[:ROWS_FOR_A_TREE]
-        chances = expit(odds[rows])
-        curvature = (chances * (1 - chances)).clip(0.02)
-        steps = TREE_RATE * (targets[rows] - chances) / curvature
+        rows = rng.permutation(len(logits))[:ROWS_FOR_A_TREE]
+        predictions = expit(logits[rows])
+        curvature = (predictions * (1 - predictions)).clip(
+            0.02
+        )  # The log loss's second derivative. The floor limits steps.
+        steps = TREE_RATE * (targets[rows] - predictions) / curvature
         tree = DecisionTreeRegressor(
             max_depth=TREE_DEPTH, min_samples_leaf=FEWEST_IN_LEAF, max_features=0.3, random_state=seed
         )
         tree.fit(signals[rows], steps, weights[rows] * curvature)
-        odds = odds + tree.predict(signals)
+        logits = logits + tree.predict(signals)
         trees.append(complete_tree(tree))
     columns, cuts, leaves = zip(*trees, strict=True)
     return {"tree_signals": np.array(columns), "tree_cuts": np.array(cuts), "tree_leaves": np.array(leaves)}
@@ -80,7 +84,7 @@ def _fit_boosted_trees(signals: Array, odds: Array, targets: Array, weights: Arr
 def complete_tree(fitted: DecisionTreeRegressor) -> tuple[Array, Array, Array]:
     """Returns each inner node's signal and cut, and the leaves' values, of the tree padded to its full depth.
 
-    That is the form that `detector.second_stage` walks. A leaf above the full depth stands in for both its children.
+    That is the form that `detector.second_stage` walks. A leaf above the full depth is repeated as both its children.
     """
     tree = fitted.tree_
     inner_count = 2**TREE_DEPTH - 1
