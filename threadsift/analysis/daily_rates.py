@@ -32,7 +32,7 @@ def attacks_among(scores: pa.Table) -> pa.Table:
 
 
 def count_batches(batches: Iterable[pa.Table]) -> pa.Table:
-    """Counts some scores by source, day, community and unread language."""
+    """Returns the `_COUNT_COLUMNS` of some scores, with a row for each source, day, community and unread language."""
     counts = [_indicator_rows(COUNTED.empty_table())]
     for batch in batches:
         counts.append(_indicator_rows(batch))
@@ -43,7 +43,8 @@ def count_batches(batches: Iterable[pa.Table]) -> pa.Table:
 
 def daily_rates(counts: list[pa.Table]) -> pa.Table:
     """Returns the rows of `daily_rates`, from the counts of all the scores of some days."""
-    return _rate_rows(_merge_counts([count_batches([]), *counts]))
+    no_counts = count_batches([])  # It supplies the columns if `counts` is empty.
+    return _rate_rows(_merge_counts([no_counts, *counts]))
 
 
 def _merge_counts(counts: list[pa.Table]) -> pa.Table:
@@ -54,7 +55,7 @@ def _merge_counts(counts: list[pa.Table]) -> pa.Table:
 def has_category(scores: pa.Table, name: str) -> pa.Array:
     """Returns whether each row's `categories` include `name`."""
     categories = one_array(scores["categories"])
-    is_match = pc.equal(categories.flatten(), name)
+    is_match = pc.equal(categories.flatten(), name)  # One value for each item of each row's list.
     matching_rows = pc.list_parent_indices(categories).filter(is_match).to_numpy()
     mask = np.zeros(len(scores), bool)
     mask[matching_rows] = True
@@ -64,7 +65,7 @@ def has_category(scores: pa.Table, name: str) -> pa.Array:
 def _indicator_rows(scores: pa.Table) -> pa.Table:
     """Returns a row for each score, with a 1 in each count that the score adds to and a 0 in the others.
 
-    A category's count is NULL where the model has no output for that category.
+    A category's count is NULL where the model does not predict that category.
     """
     language = unread_language(scores)
     is_read = pc.is_null(language)
@@ -109,5 +110,6 @@ def _unread_languages(by_language: pa.Table) -> pa.ListArray:
     unread = unread.sort_by([*_GROUP_ORDER, ("comments", "descending"), ("language", "ascending")])
     entries = unread.select(["language", "comments"]).to_struct_array().combine_chunks()
     groups = by_language.group_by(_GROUP_KEY).aggregate([("language", "count")]).sort_by(_GROUP_ORDER)
+    # `language_count` is each group's number of entries, so its running total is where each group's list ends.
     offsets = np.append(0, np.cumsum(groups["language_count"])).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, entries)

@@ -41,10 +41,11 @@ def buckets_of(thread_ids: pa.ChunkedArray) -> NDArray[np.uint8]:
 
 def write_in_buckets(writer: pq.ParquetWriter, rows: pa.Table, path: str) -> None:
     """Writes a row group for each range of buckets that has rows, and records the ranges in the footer."""
+    # Row groups are halved for as long as they would still average `FEWEST_ROWS_IN_GROUP` rows.
     buckets_per_group = BUCKETS
     while buckets_per_group > 1 and len(rows) * (buckets_per_group // 2) >= FEWEST_ROWS_IN_GROUP * BUCKETS:
         buckets_per_group //= 2
-    # A group is known by its first bucket.
+    # Rounding a row's bucket down gives the first bucket of its row group, which identifies that group.
     group_of_row = buckets_of(rows["thread_id"]) // buckets_per_group * buckets_per_group
     order = np.argsort(group_of_row, kind="stable")
     first_buckets, sizes = np.unique(group_of_row, return_counts=True)

@@ -142,7 +142,7 @@ class StoredTable:
             raise Damaged(self.layout, "has lost the record of what its days were made from") from error
 
     def _read_lineage(self) -> Lineage:
-        if self.lineage_place == self._lineage_at(None):  # No commit has named a lineage file yet.
+        if self.lineage_place == self._lineage_at(number=None):  # No commit has named a lineage file yet.
             return Lineage()
         return load_lineage(self.lineage_place)
 
@@ -161,7 +161,7 @@ class StoredTable:
         """Commits files and lineage together. Fails if another run has swapped files since this one read the table.
 
         The application transaction makes any two swaps conflict, even two that only add. With `purge`, the replaced
-        files are not kept for queries that are under way.
+        files are deleted at the next clean-up, instead of being kept for queries that are under way.
         """
         add = list(add)
         remove = list(remove)
@@ -170,7 +170,7 @@ class StoredTable:
 
     def append(self, add: Iterable[DataFile]) -> None:
         """Commits rows that don't depend on what the table holds, whatever other runs do meanwhile."""
-        self._commit(add, (), None)
+        self._commit(add, remove=(), properties=None)
 
     def redefine(self, files: list[DataFile]) -> None:
         """Gives the table its layout's columns and partitions, and only these files, in one commit."""

@@ -62,14 +62,17 @@ class IncidentPlan:
     """A plan says on which days incidents must be looked for again."""
 
     open_from: dict[str, date]  # For each source with changes, the first day whose attacks may join or leave a pattern.
-    # The days to read and replace. They start a window before `open_from`, since the attacks of that window decide
-    # which patterns later attacks belong to, and its incidents may be continued.
+    # The days to read and replace. They start `window_days` before `open_from`, because attacks on those earlier days
+    # decide which patterns later attacks belong to, and later attacks may continue their incidents.
     days: set[SourceDay]
     present: dict[SourceDay, MadeFrom]  # What each day would be made from now.
 
 
 def plan_incidents(attacks: StoredTable, incidents: StoredTable, rules: IncidentRules) -> IncidentPlan:
-    """Plans to redo each source from two windows before its earliest change on. Under new rules, that is every day."""
+    """Plans to redo each source's incidents, starting twice `rules.window_days` before its earliest changed day.
+
+    If the rules have changed, every day counts as changed.
+    """
     settings_key = incidents.lineage.settings_key(rules.model_dump(mode="json"))
     present = expected_origins(attacks.lineage, settings_key)
     window = timedelta(rules.window_days)

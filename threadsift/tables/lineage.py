@@ -1,8 +1,8 @@
 """Records what each day of a table was made from, which is the table's lineage, and tells which days are out of date.
 
-A record is a JSON file in the warehouse's `lineage/`, where no other engine's VACUUM reaches. Each of our commits
-names its record in an application transaction, so the two change together. No data file is named in a record, so it
-stays true when another engine compacts the table.
+A lineage is stored as a JSON file in the warehouse's `lineage/`, where no other engine's VACUUM reaches. Each of our
+Delta commits names that file in an application transaction, so the table and its lineage change together. A lineage
+names no data file, so it stays true when another engine compacts the table.
 """
 
 import secrets
@@ -37,11 +37,11 @@ class MadeFrom(Struct, frozen=True, array_like=True):
 class Slice(Struct, omit_defaults=True):
     """A slice is the lineage's entry for one source and day of a table."""
 
-    revision: str = ""  # Changes whenever what is made from this day must be made again.
+    revision: str = ""  # A random token. It changes whenever the data derived from this day must be computed again.
     made_from: MadeFrom | None = None
     rows: int = 0  # Kept for `comments` and `scores`.
     # Only `comments` uses these:
-    next_day: str = ""  # Changes with the day after, for models that look ahead.
+    next_day: str = ""  # A revision that changes whenever the next day's comments do, for models that look ahead.
     closed: bool = False  # Its text has been dropped. It takes no more rows, and keeps its scores.
     # Only `scores` uses these:
     scored: int = 0
@@ -60,11 +60,13 @@ class StoredInput(Struct, omit_defaults=True):
     name: str  # Without the names of forgotten people.
     name_id: str  # A fingerprint of its whole name.
     version: str | None
-    options: str | None  # None if its stored rows may be wrong, so that any reading corrects them.
-    reading_id: str  # Marks this version's rows in `input_rows`.
+    # A fingerprint of the options that it was read with. It is None if its stored rows may be wrong, so that the next
+    # load replaces them whatever its options are.
+    options: str | None
+    reading_id: str  # Identifies the rows of `input_rows` that came from this version.
     source: str | None = None  # The source of those of its rows that name none themselves.
     is_source_chosen: bool = False  # Whether the user named that source.
-    finished_days: list[tuple[date, date]] = []  # The ranges that this version need not be read for again.
+    finished_days: list[tuple[date, date]] = []  # The ranges of days that are already loaded from this version.
     row_days: dict[str, tuple[date, date]] = {}  # The first and last day of its rows, by source.
     has_lost_rows: bool = False  # `repair` gave up some of its rows, and it has not been read since.
     mappings: list[str] = []  # Keys of `Lineage.mappings`, for a user's own table.

@@ -1,6 +1,6 @@
 """Locks the warehouse, so that only one run at a time writes to it.
 
-The lock is a file lock, or on HDFS a lease. The system frees either one however its holder dies.
+The lock is a file lock, or on HDFS a lease. Either is released when its holder dies, even by a kill.
 """
 
 import time

@@ -1,7 +1,8 @@
-"""Keeps the few rows of `scores` that are marked in row groups of their own, so that they can be read alone.
+"""Stores the few "marked" rows of `scores` in Parquet row groups of their own, so that readers can skip the rest.
 
-A row is marked if it is flagged, has a category or matches a watched list. Parquet's own statistics tell which row
-groups hold none. In a file that another engine or an earlier release wrote, every row group is read.
+A row is marked if it is flagged, has a category or matches one of the user's watched lists. Parquet's column statistics
+show which row groups hold no marked row. In a file that another engine or an earlier release wrote, every row group is
+read.
 """
 
 import pyarrow as pa

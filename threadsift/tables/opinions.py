@@ -19,10 +19,13 @@ CommentKey = tuple[str, str]  # A source and a comment's id.
 
 
 class OpinionWriter:
-    """A writer keeps one run's answers in one file, which each commit replaces. A comment never has two rows."""
+    """A writer keeps one run's answers in one file, which each commit replaces. A comment has at most one row."""
 
     def __init__(self, table: StoredTable, to_replace: Collection[CommentKey]) -> None:
-        """Moves the stored rows of `to_replace` into the run's file, where each stays until it has its new answer."""
+        """Moves the stored opinions on the comments in `to_replace` into the run's file.
+
+        An old opinion thus stays in the table until `commit` replaces it with the new one.
+        """
         self._table = table
         self._rows: dict[CommentKey, dict[str, Any]] = {}
         self._files: list[DataFile] = []
@@ -51,7 +54,10 @@ def _by_comment(rows: list[dict[str, Any]]) -> dict[CommentKey, dict[str, Any]]:
 
 
 def _take_out(table: StoredTable, keys: Collection[CommentKey]) -> tuple[list[DataFile], list[DataFile], pa.Table]:
-    """Returns the files that hold any of the comments, new files with their other rows, and the comments' rows."""
+    """Rewrites the table's files without these comments, but commits nothing.
+
+    Returns the old files that hold any of the comments, the new files to replace them, and the rows taken out.
+    """
     wanted = pa.array(["/".join(key) for key in keys], pa.string())
     old_files: list[DataFile] = []
     kept_rows: list[pa.Table] = []

@@ -1,4 +1,4 @@
-"""Edits, trims and counts a table's stored files, one at a time and without a shuffle.
+"""Edits, removes days from and counts rows in a table's stored files, one file at a time and without a shuffle.
 
 Small jobs run in threads on the driver, and large ones on Spark's executors.
 """
@@ -53,6 +53,7 @@ def map_pieces(run: Run, pieces: Sequence[Piece], rows: int, work: Callable[[Pie
         return list(map_in_threads(work, pieces, thread_count()))
     context = run.spark_context
     cores = context.defaultParallelism
+    # One task for each `DRIVER_ROWS` rows, but from one to eight for each core, and no more than there are pieces.
     tasks = min(len(pieces), max(cores, min(8 * cores, rows // DRIVER_ROWS)))
     return context.parallelize(pieces, tasks).map(work).collect()
 

@@ -1,7 +1,7 @@
 """Finds the days of `scores` that are out of date, and commits new or edited scores with their lineage.
 
-The lineage has a slice for each day, with its counts and what it was made from. A closed day is one whose text has been
-dropped, so it cannot be scored again.
+The lineage is the table's record of its days. It has an entry (a `Slice`) for each day, with the day's counts and what
+it was made from. A closed day is one whose text has been dropped, so it cannot be scored again.
 """
 
 from collections import Counter

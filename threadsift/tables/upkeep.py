@@ -15,7 +15,7 @@ from threadsift.tables.warehouse import TABLES, Warehouse
 from threadsift.tables.writing import OUR_FILE, write_files
 
 MOST_SMALL_FILES = 30  # A partition with more small files than this is compacted.
-LONGEST_RUN = timedelta(hours=48)  # Without a lock, only what is older than this is known to be nobody's.
+LONGEST_RUN = timedelta(hours=48)  # Without a lock, a file counts as abandoned only once it is this old.
 
 
 def _abandoned_before(warehouse: Warehouse) -> datetime:
@@ -70,7 +70,8 @@ def _tidy_table(warehouse: Warehouse, name: str, keep_hours: int) -> None:
     _compact(table, purge)
     modified = {path: info.mtime for path, info in listing if path.endswith(".parquet") and "_delta_log/" not in path}
     _delete_unused_files(table, modified, 0 if purge else keep_hours, abandoned_before)
-    # A reader takes in the lineage as it opens the table, so that stays a minute for each hour that a file does.
+    # A reader loads the lineage as soon as it opens the table, but reads data files for as long as its query runs.
+    # So old lineage files are kept for only `keep_hours` minutes.
     _delete_old_lineage(table, min(abandoned_before, datetime.now(UTC) - timedelta(minutes=keep_hours)))
 
 

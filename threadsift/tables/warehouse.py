@@ -38,7 +38,7 @@ class Manifest(msgspec.Struct, omit_defaults=True):
     """A manifest is the content of a warehouse's `warehouse.json`."""
 
     format: int
-    key_check: str | None = None  # Tells the right key from any other, and gives nothing of it away.
+    key_check: str | None = None  # A hash that identifies the secret key without revealing it.
     migrating: bool = False  # Some tables may still have an earlier format.
 
 

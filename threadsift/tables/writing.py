@@ -40,8 +40,8 @@ def write_files(
 ) -> list[DataFile]:
     """Writes the batches as new, uncommitted files of the table, and returns those files.
 
-    Small days share files. `large` names the days that must not, however few of their rows are in these batches.
-    `count` adds further totals to the row counts that each returned file has for its days.
+    Small days share files. The days in `large` get files of their own, however few of their rows are in these batches.
+    Each returned file has `counts` for its days: the number of rows, and any further totals that `count` computes.
     """
     large = set(large)
 

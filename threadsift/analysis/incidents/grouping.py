@@ -3,7 +3,8 @@
 A group holds the attacks on one person, or those between two. `group_by_people` and `settled_attacks` assign the
 groups, `in_order` or on Spark `shuffled` sorts them, and `find_incidents` searches them for patterns.
 
-`open_from` gives, for each source, the first day whose incidents may have changed. Earlier days are settled.
+`open_from` gives each source's first open day: the first day whose incidents may have changed. Earlier days are
+settled, which means that their stored incidents are still right.
 """
 
 from collections.abc import Iterable, Iterator
@@ -76,9 +77,10 @@ def group_by_people(
     is_aimed = _mask(_pair_keys(attacks).is_valid())
     is_threat = _mask(has_category(attacks, "threat"))
     is_distress = _mask(has_category(attacks, "distress"))
-    # Someone in distress curses at everything, and mostly at themselves.
+    # Comments in distress do not count, since their writers curse at everything, and mostly at themselves.
     is_counted = is_aimed & (score >= rules.min_score) & ~is_distress
-    # Sympathy and banter gather under an opening post, where "you" and an insult often have different subjects.
+    # Attacks on the opening poster need a higher score. Replies to an opening post are often sympathy or banter, in
+    # which "you" means the poster but the insult means somebody else.
     targets_poster = _mask(pc.is_in(attacks["target_by"], pa.array(["opening_post", "owner"])))
     is_doubtful = targets_poster & (score < rules.opening_post_score)
 
@@ -110,6 +112,7 @@ def settled_attacks(incidents: pa.Table, open_from: dict[str, date]) -> pa.Table
     """
     incidents = incidents.filter(pc.field("kind") != SURGE)
     comments = incidents["comments"].combine_chunks()
+    # This explodes `comments`: `incident_of_attack` and `attacks` both have one row for each attack.
     incident_of_attack = incidents.select(["source", "kind", "target_key"]).take(pc.list_parent_indices(comments))
     attacks = pa.Table.from_struct_array(comments.flatten()).append_column("source", incident_of_attack["source"])
     is_pile_on = pc.equal(incident_of_attack["kind"], "pile_on")
@@ -150,6 +153,7 @@ def in_order(grouped: pa.Table) -> pa.Table:
     It is dropped if there is none within a day.
     """
     threats = grouped.filter(pc.field("people").is_null()).sort_by("created_at")
+    # `targets` has the time and target of each unsettled attack in each thread, to match the threats with.
     is_in_target_group = pc.field("people") == pc.field("target_key")
     aimed = grouped.filter(is_in_target_group & (pc.field("standing") != Standing.SETTLED.value))
     targets = aimed.group_by([*_THREAD, "created_at"]).aggregate([("people", "min")]).sort_by("created_at")
@@ -186,6 +190,7 @@ def _assign_threats_to_groups(grouped: DataFrame) -> DataFrame:
     def nearest_in(order: Column) -> Column:
         """Returns the distance and target of the last attack up to each row, with the thread sorted by `order`."""
         so_far = Window.partitionBy(*_THREAD).orderBy(order).rangeBetween(Window.unboundedPreceding, Window.currentRow)
+        # Structs compare by their first member, so the minimum of the negated order is the last attack so far.
         ranked_attack = F.when(is_aimed, F.struct((-order).alias("rank"), "created_at", "people"))
         last = F.min(ranked_attack).over(so_far)
         return F.struct(F.abs(last["created_at"] - time).alias("distance"), last["people"].alias("people"))

@@ -30,7 +30,8 @@ class Attack(NamedTuple):
     comment_id: str
     thread_id: str
     author_key: str
-    target_key: str  # In a threat that can only join a pile-on, this is None, and `author_key` may be too.
+    # This is None for a threat that can join a pile-on but does not count towards one. `author_key` may then be None.
+    target_key: str
     score: float
     categories: tuple[str, ...]
 
@@ -111,6 +112,7 @@ def _pile_on_starts(members: list[Attack], rules: IncidentRules) -> list[int]:
             starts.append(index)
         previous = last_in_thread.get(attack.thread_id)
         if previous is not None and attack.created_at - members[previous].created_at <= span_in_thread:
+            # The thread bridges every pause since its previous attack, so those pauses start no new pile-on.
             while starts[-1] > previous:
                 starts.pop()
         last_in_thread[attack.thread_id] = index
@@ -157,7 +159,8 @@ def between_two_people(attacks: list[Attack], settled: list[Attack], rules: Inci
     """
     span = rules.window_days * DAY
     people = sorted({attack.author_key for attack in (*attacks, *settled)})
-    # Attacks are counted by author, and then for each person in turn by thread and by day.
+    # Attacks are counted by each of these traits: the author, the first person's threads and days, and then the second
+    # person's threads and days. So in `thread_and_day_counts`, counts of threads and counts of days alternate.
     traits: list[Callable[[Attack], Hashable]] = [_author]
     for person in people:
         traits += [_only_for_author(person, _thread), _only_for_author(person, _day)]
@@ -219,7 +222,7 @@ def chance_of_at_least(count: int, chances: Iterable[float]) -> float:
 def _best_scores(attacks: list[Attack], trait: Callable[[Attack], str]) -> list[float]:
     """Returns the highest score for each value of the trait, such as for each author.
 
-    The model errs alike on one person's comments, or on those in one thread, so they are not independent evidence.
+    The model's errors on one person's comments, or within one thread, are correlated, so only one score of each counts.
     """
     return [max(attack.score for attack in group) for group in _group_by(attacks, trait)]
 

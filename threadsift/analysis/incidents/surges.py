@@ -14,13 +14,19 @@ USUAL_DAYS = 28  # The usual level is measured over this many preceding days.
 # If the preceding days hold less data than this, the usual level is unknown and there is no surge.
 FEWEST_DAYS = 3
 FEWEST_COMMENTS = 30
-# A surge lies this many standard deviations above the expected count. Attacks come in bursts, so chance alone often
-# strays by the customary three.
+# A surge lies this many standard deviations above the expected count. The customary three would be too few: attacks
+# come in bursts, so chance alone often exceeds that.
 DEVIATIONS = 6
 
 # This query returns a row for each day of a surge in a community or on a person.
-# A raid adds to the volume itself, so volume is counted in the comments that are not flagged. The expected count is
-# today's volume at the usual odds. Its variance is a Poisson count's, plus what the usual days leave uncertain.
+# `volume` counts only the unflagged comments, because a raid's own comments would inflate it. `place` is the community
+# in lower case. A `usual` column is a sum over the preceding `USUAL_DAYS`. The steps are:
+#   `places`: each community's day, with its usual flags and volume;
+#   `aimed`: the attacks on each person, by day and community;
+#   `targets`: each person's day, with the volume of the communities in which they were attacked;
+#   `counts`: the communities' and the people's days together.
+# The expected count is the day's volume times the usual ratio of attacks to volume. Its variance is that of a Poisson
+# count, plus the uncertainty of the usual ratio. A surge needs `$fewest` attacks, and `$ratio` times the expected ones.
 SURGE_DAYS = f"""
     WITH volumes AS (
         SELECT source, day, coalesce(lower(community), '') AS place, community, flagged, scored - flagged AS volume

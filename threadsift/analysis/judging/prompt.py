@@ -55,7 +55,7 @@ class _AnswerJson(msgspec.Struct, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Prompt:
-    """A prompt is one question to the judge: the general instructions, and the case of one comment in its context."""
+    """A prompt is one question to the judge: the general instructions, and one comment in its context (`case`)."""
 
     instructions: str
     case: str

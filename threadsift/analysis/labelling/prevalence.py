@@ -116,7 +116,7 @@ def threshold_for(budget: float, at_threshold: Array) -> tuple[float, int]:
 
     `at_threshold` is a histogram of the scores, as from `score_histogram`.
     """
-    flagged = np.cumsum(at_threshold[::-1])[::-1]
+    flagged = np.cumsum(at_threshold[::-1])[::-1]  # For each threshold, how many scores are at or above it.
     index = min(int(np.count_nonzero(flagged > budget)), len(THRESHOLDS) - 1)
     return float(THRESHOLDS[index]), int(flagged[index])
 
@@ -134,7 +134,7 @@ def precision_and_recall(sample: PooledSample, flagged: Array) -> tuple[Estimate
     """
     rows = sample.labelled
     cells = rows.label.to_numpy(int) + 2 * flagged
-    _, missed, false_alarms, caught = np.bincount(cells, rows.weight, 4)
+    _, missed, false_alarms, caught = np.bincount(cells, weights=rows.weight, minlength=4)
     totals = _plausible_totals(sample.comments, rows.stratum, cells, cell_count=4)
     drawn_caught = totals[:, _CAUGHT]
 
@@ -152,19 +152,22 @@ def precision_and_recall(sample: PooledSample, flagged: Array) -> tuple[Estimate
 def _plausible_totals(comments: Array, strata: Array, cells: Array, cell_count: int) -> Array:
     """Returns `DRAWS` plausible counts of the population's comments in each cell, as one row for each draw.
 
-    `comments` has the size of each stratum. `strata` and `cells` have a value for each labelled row.
+    `comments` has the size of each stratum. `strata` and `cells` have a value for each labelled row. With two cells, a
+    row's cell is its label. With four, it is its cell in the confusion matrix.
 
     Each stratum's unlabelled comments are filled in from a Dirichlet posterior. A normal interval would be too narrow,
-    as the largest stratum often shows no attack at all. Jeffreys's prior is half a row of each label. It is shared
-    among the strata by how much a row of each weighs: given to every one, it would add up to several attacks that
-    nobody saw.
+    as the largest stratum often shows no attack at all. Jeffreys's prior adds half a row to each label. That half row
+    is divided among the strata, by how many unlabelled comments a labelled row of each stands for. A whole prior in
+    every stratum would add up to several attacks that nobody saw.
     """
     rng = np.random.default_rng(0)
-    counts = np.zeros((STRATA, cell_count))
+    counts = np.zeros((STRATA, cell_count))  # The labelled rows, by stratum and cell.
     np.add.at(counts, (np.asarray(strata), np.asarray(cells)), 1)
     labelled = np.maximum(counts.sum(axis=1), 1)
     unlabelled = np.maximum(comments - counts.sum(axis=1), 0).astype(np.int64)
     # Flagged and unflagged comments each get a prior of their own, in the strata that hold them.
+    # `counts_by_flag` and `weight` are by stratum and flag, with one column if there are only two cells.
+    # `prior` repeats each column for both labels, so it is by stratum and cell.
     counts_by_flag = counts.reshape(STRATA, -1, 2).sum(axis=2)
     weight = counts_by_flag * (unlabelled / labelled**2)[:, None]
     prior = np.repeat(0.5 * weight / np.maximum(weight.sum(axis=0), 1e-12), 2, axis=1)

@@ -1,6 +1,7 @@
 """Draws comments for people to label, in one pass over the scores.
 
-A stratum is a range of scores. Each comment gets a number, its turn, and those with the lowest turns are drawn first.
+A stratum is a range of scores. Each comment gets a sort key, called its `turn`, and the lowest turns are drawn first.
+The key is a random number for a random sample, or the score's distance from the threshold for uncertainty sampling.
 """
 
 from collections.abc import Callable, Iterable
@@ -40,9 +41,9 @@ class Population:
 
 
 def survey(scores: Iterable[pa.Table], turn_of: Callable[[Array], Array], keep: int) -> Population:
-    """Counts the comments in every stratum, and keeps the `keep` rows of each whose turns are lowest.
+    """Returns the population: the counts of every stratum, and the `keep` rows of each whose turns are lowest.
 
-    `turn_of` maps scores to turns: random numbers, or the distances from the threshold.
+    `turn_of` maps an array of scores to their turns.
     """
     comments = np.zeros(STRATA, np.int64)
     score_sums = np.zeros(STRATA, np.int64)
@@ -88,7 +89,7 @@ def stratified(population: Population, size: int, taken: pd.DataFrame) -> pd.Dat
 
 
 def allocate(population: Population, available: Array, size: int) -> Array:
-    """Returns how many rows to draw from each stratum.
+    """Returns how many rows to draw from each stratum: `size` in all, and no more than are `available` in each.
 
     It mostly follows Neyman allocation, with a stratum's mean score as the guess at its rate of attacks.
     """
@@ -97,12 +98,14 @@ def allocate(population: Population, available: Array, size: int) -> Array:
     rate = np.clip(mean_scores, LEAST_RATE, 0.9)
     neyman = comments * np.sqrt(rate * (1 - rate))
     shares = (1 - EVEN_SHARE) * neyman / neyman.sum() + EVEN_SHARE / np.count_nonzero(comments)
-    # Rows are dealt like seats by the method of equal proportions (Huntington-Hill). That gives each stratum at least
-    # one row, and none more than it has.
-    strata = np.repeat(np.arange(STRATA), available)
-    dealt_before = np.concatenate([np.arange(count) for count in available])
-    order = np.argsort(np.sqrt(dealt_before * (dealt_before + 1)) / shares[strata], kind="stable")
-    return np.bincount(strata[order[:size]], minlength=STRATA)
+    # The shares are rounded to whole rows by the Huntington-Hill method of apportionment. That gives each stratum at
+    # least one row, and none more than it has. The next three arrays have one item for each available row, and the
+    # `size` rows with the lowest cost are taken.
+    stratum_of_row = np.repeat(np.arange(STRATA), available)
+    index_in_stratum = np.concatenate([np.arange(count) for count in available])
+    cost = np.sqrt(index_in_stratum * (index_in_stratum + 1)) / shares[stratum_of_row]
+    taken_rows = np.argsort(cost, kind="stable")[:size]
+    return np.bincount(stratum_of_row[taken_rows], minlength=STRATA)
 
 
 def without(rows: pd.DataFrame, taken: pd.DataFrame) -> pd.DataFrame:

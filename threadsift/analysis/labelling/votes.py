@@ -33,10 +33,11 @@ def add_votes(stored: pd.DataFrame, given: pd.DataFrame) -> tuple[pd.DataFrame |
     Returns the new `labels`, or None if they stay the same. Also returns how many votes were new, changed, unchanged
     or outdated.
 
-    A repeated vote takes the later time, or else a contrary vote from in between could replace it. Between votes of the
-    same moment, the one given later wins.
+    A vote that repeats a stored one updates its time. Otherwise a contrary vote that was cast between the two, but
+    imported later, would replace it. Of two votes with the same time, the one that is given later wins.
     """
     given = given.sort_values("voted_at", kind="stable").drop_duplicates(_VOTE_KEY, keep="last")
+    # For each given vote, this has the stored vote with the same key, or nulls if there is none.
     previous = given[_VOTE_KEY].merge(stored, "left", _VOTE_KEY).set_index(given.index)
     is_new = previous.verdict.isna()
     same_categories = _joined_categories(previous.categories) == _joined_categories(given.categories)
@@ -96,8 +97,8 @@ def merged_categories(labels: pd.DataFrame, vote_share: float) -> pd.DataFrame:
     has_marks = marked != ""
     rater_marks_categories = has_marks.groupby([votes.batch_id, votes.rater]).transform("any")
     is_informative = rater_marks_categories & (has_marks | (votes.verdict == "no"))
-    answers = votes[KEY].assign(**{name: marked.str.contains(name).astype(float) for name in CATEGORIES})
-    shares = answers[is_informative].groupby(KEY).mean()
+    category_marks = votes[KEY].assign(**{name: marked.str.contains(name).astype(float) for name in CATEGORIES})
+    shares = category_marks[is_informative].groupby(KEY).mean()
     return _reaches(shares, vote_share).astype("boolean").reset_index()
 
 
@@ -128,8 +129,10 @@ def agreement(counts: Array) -> Agreement:
     counts = counts[counts.sum(axis=1) > 1].astype(float)
     if not len(counts):
         return Agreement(0, None, None)
-    raters = counts.sum(axis=1)
-    totals = counts.sum(axis=0)
+    raters = counts.sum(axis=1)  # For each comment.
+    totals = counts.sum(axis=0)  # For each verdict.
+    # Alpha is 1 - observed / expected disagreement. `disagreeing` counts each comment's ordered pairs of raters who
+    # differ, weighted by 1 / (raters - 1). `by_chance` is the same count with all the votes pooled.
     disagreeing = (raters**2 - (counts**2).sum(axis=1)) / (raters - 1)
     by_chance = (totals.sum() ** 2 - (totals**2).sum()) / (totals.sum() - 1)
     alpha = float(1 - disagreeing.sum() / by_chance) if by_chance else None

@@ -1,4 +1,4 @@
-"""Hides the names of accounts where they stand outside a comment's text: in ids, communities and sources."""
+"""Hides the names of accounts where they appear outside a comment's text: in ids, communities and sources."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -29,7 +29,7 @@ ANY_OWN_TABLE = "*tables"  # The next export of a user's own table may come unde
 # These are the kinds of entry in `forgotten`.
 PERSON = "person"
 COMMENT = "comment"
-CONTENT = "content"  # This knows a comment of an own table by its id and its time or text, under any source.
+CONTENT = "content"  # This identifies a comment of an own table by its id and its time or text, in any source.
 MOST_WORDS = 4  # A name, such as Marigold Thorn or j.doe, is taken to have at most this many words.
 _COLUMNS_WITH_NAMES = ["text", "url", "community"]
 _WORD = re.compile(NAME)
@@ -55,7 +55,7 @@ def comment_keys(sources: pa.ChunkedArray | pa.Array | str, ids: pa.ChunkedArray
 def content_keys(comments: pa.Table, key: bytes) -> list[pa.Array]:
     """Returns two keyed hashes of each comment that do not depend on its source. Either may be NULL.
 
-    The first is of its id and text. The second is of its id, exact time and author, and so outlasts an edit.
+    The first is of its id and text. The second is of its id, exact time and author, and so still matches after an edit.
     """
     micros = comments["created_at"].cast(pa.int64()).to_numpy()
     # A time at midnight, or on the first day of 1970, is only a date or a stand-in for a missing time.
@@ -85,7 +85,7 @@ class Erasure:
     sources: Sequence[str]  # These are all known sources. A name outside a comment may be from any of them.
 
     def find(self, comments: pa.Table) -> pa.Table:
-        """Returns the entries for `forgotten` that follow from those it has, given these comments.
+        """Returns further entries for `forgotten`: every key of the erased comments among these, and of their authors.
 
         A person's comments are listed too, because a later dump may hold the same text under a deleted account.
         """

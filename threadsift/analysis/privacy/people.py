@@ -11,6 +11,7 @@ from threadsift.features.siphash import siphash
 def keyed_hashes(strings: pa.Array | pa.ChunkedArray, key: bytes) -> pa.Array:
     """Returns each string's SipHash under the key, as 16 hex digits. NULL stays NULL."""
     hashes = siphash(strings, key)
+    # All the hashes are formatted at once, as one big-endian hex string that Arrow then cuts every 16 digits.
     digits = pa.py_buffer(hashes.astype(">u8").tobytes().hex().encode())
     hex_strings = pa.FixedSizeBinaryArray.from_buffers(pa.binary(16), len(hashes), [None, digits]).cast(pa.string())
     return pc.if_else(np.array(pc.is_valid(strings), bool), hex_strings, None)

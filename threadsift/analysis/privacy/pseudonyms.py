@@ -36,7 +36,7 @@ _MOST_PIECES = 6  # One name has at most this many runs of letters and digits.
 
 
 class Mention(NamedTuple):
-    """A mention is one place in a text where a person's name stands."""
+    """A mention is one place in a text where a person's name appears."""
 
     start: int
     end: int
@@ -86,8 +86,8 @@ class NameFinder:
     def __init__(self, known: Iterable[str] = (), also: "NameFinder | None" = None, whole: bool = False) -> None:
         """Indexes the known names.
 
-        `also` is a finder with more names, which several finders can share. With `whole`, one word of a longer name
-        counts only if it could not be an ordinary word.
+        `also` is a finder with more names, which several finders can share. A name such as "Ann Lee" is also found by
+        each of its words alone. With `whole`, that holds only for those that could not be an ordinary word.
         """
         self._also = also
         # Each spelling is filed under its longest word, so a thread of many people costs no more for each text.
@@ -120,7 +120,7 @@ class NameFinder:
         return mentions
 
     def _known_names(self, text: str) -> Iterator[Mention]:
-        """Yields each place where a known name stands. The places may overlap."""
+        """Yields each place where a known name appears. The places may overlap."""
         if self._also:
             yield from self._also._known_names(text)
         for word in dict.fromkeys(_WORD.findall(text.lower())):
@@ -157,7 +157,8 @@ def _name_pattern(spelling: str, is_whole: bool) -> str | None:
     A whole name matches in any letter case. One word of a longer name matches only with its capital.
     """
     if _is_ordinary(spelling):
-        # Replacing the word everywhere would garble the text, and give the name away. "Will" is a name in mid-sentence.
+        # Replacing an ordinary word everywhere would garble the text, and give the name away. So a name such as "Will"
+        # matches only with its capital in mid-sentence.
         return rf"(?<=[a-z,] ){spelling}\b" if is_whole and spelling.istitle() else None
     variants = {"_": r"\\?_", " ": r"\s+"} | dict.fromkeys(_APOSTROPHES, f"[{_APOSTROPHES}]")
     letters = "".join(variants.get(letter, re.escape(letter)) for letter in spelling)

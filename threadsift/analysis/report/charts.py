@@ -84,4 +84,5 @@ def rate_chart(periods: list[Counts]) -> Chart:
 def _round_up(value: float) -> float:
     """Rounds the top of an axis up to a round number whose half is round too."""
     unit = 10.0 ** floor(log10(value))
+    # The factor just under 1 keeps a floating-point error from pushing a round value up to the next step.
     return next(step * unit for step in (1, 2, 4, 6, 8, 10) if step * unit >= value * (1 - 1e-9))

@@ -114,7 +114,7 @@ class CommunityFigures:
     high: float | None
     by_flags: int  # `by_flags` and `by_rate` are its ranks among all the communities.
     by_rate: int
-    among: int
+    among: int  # This is the number of communities that were ranked.
     change: RateChange | None = None
 
 
@@ -142,7 +142,7 @@ class Person:
     source: str
     person_key: str
     attacks: int
-    others: int
+    others: int  # This counts the different people who attacked this person, or whom this person attacked.
     categories: list[str]
     name: str = ""
 
@@ -153,7 +153,7 @@ class ShownIncident:
 
     incident_id: str
     source: str
-    kind: str
+    kind: str  # This is a key of `KIND_NAMES`.
     target_key: str | None
     author_keys: list[str]  # Only the first two are listed.
     people: int
@@ -163,7 +163,7 @@ class ShownIncident:
     day: date
     categories: list[str] | None
     community: str | None  # Only a surge in a community has one.
-    expected: float | None
+    expected: float | None  # For a surge, this is the number of attacks that would be usual.
     communities: list[str | None]  # These are the communities in which its attacks were made.
     target: str = ""
     authors: list[str] = field(default_factory=list)

@@ -57,7 +57,7 @@ def choices_for(
 
 
 class Quota:
-    """A quota admits rows, in the order given, for as long as any setting of the filters that shows them has room."""
+    """A quota limits the rows on the page. It admits a row if some setting of the filters that shows it has room."""
 
     def __init__(self, room: Room) -> None:
         self._room = room

@@ -80,7 +80,7 @@ def _community_name(report: Report, community: str | None, source: str | None = 
 
     Without a source, several may have a community of that name. A form that hides an account's name is then preferred.
     """
-    if community == "u_*":
+    if community == "u_*":  # All of Reddit's profile pages, which are named u_NAME.
         return "users' profiles"
     lower_case = (community or "").lower()
     shown_names = [

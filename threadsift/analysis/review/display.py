@@ -1,6 +1,7 @@
 """Prepares comments for a reader: it replaces names by pseudonyms, and marks the evidence.
 
-Evidence is the parts of a text that made the model flag it, or that match a watched list.
+Evidence is the parts of a text that made the model flag it, or that match one of the user's watched lists. The judge is
+a language model that gives a second opinion on comments.
 """
 
 import re
@@ -32,13 +33,11 @@ class EvidenceSpan:
 
 @dataclass(frozen=True)
 class Slot:
-    """A slot says where a comment waits in the review queue.
+    """A slot says in which section of the review queue a comment waits, and with which group it takes turns there."""
 
-    The queue has parts, which follow each other in order of urgency. Within a part the teams take turns. A team is a
-    community, except that all threats and distress share one team.
-    """
-
-    part: int
+    part: int  # The section's number. The most urgent section comes first.
+    # Within a section, comments are taken from each team in turn (round robin). A team is one source's community,
+    # except that all threats and distress share one team.
     team: str
 
 

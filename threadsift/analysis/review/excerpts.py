@@ -1,4 +1,7 @@
-"""Cuts a long text down to the part that holds its decisive evidence, which is that of its most serious category."""
+"""Cuts a long comment down to an excerpt around its decisive evidence.
+
+Evidence is the parts of a text that made the model flag it. The evidence for its most serious category is decisive.
+"""
 
 from itertools import accumulate
 from typing import NamedTuple

@@ -35,8 +35,8 @@ class Candidate(NamedTuple):
     number: int  # This is its position in the query's result.
     comment_id: str
     text: str
-    kind: str  # Candidates of one kind compete for the same room in the queue.
-    scope: str  # Only candidates of the same scope can be copies of each other.
+    kind: str  # A key of its source, community, topics and `Slot`, which decide whether the queue has room for it.
+    scope: str  # A key of what near copies must share besides their words, such as their community and topics.
 
 
 @dataclass
@@ -61,21 +61,23 @@ class Entry:
 
 
 class Turns:
-    """An instance chooses the first `most` entries of a queue in which teams, which are communities, take turns.
+    """An instance chooses the first `most` entries of the queue, with the communities taking turns (round robin).
 
-    Copies use up no turn. So a team with many of them falls behind in the order of the query, and catches up here.
+    A candidate's `Slot` gives its section of the queue (`part`) and its community (`team`). The SQL query already
+    orders the candidates round robin, but there each near copy uses up one of its community's turns. Here a group of
+    copies takes only one turn.
     """
 
     def __init__(self, most: int) -> None:
         self._most = most
         self._turns_taken = Counter[Slot]()
-        # A position is the part of the queue, and the team's turn within that part.
+        # This maps each admitted candidate's number to its position: its section, and its community's turn there.
         self._positions: dict[int, tuple[int, int]] = {}
         self._last_position = (0, 0)
 
     def admits(self, number: int, slot: Slot | None = None) -> bool:
         """Tells whether the candidate with this number may be among the first. Once refused, a slot stays refused."""
-        slot = slot or Slot(0, "")
+        slot = slot or Slot(part=0, team="")
         position = (slot.part, self._turns_taken[slot] + 1)
         if len(self._positions) < self._most:
             self._last_position = max(self._last_position, position)

@@ -1,4 +1,7 @@
-"""Lists the reasons why a comment is shown to a moderator, each in a few words."""
+"""Lists the reasons why a comment is shown to a moderator, each in a few words.
+
+The judge is a language model that gives a second opinion. A watched list is a user's own list of things to look for.
+"""
 
 from typing import NamedTuple
 

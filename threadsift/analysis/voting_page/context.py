@@ -7,7 +7,7 @@ import pyarrow as pa
 from threadsift.analysis.review.display import STORED_FIELDS, SourceAndId, StoredComment
 from threadsift.features.context.threads import NONE, ContextWindow, find_places, sort_by_thread
 
-WINDOW = ContextWindow(3)
+WINDOW = ContextWindow(size=3)  # Up to this many earlier comments are shown, besides the opening post.
 # Texts are cut to this many characters, because a spreadsheet's cell holds at most 32,767.
 LONGEST_CONTEXT = 1500
 LONGEST_TEXT = 30_000
@@ -21,6 +21,7 @@ def conversations(keys: Iterable[SourceAndId], threads: pa.Table) -> dict[Source
     A comment that `threads` does not hold is left out.
     """
     threads = threads.take(sort_by_thread(threads))
+    # For each row, this has the row numbers of its parent, opening post and neighbours, or `NONE` for a missing one.
     places = find_places(threads, WINDOW)
     stored_keys = zip(threads["source"].to_pylist(), threads["comment_id"].to_pylist(), strict=True)
     row_by_key = {key: row for row, key in enumerate(stored_keys)}

@@ -33,10 +33,10 @@ class PageItem:
     context: list[PageMessage]  # Oldest first.
     comment: PageMessage
     # Only moderators see the remaining fields.
-    place: str = ""
+    place: str = ""  # A line that says where and when the comment was written.
     reasons: list[Reason] = field(default_factory=list)
     copy_ids: list[str] = field(default_factory=list)
-    copies: int = 0
+    copies: int = 0  # How many near copies of the comment the same vote covers.
     url: str | None = None
 
 

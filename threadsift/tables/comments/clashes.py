@@ -1,4 +1,4 @@
-"""Tells from a merge whether an input's ids belong to other comments, as when two files each count from 1."""
+"""Detects id clashes, in which an input reuses the ids of other comments, as when two files each count from 1."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -26,6 +26,7 @@ class SharedIds:
         if not len(shared):
             return
         files = shared["files"].combine_chunks()
+        # This explodes `files`, giving one row for each shared id and each file that holds it.
         by_file = shared.take(pc.list_parent_indices(files)).append_column("file", files.flatten())
         groups = by_file.group_by(["file", "likeness", "source"]).aggregate([([], "count_all"), ("comment_id", "min")])
         for group in groups.to_pylist():
@@ -44,10 +45,11 @@ class SharedIds:
         self.examples = other.examples | self.examples
 
     def clash_in(self, files: Collection[str], was_stored: bool) -> tuple[str, str] | None:
-        """Returns a source and an id that names two comments, if the input that these files hold must be refused.
+        """Returns the source and id of one clash if the input in these files must be refused, and otherwise None.
 
-        Where nothing tells an edit from a clash, most of its shared ids decide. One change to an input that
-        `was_stored` before is always an edit.
+        One id whose rows are clearly different comments is enough. Ids that could be either edits or clashes count as
+        clashes if they outnumber the ids whose rows are the same comment. If the input `was_stored` before, a single
+        such id is always taken for an edit.
         """
         totals: dict[Likeness, int] = {}
         for likeness in Likeness:

@@ -1,7 +1,10 @@
-"""Records which input (a file, table or service) gave which comments, so that a wrong reading can be undone.
+"""Maintains the table `input_rows`, which records the input (a file, table or service) that each comment came from.
 
-The table `input_rows` lists the comments of each input. It is added to before `comments` is committed and trimmed
-after, so a run that is killed in between can only make a later removal keep a row too many.
+With it, an input's comments can be deleted when the user removes that input, or loads it again with corrected options.
+A row of the table is called an entry. Its `reading_id` identifies the version of the input that held the comment.
+
+Entries are added before `comments` is committed, and trimmed afterwards. A crash in between leaves extra entries, so a
+later removal may keep a comment that it should delete, but never deletes one that it should keep.
 """
 
 from collections.abc import Collection
@@ -22,6 +25,9 @@ from threadsift.tables.runs import Run
 from threadsift.tables.writing import write_files
 
 ENTRY_KEY = ["input_id", *KEY]
+
+# Returns one entry for each input and comment. True sorts after false, so `arg_max` takes the `reading_id` from one of
+# the files in `$newest_names` if the comment is in one, and otherwise from any of its entries.
 _NEWEST_ENTRIES = """
     SELECT input_id, source, comment_id, arg_max(reading_id, file_name IN (SELECT unnest($newest_names))) AS reading_id
     FROM entries GROUP BY ALL"""
@@ -53,9 +59,10 @@ def entries_of_other_inputs(run: Run, input_rows: StoredTable, input_ids: Collec
 def trim_entries(
     run: Run, input_ids: Collection[str], newest_files: list[DataFile], wrong_entries: DataFrame | None
 ) -> None:
-    """Rewrites these inputs' entries so that each comment stands once, under its newest reading.
+    """Deduplicates these inputs' entries, so that each input has one entry for each of its comments.
 
-    `newest_files` are the committed files of that reading. The `wrong_entries` of earlier readings are dropped.
+    `newest_files` hold the entries that this run has just committed, which win over earlier ones.
+    `wrong_entries` has the `ENTRY_KEY` of earlier entries to delete, because their input was loaded with wrong options.
     """
     input_rows = run.warehouse.table("input_rows")
     layout = input_rows.layout
@@ -68,21 +75,22 @@ def trim_entries(
         temporary_files = collect_results(right_entries, lambda batches: write_files(batches, layout))
         earlier_files = temporary_files
 
+    newest_stored_files = [file for file in stored_files if file.name in newest_names]
     files_by_input: dict[str, list[DataFile]] = {input_id: [] for input_id in input_ids}
-    for file in earlier_files + [file for file in stored_files if file.name in newest_names]:
+    for file in earlier_files + newest_stored_files:
         files_by_input[file.partition["input_id"]].append(file)
 
     def trim(files: list[DataFile]) -> list[DataFile]:
         return _write_newest_entries(layout, files, newest_names)
 
-    rows = sum(file.rows for file in stored_files)
-    written = map_pieces(run, list(files_by_input.values()), rows, trim)
+    row_count = sum(file.rows for file in stored_files)
+    written_by_input = map_pieces(run, list(files_by_input.values()), row_count, trim)
     input_rows.discard(temporary_files)
-    input_rows.swap(list(chain.from_iterable(written)), stored_files)
+    input_rows.swap(add=list(chain.from_iterable(written_by_input)), remove=stored_files)
 
 
 def _write_newest_entries(layout: TableLayout, files: list[DataFile], newest_names: set[str]) -> list[DataFile]:
-    """Writes one entry for each comment in `files`, and takes it from a file of `newest_names` if one has it."""
+    """Writes the entries of `files` without duplicates, and returns the new, uncommitted files."""
     schema = layout.schema.append(FILE_NAME)
     entries = pa.RecordBatchReader.from_batches(schema, record_batches(scan_files(layout, files, schema)))
     with locked_down(memory_limit="1GB", threads=1) as connection:

@@ -1,4 +1,4 @@
-"""Finds the sources that hold the same comments as a new one, as the next export of a forum does."""
+"""Finds the sources that hold the same comments as a new source, as two exports of one forum do."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from threadsift.tables.reading import scan_files
 _COMPARED = select_fields(COMMENTS, "source", "comment_id", "created_at", "text")
 
 # Creates the table `rows`, with a row for each distinct comment that has text: its source, whether it has a time, a
-# hash of its id, and a hash of its id, time and text together.
+# hash of its id, and a hash of its id, time and text together. A comment without a time is stored on 1970-01-01.
 _CREATE_HASHED_ROWS = """
     CREATE TABLE rows AS SELECT DISTINCT source, hash(comment_id) AS id,
         created_at >= TIMESTAMPTZ '1970-01-02' AS is_dated, hash(id, if(is_dated, created_at, NULL), text) AS comment
@@ -59,7 +59,10 @@ def _days_to_compare(comments: StoredTable, staged: list[DataFile], new: Sequenc
 
 
 def _match_sources(connection: duckdb.DuckDBPyConnection, new: Sequence[str]) -> dict[str, list[str]]:
-    """Returns the sources that each new one matches. An earlier new source stands for its own matches, if any."""
+    """Returns the sources that each new source matches.
+
+    If it matches an earlier new source that has matches of its own, those are listed in place of that source.
+    """
     groups = [sources for (sources,) in connection.execute(_SOURCES_SHARING_A_COMMENT).fetchall()]
     matches_by_source: dict[str, list[str]] = {}
     for index, source in enumerate(new):

@@ -1,7 +1,7 @@
-"""Finds the days that a change of comments bears on, and gives them new revisions so that they are scored again.
+"""Finds the days that a change of comments affects, and gives them new revisions so that they are scored again.
 
-A revision is a random token in a day's lineage. A comment is context for its thread on the next `DAYS_BACK` days, so a
-change can reach those days too.
+A revision is a random token in the table's lineage, its record of each stored day. A comment is context for scoring
+its thread on the next `DAYS_BACK` days, so a change can affect ("reach") those days too.
 """
 
 from collections import Counter
@@ -63,7 +63,7 @@ def reached_by_changes(
 ) -> list[SourceDay]:
     """Returns the other stored days that continue a thread in which `added` changes a comment.
 
-    Most nights have none.
+    In most nightly runs there are none.
     """
     later = days_after(changed) & (comments.days.keys() - changed)
     if not later:

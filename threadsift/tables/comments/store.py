@@ -62,7 +62,7 @@ class MergedComments:
 
 @dataclass(frozen=True)
 class UnmergedDays:
-    """An instance is the staged days that need no merge, because no comment on them has two different versions."""
+    """These are the staged days that need no merge, because no comment on them has two different versions."""
 
     days: set[SourceDay] = field(default_factory=set)
     new_rows: Counter[SourceDay] = field(default_factory=Counter)  # For those of the days that gain comments.
@@ -124,7 +124,7 @@ def _merge_on_spark(
 ) -> MergedComments:
     """Merges the staged rows with the stored ones, and writes the result. `sizes` counts the rows to merge by day."""
     arrived = read_files(run.spark, table.layout, staged, pa.schema([*COMMENTS, FILE_NAME]), sizes)
-    # In these sources, a comment that arrives may already be stored under another day.
+    # In a movable source, a comment's time can change, so it may already be stored under another day.
     movable_sources = {source for source, _ in sizes}
     if not withdrawal:
         movable_sources -= FIXED_TIME_SOURCES
@@ -141,7 +141,8 @@ def _merge_on_spark(
     if not all_rows:
         return MergedComments()
     tasks = task_count(run.spark_context, all_rows.total(), run.settings)
-    merged = merge_versions(arrived, held, read_again, tasks, _bucket_count(all_rows, tasks), bool(movable_sources))
+    buckets = _bucket_count(all_rows, tasks)
+    merged = merge_versions(arrived, held, read_again, tasks, buckets, days_can_move=bool(movable_sources))
     meter = Meter.of(run.scratch, all_rows.total())
     with progress(f"Merging {sizes.total():,} rows with {rows_before.total():,} stored ones", meter):
         written, shared_ids = _write_merged(merged, table.layout, large_days(all_rows), meter)
@@ -178,7 +179,8 @@ def _merge_on_spark(
 def _bucket_count(rows: Counter[SourceDay], tasks: int) -> int:
     """Returns how many parts to split each day into, so that the busiest day is evened out over the tasks.
 
-    Small days then stay in one file each.
+    The busiest day gets eight parts for each task that its share of the rows would fill. So when all days are small,
+    each stays in one file.
     """
     busiest_day = max(rows.values())
     return -(-8 * tasks * busiest_day // rows.total())  # The two minus signs round the quotient up.
@@ -227,7 +229,8 @@ def _without_withdrawn(
 ) -> DataFrame:
     """Returns what the table holds on `days`, less the withdrawn rows.
 
-    A deletion or removal stays if its comment arrives again, since the input may not be what told us of it.
+    A withdrawn row that records a deletion or removal is kept if its comment is also in `arrived`. That status may have
+    come from elsewhere than the withdrawn input.
     """
     affected = read_files(run.spark, table.layout, table.files(), days=days & withdrawal.days)
     others = read_files(run.spark, table.layout, table.files(), days=days - withdrawal.days)

@@ -28,18 +28,18 @@ from threadsift.tables.reading import RowGroupReader, read_files, row_groups_of
 
 # The columns that scoring reads.
 SCORED_ON = pa.schema(column for column in COMMENTS if column.name != "url" and "observed" not in column.name)
-# The columns that say where a comment stands in its thread.
+# The columns that give a comment's position in its thread.
 POSITION = select_fields(COMMENTS, "source", "comment_id", "thread_id", "parent_id", "kind", "created_at", "day")
 WORDS = select_fields(COMMENTS, "author", "community", "text")  # The community's rules say which words are read.
-# These two limits count the bytes of a piece's own days. Its context may have `CONTEXT_TIMES` as many.
+# These two limits count a piece's bytes on the days to score. Its context may have `CONTEXT_TIMES` times as many.
 USUAL_PIECE = 64 * 2**20
 LARGEST_PIECE = 256 * 2**20
 CONTEXT_TIMES = 10
 ROWS_IN_LOOKUP = 200_000  # Each search for the piece's threads first builds a hash table of them.
 BROADCAST_THREADS = 3_000_000  # Up to this many threads' hashes are sent to every executor for a join.
 
-# Takes the wanted rows and the `POSITION` of others. Returns two masks over the others: which to keep, and which of
-# those need their `WORDS`.
+# Takes the rows to score, and the `POSITION` columns of their threads' rows on nearby days. Returns two masks over the
+# nearby rows: which to keep as context, and which of those also need their `WORDS` columns.
 ChooseContext = Callable[[pa.Table, pa.Table], tuple[NDArray[np.bool_], NDArray[np.bool_]]]
 
 
@@ -124,7 +124,7 @@ def read_piece(
 
     The column `wanted` is true for the former. The rows are in no order.
     """
-    wanted = _with_wanted_column(_read_own_rows(reader, piece, days), True)
+    wanted = _with_wanted_column(_read_own_rows(reader, piece, days), wanted=True)
     if not len(wanted):
         return wanted
     nearby = _read_positions(reader, piece.context, context, wanted["thread_id"].unique())
@@ -135,7 +135,7 @@ def read_piece(
     in_need_of_words = nearby.filter(needs_words)
     if len(in_need_of_words):
         context_parts.append(_add_words(reader, piece.context, in_need_of_words))
-    context_rows = [_with_wanted_column(conform(rows, SCORED_ON), False) for rows in context_parts]
+    context_rows = [_with_wanted_column(conform(rows, SCORED_ON), wanted=False) for rows in context_parts]
     return pa.concat_tables([wanted, *context_rows])
 
 
@@ -153,7 +153,7 @@ def _read_own_rows(reader: RowGroupReader, piece: BucketRange, days: set[SourceD
 def _add_words(reader: RowGroupReader, groups: list[RowGroup], positions: pa.Table) -> pa.Table:
     """Adds the `WORDS` columns to some rows from `_read_positions`, which must still be in order of group and row."""
     group_indexes, starts = np.unique(positions["group"], return_index=True)
-    rows_by_group = np.split(positions["row"].to_numpy(), starts[1:])
+    rows_by_group = np.split(positions["row"].to_numpy(), starts[1:])  # The row numbers to take from each row group.
     words = pa.concat_tables(
         reader.read(groups[index], WORDS).take(rows) for index, rows in zip(group_indexes, rows_by_group, strict=True)
     )

@@ -1,7 +1,7 @@
 """Merges the versions of a comment into its one row, with the same outcome in whatever order they arrive.
 
-There is one rule: each field comes from the newest version that has it. A blank cell says nothing. A removal by a
-moderator says nothing of the text or author either, and a deletion by the author erases both.
+There is one rule: each field comes from the newest version that has a value for it. A blank cell is no value. A removal
+by a moderator leaves the text and author as they were, and a deletion by the author erases both.
 """
 
 from collections.abc import Collection
@@ -35,8 +35,12 @@ def merge_versions(
     `arrived` has the column `FILE_NAME`. Rows of the files named in `read_again` win over equally new ones. Each day
     is spread over at most `buckets` tasks. `days_can_move` says whether a comment's versions may differ in their day.
 
-    Further columns say how many versions `arrived` and in which `files`, their `likeness`, and whether the row is
-    `new`, `changed` at all, or `revised` in more than its times of observation.
+    The result has the columns of `comments`, and these:
+    - `arrived`: how many of the comment's versions arrived.
+    - `files`, `likeness`: the names of their files, and the `Likeness` of all versions. Only for a user's own table.
+    - `new`: no version was held.
+    - `changed`: the row is new, or differs from the held one in any column.
+    - `revised`: the row is new, or differs in more than its times of observation.
     """
     hashes = {"held_row": _hash_of(COMMENTS.names), "held_content": _hash_of(_CONTENT)}
     versions = arrived.unionByName(held.withColumns(hashes), allowMissingColumns=True)
@@ -81,6 +85,7 @@ def _newest_versions() -> dict[str, Column]:
     last ones carry the values.
     """
     finality = F.when(F.col("status") == "deleted", 2).when(F.col("status") == "removed", 1).otherwise(0)
+    # The version that knows more of the comment's place wins: one point for a parent, and one for a thread.
     links = F.isnotnull("parent_id").cast("int") + (F.col("thread_id") != F.col("comment_id")).cast("int")
 
     def of_optional(name: str) -> Column:
@@ -102,7 +107,7 @@ def _newest_versions() -> dict[str, Column]:
 
 def _merged_columns() -> dict[str, Column]:
     """Returns the columns of `comments`, taken out of the structs that `_newest_versions` picks."""
-    # A file that is read while it is being written ends in the start of a text.
+    # A file that is read while it is being written may end in a truncated text. The whole text then wins over it.
     was_cut_short = F.col("of_longest_text.text").startswith(F.col("of_text.text"))
     return {
         "status": F.col("of_status.status"),
@@ -119,9 +124,9 @@ def _merged_columns() -> dict[str, Column]:
 
 
 def _observed_micros() -> Column:
-    """Returns when a version was observed, in microseconds. An undated one ranks after all others.
+    """Returns when a version was observed, in microseconds. An undated one counts as the newest.
 
-    Only a deletion or removal can be undated, and it must have come after any sight of the comment.
+    Only a deletion or removal can be undated, and it must have happened after the comment was last seen.
     """
     return F.coalesce(F.unix_micros("observed_at"), F.lit(_AFTER_ALL_TIMES)).alias("observed")
 
@@ -164,7 +169,8 @@ def _author_version() -> Column:
 def _own_time() -> Column:
     """Returns `created_at`, or NULL for a row that came without a time.
 
-    Such a row counts as observed on 1970-01-01, and its `created_at` is on that day or beside its neighbours'.
+    Such a row counts as observed on 1970-01-01. Its `created_at` is a placeholder: either on that day, or next to the
+    times of the neighbouring rows.
     """
     return F.when(F.unix_seconds(F.least("created_at", "observed_at")) >= _SECONDS_IN_DAY, F.col("created_at"))
 

@@ -54,7 +54,7 @@ def _normalised(names: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _nearest_days(comments: StoredTable, source: str, near: Collection[date]) -> list[SourceDay]:
-    """Returns all of a source's days, or for a very large one those that are nearest to `near`, or else the newest."""
+    """Returns all of a source's days, or for a very large one those nearest to `near` (the newest if it is empty)."""
     rows_on = {day: count for (day_source, day), count in comments.rows_by_day().items() if day_source == source}
     near_ordinals = np.array([day.toordinal() for day in set(near)] or [date.max.toordinal()])
     chosen: list[SourceDay] = []

@@ -1,4 +1,4 @@
-"""Writes rows as CSV, converting whole columns at a time. What somebody wrote stays text in a spreadsheet."""
+"""Writes rows as CSV, converting whole columns at a time. Texts are escaped so that none runs as a formula."""
 
 from itertools import chain
 from typing import IO
@@ -35,7 +35,7 @@ def _csv_lines(rows: pa.RecordBatch) -> pa.Buffer:
 
 
 def _cells(column: pa.Array) -> pa.Array:
-    """Returns each value as it stands in a CSV file."""
+    """Returns each value as it is written in a CSV file."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     kind = column.type

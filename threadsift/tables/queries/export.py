@@ -61,6 +61,7 @@ def _with_text(scores: Iterable[pa.Table], comments: StoredTable, days: set[Sour
         ids = rows["comment_id"].combine_chunks()
         parts = find_rows(comments, DayRange(source, first, last), "comment_id", ids, columns.names)
         texts = pa.concat_tables([columns.empty_table(), *(part.cast(columns) for part in parts)]).combine_chunks()
+        # For each score, the number of its row in `texts`, or NULL if there is none.
         positions = pc.index_in(rows["comment_id"], texts["comment_id"])
         for start in range(0, len(rows), BATCH_ROWS):
             text = texts["text"].take(positions.slice(start, BATCH_ROWS)).cast(pa.string())

@@ -10,15 +10,17 @@ STORED = f"""
     SELECT o.*, s.community FROM (FROM opinions WHERE day BETWEEN $first AND $last) o
     JOIN (SELECT source, comment_id, community FROM scores WHERE {IN_SCOPE}) s USING (source, comment_id)"""
 
-# Returns the verdicts on up to `$most` undecided comments, in the order that a second opinion is worth most:
+# Returns the verdicts (scores and categories) on up to `$most` comments that no moderator has decided. Those on which a
+# second opinion is worth most come first:
 #   part 0: threats and distress, and the `$most_urgent` likeliest possible ones, with the two kinds taking turns;
 #   part 1: matches of a watched list;
 #   part 2: other comments that need review;
 #   part 3: the rest, by their highest probability.
-# In parts 1 and 2 the communities take turns. Copies have the same probabilities, and so share a rank.
-# The caller registers `days_to_judge`, and `settled`, which lists the comments that are not to be asked about again.
+# In parts 1 and 2 the communities take turns. Copies of a text have the same probabilities, and so share a rank.
+# A row with neither a `score` nor a `stage` has no text. A row with only a `stage` is one that the model cannot read.
+# The caller registers two tables: `days_to_judge`, and `settled`, the comments that are not to be asked about again.
 CANDIDATES = f"""
-    WITH open AS NOT MATERIALIZED (
+    WITH eligible AS NOT MATERIALIZED (
         SELECT *, {NEEDS_REVIEW} AS needs_review, greatest(threat, distress) AS urgency,
             greatest(coalesce(score, {UNREAD_SCORE}), threat, identity_attack, sexual_harassment, distress) AS highest
         FROM {JUDGED} SEMI JOIN days_to_judge USING (source, day)
@@ -27,7 +29,7 @@ CANDIDATES = f"""
     ), likely AS (
         SELECT *, coalesce(list_has_any(categories, ['threat', 'distress']), false) AS is_urgent,
             dense_rank() OVER (PARTITION BY threat >= distress ORDER BY urgency DESC) AS urgent_turn
-        FROM open WHERE needs_review OR urgency >= {POSSIBLY_URGENT}
+        FROM eligible WHERE needs_review OR urgency >= {POSSIBLY_URGENT}
     ), in_parts AS (
         SELECT *, CASE
             WHEN is_urgent OR (
@@ -36,7 +38,7 @@ CANDIDATES = f"""
             WHEN len(watched) > 0 THEN 1 WHEN needs_review THEN 2 ELSE 3 END AS part
         FROM likely
         UNION ALL BY NAME
-        (SELECT *, 3 AS part FROM open WHERE NOT (needs_review OR coalesce(urgency >= {POSSIBLY_URGENT}, false))
+        (SELECT *, 3 AS part FROM eligible WHERE NOT (needs_review OR coalesce(urgency >= {POSSIBLY_URGENT}, false))
         ORDER BY highest DESC, source, comment_id LIMIT $most)
     )
     SELECT {VERDICT} FROM in_parts

@@ -26,7 +26,7 @@ _WITH_STAGE = pa.schema([*_FOR_SAMPLING, SCORES.field("stage")])
 
 
 class InThread(Protocol):
-    """Such a value gives a comment's source, thread and day, which is enough to find the rest of its thread."""
+    """This is any object with a comment's source, thread and day, which are enough to find the rest of its thread."""
 
     @property
     def source(self) -> str: ...
@@ -62,7 +62,10 @@ def replace_whole(table: StoredTable, rows: pd.DataFrame) -> None:
 def scan_scores(
     warehouse: Warehouse, days: Days, source: str | None, community: str | None, need_text: bool = False
 ) -> Iterator[pa.Table]:
-    """Yields the rows that rates count as scored. `need_text` leaves out the days whose text has been dropped."""
+    """Yields the rows that have a score and are in a language that the model reads, as flag rates count them.
+
+    `need_text` leaves out the closed days, whose text has been dropped.
+    """
     scores = warehouse.table("scores")
     comments = warehouse.table("comments")
     left_out = {source_day for source_day, day_slice in comments.days.items() if need_text and day_slice.closed}
@@ -107,8 +110,8 @@ def read_threads(warehouse: Warehouse, chosen: Iterable[InThread], horizon: rang
 def find_scores(warehouse: Warehouse, sources: set[str] | None, spellings: dict[str, str]) -> pd.DataFrame:
     """Returns the rows of `scores` that have these ids, on any day, in `sources` or else in all.
 
-    `spellings` maps each id to look for to the id that it may stand for. A source is searched from its newest day
-    back, until each id has been found in one spelling.
+    An id that a user gave may be stored under another spelling. `spellings` maps each spelling to look for to the id
+    as given. A source is searched from its newest day back, until each given id has been found in some spelling.
     """
     scores = warehouse.table("scores")
     stored_days = scores.days

@@ -1,6 +1,10 @@
-"""Reads the rows of `scores` that the queue, the report and alerts are about, without reading the others.
+"""Reads the few rows of `scores` that the review queue, the report and alerts need, without scanning the whole table.
 
-These are mostly the marked rows: those that are flagged, have a category or match a watched list.
+There are two kinds:
+- Marked rows, which are flagged, have a category from the model, or match one of the user's watched lists. They are
+  stored in Parquet row groups of their own, so the other row groups can be skipped.
+- Unmarked rows to which the judge, a language model that gives second opinions, has given a category. They are looked
+  up by id.
 """
 
 from collections.abc import Iterator
@@ -18,19 +22,21 @@ from threadsift.tables.warehouse import Warehouse
 
 
 def marked_scores(warehouse: Warehouse, days: set[SourceDay]) -> Iterator[pa.Table]:
-    """Yields the marked rows on these days, and any others that the judge has given a category."""
+    """Yields the marked rows on these days, and then the unmarked rows to which the judge has given a category."""
     scores = warehouse.table("scores")
     for rows in scan_files(scores.layout, scores.files(), SCORES, days, groups_with_marks):
         yield rows.filter(is_marked(rows))
-    confirmed = _confirmed_by_judge(warehouse, days)
+
+    opinions = _opinions_with_category(warehouse, days)
     for source, dates in days_by_source(days).items():
-        ids = confirmed.filter(pc.equal(confirmed["source"], source))["comment_id"].combine_chunks()
+        ids = opinions.filter(pc.equal(opinions["source"], source))["comment_id"].combine_chunks()
         for rows in find_rows(scores, DayRange(source, dates[0], dates[-1]), "comment_id", ids, SCORES.names):
-            yield rows.filter(pc.invert(is_marked(rows)))
+            is_unmarked = pc.invert(is_marked(rows))  # The first loop has already yielded the marked ones.
+            yield rows.filter(is_unmarked)
 
 
-def _confirmed_by_judge(warehouse: Warehouse, days: set[SourceDay]) -> pa.Table:
-    """Returns the opinions on these days in which the judge gave a category."""
+def _opinions_with_category(warehouse: Warehouse, days: set[SourceDay]) -> pa.Table:
+    """Returns the rows of the table `opinions` on these days in which the judge named at least one category."""
     schema = select_fields(OPINIONS, "source", "day", "comment_id", "categories")
     parts = [schema.empty_table()]
     for rows in warehouse.table("opinions").scan(schema):

@@ -1,6 +1,6 @@
 """Writes rows as a table for the terminal, or as CSV, JSON or Parquet.
 
-In every format, what somebody wrote stays text: it cannot drive a terminal or run as a formula.
+Comments are untrusted, so their text is escaped: it cannot send control codes to a terminal or run as a formula.
 """
 
 import io

@@ -1,6 +1,8 @@
 """Holds the SQL queries behind the report and the preview of a model.
 
 Each runs within a `Scope`, which fills the parameters `$first`, `$last`, `$source` and `$community`.
+The judge is a language model that gives second opinions, and a verdict is what the model and the judge say of a
+comment. An incident is a group of attacks, such as a pile-on. `MARKED` has the rows of `scores` that can need review.
 """
 
 from threadsift.tables.queries.scope import (
@@ -60,7 +62,8 @@ UNREAD = f"""
     GROUP BY ALL ORDER BY 2 DESC, 1"""
 
 # Returns the `$most` communities with the most flags and the `$most` with the highest rates, with their counts, ranks
-# and intervals. A rate ranks by the low end of its interval, or one flag in two comments would lead.
+# and intervals. A rate ranks by the low end of its interval, because otherwise a community with one flag in two
+# comments would come first. `among` is the number of all communities in scope.
 COMMUNITIES = f"""
     SELECT *, rate_low(flagged, scored) AS low, rate_high(flagged, scored) AS high, count(*) OVER () AS among,
         row_number() OVER (ORDER BY flagged DESC, comments DESC, source, community) AS by_flags,
@@ -108,15 +111,16 @@ COMMENT_BY = """
     WHERE day BETWEEN $first AND $last AND author_key IN (SELECT unnest($keys::VARCHAR[])) GROUP BY ALL"""
 
 # Returns the incidents that have an attack in scope, with their communities and first two authors. Those with a threat
-# come first. Then the kinds take turns, or pile-ons would crowd out the rest.
+# come first. Then the kinds of incident take turns, so that pile-ons do not crowd out the rest.
 INCIDENTS = f"""
-    WITH here AS MATERIALIZED (SELECT source, comment_id, community FROM {MARKED} WHERE {IN_SCOPE} AND {NEEDS_REVIEW}),
-    met AS (
+    WITH comments_in_scope AS MATERIALIZED (
+        SELECT source, comment_id, community FROM {MARKED} WHERE {IN_SCOPE} AND {NEEDS_REVIEW}
+    ), incidents_in_scope AS (
         SELECT incident_id, list(DISTINCT community) AS communities
-        FROM ({_INCIDENT_ATTACKS}) JOIN here USING (source, comment_id) GROUP BY incident_id
+        FROM ({_INCIDENT_ATTACKS}) JOIN comments_in_scope USING (source, comment_id) GROUP BY incident_id
     )
     SELECT * EXCLUDE (comments) REPLACE (author_keys[:2] AS author_keys), len(author_keys) AS people
-    FROM incidents JOIN met USING (incident_id) WHERE day >= $first
+    FROM incidents JOIN incidents_in_scope USING (incident_id) WHERE day >= $first
     ORDER BY coalesce('threat' IN categories, false) DESC,
         row_number() OVER (PARTITION BY kind ORDER BY attacks * mean_score DESC, incident_id), kind DESC"""
 
@@ -143,8 +147,9 @@ RUNS = """
     SELECT job, started_at, outcome, seconds, records_in, rejects, scored FROM runs
     ORDER BY started_at DESC LIMIT $most"""
 
-# Returns the threads of the comments in scope, from `$reach_first` to `$reach_last`, in the order that models read. A
-# comment in scope has its stored scores and any decision, and is `wanted` if it still has its text.
+# Returns the comments from `$reach_first` to `$reach_last` of every thread that has a comment in scope, sorted by
+# thread and time as models expect. A comment in scope comes with its stored scores and any moderator's decision.
+# `wanted` marks the rows to score, which are those in scope that still have their text. The others are only context.
 THREADS_TO_SCORE = f"""
     WITH stored AS MATERIALIZED (
         SELECT source, comment_id, thread_id, score AS score_now, flagged AS flagged_now,

@@ -1,7 +1,10 @@
 """Defines the days, source and community that a user asked to see, and the SQL that several queries share.
 
-The queue, the report, alerts and the judge build their queries from these parts. The judge is a language model that
-gives a second opinion on comments, and a decision is a moderator's verdict on one.
+The review queue, the report, alerts and the judge build their queries from these parts. The terms that they use:
+- The judge is a language model that gives a second opinion on comments. It confirms a comment by naming categories for
+  it, and rejects it by naming none.
+- A decision is a moderator's verdict on a comment.
+- A watched list is a user's own list of things to look for in texts. `watched` names the lists that a comment matches.
 """
 
 import re
@@ -20,27 +23,31 @@ class Scope:
     last: date
     community: str | None = None
     source: str | None = None
-    asked: Days = field(default_factory=Days)  # The days as asked for. They may reach beyond those with scores.
+    # The range that the user gave. `first` and `last` are the first and last day within it that have scores.
+    asked: Days = field(default_factory=Days)
 
 
 # Returns true for a row on the scope's days, and in its source and community if it has them.
 IN_SCOPE = """day BETWEEN $first AND $last AND ($source IS NULL OR source = $source)
     AND ($community IS NULL OR lower(community) = lower($community))"""
 
-# These categories need review even without a flag.
-# An insult is reviewed only if it is flagged, or a raised threshold would not shorten the queue.
+# These categories need review even if the comment is not flagged.
+# Insults are left out, because otherwise raising the flagging threshold would not shorten the queue.
 _REVIEWED_WITHOUT_FLAG = [name for name in CATEGORIES if name != "insult"]
 
 # Returns true for a row of `scores` that is flagged, matches a watched list or has a category other than insult.
 NEEDS_REVIEW = f"coalesce(flagged OR len(watched) > 0 OR list_has_any(categories, {_REVIEWED_WITHOUT_FLAG}), false)"
 
 # Returns the comments on the scope's days that a moderator has decided, each with its newest `decision`, yes or no.
+# `labels` also holds raters' votes on the items of labelling batches. A moderator's decision is a row with no `item`.
 DECIDED = """(
     SELECT source, comment_id, arg_max(verdict, voted_at) AS decision FROM labels WHERE item IS NULL
     GROUP BY ALL HAVING decision != 'unsure' AND max(day) BETWEEN $first AND $last)"""
 
-# Returns the rows of `{scores}` that are in scope, with two more columns. `opinion` has the judge's categories, and
-# `topics` has every category and watched list that the comment can be asked for by.
+# Returns the rows of the table `{scores}` that are in scope, with two more columns:
+#   `opinion`: the judge's categories. It is empty if the judge rejected the comment, and NULL if it gave no opinion.
+#   `topics`: the names that a user can filter by, which are the model's and judge's categories and the watched lists.
+# Only the judge has the category `doxxing`. It is a kind of threat by our definitions, so it adds the topic `threat`.
 _WITH_OPINIONS = f"""(
     SELECT *, list_distinct(list_concat(
         categories, watched, opinion, if('doxxing' IN opinion, ['threat'], []), []::VARCHAR[]
@@ -49,8 +56,8 @@ _WITH_OPINIONS = f"""(
     LEFT JOIN (SELECT source, comment_id, categories AS opinion FROM opinions WHERE day BETWEEN $first AND $last)
     USING (source, comment_id))"""
 
-# Returns only the few rows of `scores` that can need review. It is a temporary table, which `ReviewReader` makes for
-# any query that names it.
+# The name of a temporary table with the few rows of `scores` that can need review: those that are flagged, match a
+# watched list, or have a category from the model or the judge. `ReviewReader` fills it before a query that uses it.
 MARKED = "marked_scores"
 
 # Returns all the scores in scope, with `opinion` and `topics`.
@@ -65,10 +72,16 @@ IS_FOR_REVIEW = f"({NEEDS_REVIEW} OR coalesce(len(opinion) > 0, false))"
 # Returns the comments in scope that are for review and that no moderator has decided.
 WAITING = f"(FROM (FROM {MARKED_AND_JUDGED} WHERE {IS_FOR_REVIEW}) ANTI JOIN {DECIDED} USING (source, comment_id))"
 
-# Returns a sort key: 0 if the judge confirmed the comment, 1 if it gave no opinion, and 2 if it rejected it.
-STANDING = "CASE WHEN len(opinion) > 0 THEN 0 WHEN opinion IS NULL THEN 1 ELSE 2 END"
+# What the judge said of a comment, numbered in the order in which comments are shown.
+CONFIRMED = 0
+NO_OPINION = 1
+REJECTED = 2
+
+# Returns one of those three numbers for a row that has `opinion`.
+STANDING = f"CASE WHEN len(opinion) > 0 THEN {CONFIRMED} WHEN opinion IS NULL THEN {NO_OPINION} ELSE {REJECTED} END"
 
 # Returns, as a select list, what the model and the judge say of a comment: the fields of a `Verdict`.
+# `evidence` lists the spans of text behind the overall score, whose category is NULL, and then each category's spans.
 VERDICT = f"""source, comment_id, day, score, flagged, categories, watched, opinion, topics,
     struct_pack({", ".join(CATEGORIES)}) AS probabilities,
     list_concat(
@@ -78,12 +91,15 @@ VERDICT = f"""source, comment_id, day, score, flagged, categories, watched, opin
 
 
 def probability_of(category: str) -> str:
-    """Returns SQL for the probability of the category that the SQL expression `category` names, or else for `score`."""
+    """Returns SQL that picks a row's probability for one category, whose name the SQL expression `category` gives.
+
+    If that name is NULL or is none of the model's categories, the SQL picks the overall `score` instead.
+    """
     branches = " ".join(f"WHEN {name!r} THEN {name}" for name in CATEGORIES)
     return f"CASE {category} {branches} ELSE score END"
 
 
 def parameters(query: str, scope: Scope, **values: object) -> dict[str, object]:
-    """Returns `values`, and whichever parts of the scope the query names."""
-    named = set(re.findall(r"\$(\w+)", query))
-    return {name: value for name, value in vars(scope).items() if name in named} | values
+    """Returns the parameters to run the query with: `values`, and each field of the scope that it uses as `$field`."""
+    placeholders = set(re.findall(r"\$(\w+)", query))
+    return {name: value for name, value in vars(scope).items() if name in placeholders} | values

@@ -44,6 +44,7 @@ VIEWS = {
         JOIN comments c USING (source, comment_id)
     """,
     # Returns each person who wrote or is the target of a comment with a flag or a category, with counts of both.
+    # `sides` has each such comment twice: once for its author, with `made` true, and once for its target.
     "people": f"""
         WITH marked AS MATERIALIZED (
             SELECT source, day, author_key, target_key, flagged, categories FROM scores
@@ -89,6 +90,7 @@ MACROS = {
     # Returns the name that a person is shown under.
     "pseudonym(person_key)": "'user-' || left(person_key, 8)",
     # Returns the term that sets the width of Wilson's 95% interval for a share of k in n.
+    # Here and below, the constants come from z = 1.96: z² = 3.8416, z² / 2 = 1.9208 and z² / 4 = 0.9604.
     "rate_spread(k, n)": "1.96 * sqrt(k::DOUBLE * (n - k) / nullif(n, 0) + 0.9604)",
     # Returns the low end of Wilson's interval.
     "rate_low(k, n)": "if(k = 0 AND n > 0, 0, (k + 1.9208 - rate_spread(k, n)) / (n + 3.8416))",
@@ -97,6 +99,7 @@ MACROS = {
     # Returns each community's flag rates in two periods, their difference with its interval, and the trend in words.
     # The interval is Newcombe's for a difference of shares. Flags come in bursts, so the counts are first divided by
     # `phi`, which is how much more the days vary than independent flags would (Pearson's dispersion).
+    # `n0` and `k0` count the scored and the flagged comments before, `n1` and `k1` those after. `p` is a period's rate.
     "compare_periods(before_from, before_to, after_from, after_to)": f"""TABLE
         WITH periods AS (
             SELECT *, false AS is_after FROM daily_rates WHERE day BETWEEN before_from::DATE AND before_to::DATE
