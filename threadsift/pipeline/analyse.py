@@ -46,8 +46,8 @@ from threadsift.tables.runs import Run
 from threadsift.tables.writing import write_files
 
 DAY_BY_DAY_TABLES = ["daily_rates", "attacks"]
-ROWS_AT_ONCE = 20_000_000  # Of `scores`. The driver holds their counts and attacks, about a hundredth of them.
-DRIVER_ATTACKS = 300_000  # This process groups so many in less time than Spark would take to start and group them.
+ROWS_AT_ONCE = 20_000_000  # Rows of `scores`. The driver holds only the results, about a hundredth as many rows.
+DRIVER_ATTACKS = 300_000  # Below this many attacks, grouping them on the driver is quicker than starting Spark.
 
 
 def analyse_days(run: Run, rules: IncidentRules, days: Days) -> None:
@@ -108,6 +108,7 @@ def _write_rates_and_attacks(run: Run, scores: StoredTable, changed_days: set[So
 def _analyse_file(layout: TableLayout, days: set[SourceDay], file: DataFile) -> tuple[pa.Table, pa.Table]:
     """Returns the counts for `daily_rates`, and the rows for `attacks`, that one file of scores has on these days."""
     counts = rates.count_batches(scan_files(layout, [file], rates.COUNTED, days))
+    # Only the row groups that may hold a flag, a category or a match of a watched list are read for attacks.
     attacks = map(rates.attacks_among, scan_files(layout, [file], ATTACKS, days, groups_with_marks))
     return counts, pa.concat_tables([ATTACKS.empty_table(), *attacks])
 
@@ -121,7 +122,7 @@ def _write_incidents(
     """
     # The inner functions are sent to executors, so they use these variables and not the tables themselves.
     incidents_layout = incidents.layout
-    open_from = plan.open_from
+    open_from = plan.open_from  # By source, the first day whose attacks may join or leave an incident.
     days = plan.days
     secret = run.warehouse.key()
     bot_names = pa.array(rules.bots, pa.string())

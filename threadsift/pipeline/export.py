@@ -113,7 +113,7 @@ def export_changes(run: Run, destination: Destination) -> bool:
 
 
 def exported_from(warehouse: Warehouse, with_text: bool) -> dict[SourceDay, MadeFrom]:
-    """Returns what each day's export would be made from now: the revision of its scores.
+    """Returns what each day's export would be made from now: its scores' revision, a token that changes with them.
 
     For an export with text, it also says whether the day is closed, which means that its text has been dropped.
     """
@@ -147,7 +147,7 @@ def _write_to_bigquery(service: Service, table: str, rows: ScoreRows, days: Days
 
 
 def _write_to_file(place: str, rows: ScoreRows, run_id: str) -> None:
-    """Writes the file whole. An earlier one stays until then."""
+    """Writes the file, and replaces any earlier one only when the new one is complete."""
     write = FILE_WRITERS[PurePosixPath(place).suffix.lower()]
     with storage.replacing(place, run_id) as sink:
         write(rows.reader, sink)

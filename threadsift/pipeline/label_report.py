@@ -52,14 +52,14 @@ class PopulationEstimate(Struct, omit_defaults=True):
     first_day: date
     last_day: date
     batches: list[str]
-    comments: int
-    drawn: int
-    labelled: int
+    comments: int  # In the whole population.
+    drawn: int  # How many of them were sampled.
+    labelled: int  # How many of the sampled ones have a label.
     obstacle: str | None  # Why nothing can be estimated, if so.
     prevalence: Estimate | None = None
     review: Review | None = None
     labelled_by_model: int = 0  # Those of `labelled` on which only a language model voted.
-    recall: Estimate | None = None  # Of the flags that are stored now.
+    recall: Estimate | None = None  # The share of the harassment that the scores stored now flag.
 
 
 class LabelCounts(Struct, omit_defaults=True):
@@ -77,7 +77,7 @@ class Decisions:
 
     comments: int
     upheld: int
-    flagged: int  # Of those comments, by the scores stored now.
+    flagged: int  # How many of those comments the scores stored now flag.
     precision: Estimate | None  # The share of the flagged that moderators upheld.
 
 

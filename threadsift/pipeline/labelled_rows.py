@@ -24,7 +24,7 @@ from threadsift.storage import absolute
 from threadsift.tables.queries.labelling import read_loop, read_threads, stored_verdicts
 from threadsift.tables.warehouse import Warehouse
 
-# Stands in `for_community` for a decision's own community, which is known only once its comment has been read.
+# A placeholder in `for_community` for a decision's own community, which is known only once its comment has been read.
 _OWN_COMMUNITY = ""
 
 
@@ -41,8 +41,11 @@ def labelled_rows(
 
     `looks_ahead` says whether a model may need the comments that follow a labelled one.
 
-    With a `place`, all the labels are for it, and a warehouse gives only those that lie in it. Without one, a file's
-    labels are for everywhere, a batch's for what it was drawn from, and a decision for its own community.
+    A `place` is the source and community that a model is adapted to. With one, all labels apply to that place, and a
+    warehouse gives only the labels that lie in it. Without one, a file's labels apply everywhere, a batch's apply to
+    the source and community that it was drawn from, and a decision applies to its own community.
+
+    `vote_share` is the share of raters who must say yes. `people_only` leaves out the votes of language models.
     """
     if bool(files) == bool(warehouse):
         raise UsageError("Give either labelled files, or --warehouse DIR to use its labels.")
@@ -138,9 +141,10 @@ def _sampling_weights(
 def _category_labels(
     warehouse: Warehouse, labels: pd.DataFrame, labelled: pd.DataFrame, vote_share: float
 ) -> pd.DataFrame:
-    """Returns a label for each category: the raters', or else what a decision implies for those that the queue showed.
+    """Returns each comment's key and a label for each category, from the raters or else from a moderator's decision.
 
-    A decision implies nothing of distress, which is no offence, and so may be dismissed although it is there.
+    A decision labels only the categories that the queue showed for the comment. It never labels distress: that is no
+    offence, so a moderator may dismiss a comment that does show it.
     """
     decided = labelled[labelled.for_community == _OWN_COMMUNITY]
     shown = decided[[*KEY, "label"]].merge(stored_verdicts(warehouse, decided), on=KEY)

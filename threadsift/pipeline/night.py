@@ -22,7 +22,7 @@ def fetch_source(run: Run, name: str, source: Source, days: Days) -> dict[str, s
         return {name: str(error)}
     state.first_tried_at = state.first_tried_at or run.started_at
     shortfall = why_starved(state, source, run.started_at)
-    # An error's own words may name a person or a file, so they are kept only in `runs`, which erasures reach.
+    # An error message may name a person or a file. So it is kept only in the table `runs`, where `forget` can erase it.
     state.failure = f"It failed in run {run.run_id}." if failures else shortfall
     save_state(state_folder, state)
     if shortfall and not failures:

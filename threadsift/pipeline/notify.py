@@ -110,6 +110,7 @@ def send_digest(run: Run, alerts: AlertSettings, failures: dict[str, str]) -> di
 
     present_counts = backfills.present_counts(run.warehouse)
     known_counts = backfills.known_counts(run.warehouse)
+    # By source, the first day whose alerts are listed one by one. Earlier days count as backfill.
     first_days = backfills.first_days_of_news(present_counts, known_counts, alerts.days)
     _extend_to_owed_alerts(first_days, stored_records, urls_by_key)
     backfill_alerts = backfills.backfill_alerts(present_counts, known_counts, first_days, set(alerts.on))
@@ -153,7 +154,7 @@ def send_digest(run: Run, alerts: AlertSettings, failures: dict[str, str]) -> di
 def _extend_to_owed_alerts(
     first_days: dict[str, date], records: list[_SentAlert], address_keys: Collection[str]
 ) -> None:
-    """Moves each source's first day of news back to its oldest alert that one of the addresses is still owed."""
+    """Moves each source's day in `first_days` back to its oldest alert that could not be delivered to an address."""
     for record in records:
         is_owed = not record.sent_at and record.address_key in address_keys
         if is_owed and record.kind not in ("failure", "backfill") and record.source in first_days:
@@ -178,7 +179,7 @@ def _must_be_remembered(
 ) -> bool:
     """Returns whether the record of a delivery is still needed to keep its alert from being sent again.
 
-    That of a source which has recovered is not, so that its next failure is news.
+    The record of a failure is dropped once its source has recovered, so that the next failure is reported.
     """
     if record.kind == "failure":
         return record.source in failures

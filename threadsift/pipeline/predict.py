@@ -45,7 +45,7 @@ class ModelChoice:
 
 
 class _BatchAwaitingScores(NamedTuple):
-    """An instance is a batch whose texts have gone to the worker processes in some pieces."""
+    """An instance is a batch whose texts have been split into `pieces` and sent to the worker processes."""
 
     batch: InputBatch
     pieces: int
@@ -128,11 +128,11 @@ class Prediction:
             for table in self._tables_in(replace(file, on_open=opened_streams.append)):
                 for batch in table.batches():
                     self._check_batch(table.table.place, batch)
-                    description = _describe_reading(table)
+                    description = _describe_table(table)
                     if description not in logged_descriptions:
                         logged_descriptions.add(description)
                         log.info("Reading %s as %s", table.table.place, description)
-                    with suppress(IndexError, OSError, ValueError):  # A file that is closed has no position.
+                    with suppress(IndexError, OSError, ValueError):  # No stream may be open yet, or it may be closed.
                         bytes_read = bytes_of_earlier_files + opened_streams[-1].tell()
                     texts = table.texts(batch)
                     is_too_long = pc.greater(pc.utf8_length(texts), LONGEST_TEXT)
@@ -166,7 +166,7 @@ class Prediction:
         return pa.schema(columns)
 
 
-def _describe_reading(table: UserTableReader) -> str:
+def _describe_table(table: UserTableReader) -> str:
     """Returns, for the log, what kind of table this was taken for and which of its columns are scored."""
     text_columns = " + ".join(columns_of(table.fields["text"]))
     description = f"{table.settled.shape.name} ({table.table.format}): text={text_columns}"
@@ -186,7 +186,7 @@ def _records_with_scores(scored_batch: ScoredBatch) -> Iterator[dict[str, Any]]:
 
 
 def _input_columns(batch: InputBatch, schema: pa.Schema | None) -> pa.Table:
-    """Returns the batch's own columns as a table. JSON records need a `schema`, and other tables must match any."""
+    """Returns the batch's columns as a table. JSON records need a `schema`. Other batches must match it if given."""
     if isinstance(batch.cells, list):
         assert schema is not None
         return pa.table([_json_column(batch, column) for column in schema], schema=schema)

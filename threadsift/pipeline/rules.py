@@ -1,7 +1,8 @@
 """Finds the stored days that a change of the settings' `[[rules]]` touches, and the rules that match nothing.
 
-Each scored day is stamped with two fingerprints: of all the rules for its source, and of what they say for the day's
-own communities. The first is cheap to compare. Only where it differs are the day's comments read for the second.
+Each scored day has a stamp of two hashes. `rule_book` covers all the rules for the day's source, and is cheap to
+compare. `local_rules` covers what those rules say for the day's own communities. It takes reading the day's comments,
+so it is computed only if `rule_book` differs.
 """
 
 from collections import defaultdict
@@ -58,7 +59,7 @@ def _local_rules_digest(
     # A phrase that is allowed on a neighbouring day changes the context of this one.
     context_communities: set[str] = set()
     for offset in horizon:
-        if offset:
+        if offset != 0:
             context_communities |= communities[source, day + timedelta(offset)]
     allowed_phrases = {name: rules.local(source, name).allow for name in context_communities}
 

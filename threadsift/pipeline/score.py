@@ -44,7 +44,7 @@ from threadsift.tables.scores import (
 )
 from threadsift.tables.writing import write_files
 
-DRIVER_ROWS = 100_000  # This process scores so many in less time than Spark would take to start and score them.
+DRIVER_ROWS = 100_000  # Up to this many rows, scoring on the driver is quicker than starting Spark.
 ROWS_IN_COMMIT = 8_000_000  # A stopped backfill loses little work, and each bucket of threads fits in memory.
 
 
@@ -156,8 +156,8 @@ def _write_scores(
 ) -> list[DataFile]:
     """Scores the days, in this process if they are small and else on Spark, and returns the uncommitted files.
 
-    Where the files allow it, each task reads its own buckets of threads straight from them. Otherwise Spark shuffles
-    the rows by thread.
+    The files of `comments` group their threads into hash buckets. Where the files allow it, each task reads its own
+    pieces, which are ranges of buckets, straight from them. Otherwise Spark shuffles the rows by thread.
     """
     day_rows = comments.rows_by_day(days)
     total_rows = day_rows.total()
@@ -175,7 +175,7 @@ def _write_scores(
     read_threads = partial(_read_pieces, comments.layout, days, context, model.window)
     with progress(f"Scoring {total_rows:,} rows on {len(days):,} day(s)", meter):
         if total_rows <= DRIVER_ROWS and not run.asks_for_spark:
-            pieces_by_task = plan_pieces(comments, days, context, 1)
+            pieces_by_task = plan_pieces(comments, days, context, tasks=1)
             if pieces_by_task:
                 check_java()  # A larger run will need Java, so its absence is reported now.
                 return writer.write(read_threads(pieces_by_task[0]))

@@ -35,7 +35,7 @@ def surges_on(run: Run, plan: IncidentPlan, rules: IncidentRules) -> pa.Table:
 
     A surge that no change can have reached is kept as it is stored, since finding its comments reads its day's scores.
     """
-    # The plan opens each source one window before its first changed day.
+    # A source's day in `plan.open_from` is `window_days` before its first changed day.
     first_changed_days = {source: day + timedelta(rules.window_days) for source, day in plan.open_from.items()}
     surges = [surge for surge in _find_surges(run, plan, rules) if (surge.source, surge.last_day) in plan.days]
     redo_from = _first_days_to_redo(surges, first_changed_days)
@@ -53,10 +53,10 @@ def _find_surges(run: Run, plan: IncidentPlan, rules: IncidentRules) -> list[Sur
     """Returns the surges that the daily counts show on and before the plan's days, as yet without their attacks."""
     if not plan.days:
         return []
-    # A surge raises the usual level of the next day, so none lasts as long as `USUAL_DAYS`. Its first day needs as many
-    # again for its own usual level.
+    # Each day of a surge raises the usual level for the next, so no surge lasts as long as `USUAL_DAYS`. The usual
+    # level of its first day needs another `USUAL_DAYS` before that.
     since = min(day for _, day in plan.days) - timedelta(2 * USUAL_DAYS)
-    with locked_down("1GB") as connection:
+    with locked_down(memory_limit="1GB") as connection:
         for name, columns in _QUERIED_COLUMNS.items():
             table = run.warehouse.table(name)
             schema = select_fields(table.layout.schema, *columns)
@@ -83,7 +83,7 @@ def _first_days_to_redo(surges: list[Surge], first_changed_days: dict[str, date]
 
 def _add_attacks(run: Run, surges: list[Surge]) -> None:
     """Fills each surge's `attacks` with its flagged comments, which it reads from `scores`."""
-    # A surge on a person is filed under their key and "", and one in a community under None and its lower-case name.
+    # The key is (day, target_key, "") for a surge on a person, and (day, None, lower-case name) for one in a community.
     surges_by_subject = defaultdict[tuple[SourceDay, str | None, str], list[Surge]](list)
     for surge in surges:
         source, target_key, place = surge.subject

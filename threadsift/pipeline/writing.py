@@ -73,7 +73,8 @@ def prepare_warehouse(run: Run, damage: list[Damage]) -> None:
             damage = migrate(run, damage)
     repair(run, damage)
     was_a_run_killed = clear_dead_runs(run.warehouse, run.run_id)
-    # On an object store a killed run is noticed only after days, and any commit would clear its wish for a purge.
+    # `purge` says that the last commit replaced files whose text must be deleted, and the next commit would reset it.
+    # It is checked as well because, on an object store, a killed run is noticed only after days.
     if was_a_run_killed or run.warehouse.table("comments").lineage.purge:
         tidy(run.warehouse, run.settings.keep_replaced_hours)
     finish_erasures(run)

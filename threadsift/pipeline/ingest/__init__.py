@@ -8,6 +8,6 @@ Each source goes through these steps, a module for each:
 3. `staging` reads each unit into Parquet files that no table lists yet. Such files are "staged".
 4. `storing` merges the staged rows with the stored ones, and commits. Its docstring gives the order of the commits.
 
-`naming` chooses the source name of a user's table, `corrections` undoes an earlier reading of an input, and `repeats`
-finds the days that need no merge.
+`naming` chooses the source name of a user's table. `corrections` takes out the rows that an input gave when it was read
+with the wrong options. `repeated_ids` finds the days that need no merge, and `unmerged_days` prepares their files.
 """

@@ -1,6 +1,7 @@
 """Works out what a correction undoes. A correction reads a stored input with other options, or into another source.
 
-The table `input_rows` has an entry for each comment that each input gave, which shows what the earlier reading stored.
+The table `input_rows` has an entry for each comment that each input gave, which shows what was stored from it before.
+An entry's `reading_id` says which version of the input gave it. To withdraw a comment is to take it out of `comments`.
 """
 
 from collections import defaultdict
@@ -53,6 +54,7 @@ def plan_correction(
             new_entry_files += part.input_rows
     new_entries = read_files(run.spark, input_rows.layout, new_entry_files)
 
+    # The wrong entries are those of the version that is being corrected, and those of comments that are read again.
     of_same_version = entries.where(F.col("reading_id").isin(reading_ids))
     given_again = entries.join(new_entries, ["input_id", "comment_id"], "left_semi")
     wrong_entries = of_same_version.unionByName(given_again)
@@ -70,7 +72,7 @@ def plan_correction(
 def _days_to_correct(comments: StoredTable, records: InputRecords, corrected: dict[str, Input]) -> set[SourceDay]:
     """Returns the stored days that the corrected inputs are read for, and may have rows on.
 
-    Closed days are left out. Their text has expired and they take no more rows, so nothing would replace what went.
+    Closed days are left out. Their text has expired and they take no more rows, so withdrawn rows would be lost.
     """
     days = set()
     for input_id, input in corrected.items():

@@ -75,7 +75,7 @@ def _merge_and_commit(
 ) -> None:
     """Merges and commits the units of the sources that have no fault, and fills in `outcome`.
 
-    Only the merge shows whether one id names two different comments. It is then done again without that source.
+    Only the merge shows whether one id names two different comments. If so, it is repeated without that source.
     """
     while True:
         staged = _discard_faulty(run, staged, outcome.faults)
@@ -92,7 +92,7 @@ def _merge_and_commit(
     commit_merge(run, comments, records, listed_erasure(run.warehouse, comments.lineage), merge)
     outcome.stored = staged
     outcome.new_rows = merge.change.new
-    finish_erasures(run)  # `commit_merge` may have asked for one.
+    finish_erasures(run)  # `commit_merge` may have requested an erasure.
 
 
 def _stage_and_check(
@@ -186,6 +186,9 @@ def _discard_faulty(run: Run, staged: list[Staged], faults: list[Fault]) -> list
 
 
 def _adds_to_stored_rows(records: InputRecords, input: Input) -> bool:
-    """Returns whether the input's stored rows stay beside its new ones. A correction of one version replaces them."""
+    """Returns whether the input's stored rows stay beside its new ones.
+
+    They are replaced if the same version of the input is read again with other options, or into another source.
+    """
     record = records.record_of(input)
     return not (record and record.version == input.version and records.is_correction(input))

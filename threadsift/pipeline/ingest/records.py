@@ -1,7 +1,8 @@
 """Keeps the record of which inputs are stored, and decides whether an input must be read again.
 
 An input is read unless this version of it is stored, with these options, in this source and for these days. Its rows
-are merged as further versions of their comments. If the options or the source differ, the reading is a correction.
+are merged as further versions of their comments. If the options or the source differ, that is a correction: the rows
+that the input gave before are replaced.
 
 The records are part of the lineage of `comments`, the JSON metadata that is committed together with the table's files.
 A change to them is only in memory until the next commit of that table.
@@ -42,7 +43,7 @@ class InputRecords:
             self._input_ids_by_name_id[record.name_id].append(input_id)
 
     def is_ours(self, record: StoredInput) -> bool:
-        """Returns whether the record counts for this section, as any does that no other present section owns.
+        """Returns whether the record counts for this section. It does unless another section of the settings owns it.
 
         So a renamed section keeps its inputs, while two sections that name the same input each have their own record.
         """
@@ -178,7 +179,7 @@ class InputRecords:
             if not self.is_correction(input):
                 record.finished_days = sorted({*previous.finished_days, *record.finished_days})
             elif days != Days():
-                # Only some days were corrected. Without stored options, the next reading is a correction too.
+                # Only some days were corrected. Without stored options, the next ingest is a correction too.
                 record.options = None
 
         for source, day in row_days:

@@ -1,7 +1,8 @@
-"""Finds the ids that stand on several rows, and tells whether those rows are exact copies or different versions.
+"""Finds the comment ids that occur in several rows, and tells exact copies from different versions.
 
-Only different versions must be merged, which takes a shuffle. Ids are compared by their hashes. If two ids have one
-hash, their rows differ, so that causes only a needless merge.
+It compares the staged rows, which are written to files but not yet committed, with each other and with the stored ones.
+Only different versions must be merged, which takes a Spark shuffle. Ids are compared by their hashes. If two ids have
+the same hash, they look like two versions of one comment, which causes only a needless merge.
 """
 
 from collections import Counter, defaultdict
@@ -27,16 +28,21 @@ from threadsift.tables.runs import Run
 Hashes = NDArray[np.uint64]
 MOST_IDS_IN_TASK = 20_000_000  # A larger source is left to the merge, which spreads its ids over the cluster.
 _ID_HASH = pa.field("id_hash", pa.uint64())
+_SIPHASH_KEY = bytes(16)  # All zeros, since these hashes need not be secret.
 
+# Creates a table with a hash of all the columns of each row whose id is repeated.
 _CREATE_VERSIONS = f"""
     CREATE TABLE versions AS SELECT source, day, file_name, id_hash, text IS NOT NULL AS has_text,
         hash({", ".join(COMMENTS.names)}) AS row_hash
     FROM repeated_rows"""
 
+# Creates a table of the days that need a merge, because they hold an id whose rows are not all the same.
 _CREATE_DAYS_WITH_VERSIONS = """
     CREATE TABLE days_with_versions AS SELECT DISTINCT source, day FROM versions
     WHERE id_hash IN (SELECT id_hash FROM versions GROUP BY id_hash HAVING min(row_hash) != max(row_hash))"""
 
+# Returns, for each file, how many of its comments have a text and an exact copy, on the days that need no merge.
+# It counts only users' own tables, since only there can one id name two comments.
 _COUNT_COPIES_BY_FILE = f"""
     SELECT file_name, count(DISTINCT id_hash) FROM versions ANTI JOIN days_with_versions USING (source, day)
     WHERE has_text AND source NOT IN {SERVICE_SOURCES} GROUP BY file_name"""
@@ -59,7 +65,7 @@ class _ComparedDays(NamedTuple):
 
 
 def compare_ids(run: Run, comments: StoredTable, staged: list[DataFile]) -> IdComparison:
-    """Compares the ids of the staged rows with each other and with the stored ones."""
+    """Returns the row counts of the days that need no merge. A staged day that the result lacks must be merged."""
     layout = comments.layout
     pieces, total_rows = _plan_comparisons(comments, staged)
     comparison = IdComparison()
@@ -72,15 +78,17 @@ def compare_ids(run: Run, comments: StoredTable, staged: list[DataFile]) -> IdCo
 def scan_distinct_rows(layout: TableLayout, files: list[DataFile], days: set[SourceDay]) -> Iterator[pa.Table]:
     """Yields the first row of each id on these days of one source."""
     repeated = _repeated_values(_id_hashes_by_day(layout, files, days).values())
-    was_seen = np.zeros(len(repeated), bool)
+    was_seen = np.zeros(len(repeated), bool)  # For each of `repeated`, whether an earlier batch had that id.
     for rows in scan_files(layout, files, days=days):
         hashes = _id_hashes(rows)
         repeated_rows = np.flatnonzero(_is_among(hashes, repeated))
-        places, first_in_batch = np.unique(np.searchsorted(repeated, hashes[repeated_rows]), return_index=True)
+        # For each distinct repeated id in this batch: its index in `repeated`, and its first row.
+        id_indexes, first_positions = np.unique(np.searchsorted(repeated, hashes[repeated_rows]), return_index=True)
+        first_rows = repeated_rows[first_positions]
         is_kept = np.ones(len(rows), bool)
         is_kept[repeated_rows] = False
-        is_kept[repeated_rows[first_in_batch]] = ~was_seen[places]
-        was_seen[places] = True
+        is_kept[first_rows] = ~was_seen[id_indexes]
+        was_seen[id_indexes] = True
         yield rows if is_kept.all() else rows.filter(is_kept)
 
 
@@ -148,7 +156,7 @@ def _with_hash_among(batches: Iterable[pa.Table], wanted: Hashes) -> Iterator[pa
 
 
 def _id_hashes(rows: pa.Table) -> Hashes:
-    return siphash(rows["comment_id"], bytes(16))
+    return siphash(rows["comment_id"], _SIPHASH_KEY)
 
 
 def _id_hashes_by_day(layout: TableLayout, files: list[DataFile], days: set[SourceDay]) -> dict[SourceDay, Hashes]:
@@ -161,7 +169,7 @@ def _id_hashes_by_day(layout: TableLayout, files: list[DataFile], days: set[Sour
 
 
 def _repeated_values(arrays: Iterable[Hashes]) -> Hashes:
-    """Returns all the arrays' values in order, without the first of each."""
+    """Returns the values that occur more than once in the arrays, sorted. n equal values give n - 1 entries."""
     values = np.concatenate(list(arrays))
     values.sort()
     return np.compress(values[1:] == values[:-1], values[1:])

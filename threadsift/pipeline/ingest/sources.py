@@ -102,7 +102,7 @@ def _add_counts(run: Run, request: Request, outcome: StoringOutcome) -> None:
 
 
 def _note_delivery(request: Request, outcome: StoringOutcome) -> None:
-    """Adds what the source has brought to its saved history, from which `nightly` tells that it has gone quiet."""
+    """Adds this delivery to the source's saved history, which `nightly` uses to notice when it goes quiet."""
     state = load_state(request.state)
     staged = outcome.stored
     has_records = any(part.tally.records for part in staged)

@@ -53,7 +53,7 @@ class Staged:
     comments: list[DataFile] = field(default_factory=list)
     rejects: list[DataFile] = field(default_factory=list)
     input_rows: list[DataFile] = field(default_factory=list)
-    forgotten: list[pa.Table] = field(default_factory=list)  # Entries for the rows that were left out as forgotten.
+    forgotten: list[pa.Table] = field(default_factory=list)  # Entries for the table `forgotten`, for erased rows.
     forgotten_days: set[SourceDay] = field(default_factory=set)  # Those rows lie on some of these days.
     error: str | None = None
 
@@ -108,24 +108,25 @@ class _UnitStager:
 
     def stage_units(self, units_and_threads: Iterable[tuple[Unit, int]]) -> list[Staged]:
         """Stages one task's units in turn, each with its number of threads."""
+        # `add_done(rows, bytes)` advances the progress meter.
         with self.meter.task() as add_done:
             return [self._stage_unit(unit, threads, add_done) for unit, threads in units_and_threads]
 
     def _stage_unit(self, unit: Unit, threads: int, add_done: Callable[[int, float], None]) -> Staged:
         staged = Staged(unit, Tally(unit.origin))
-        reading = ReadProgress(unit)
+        read_progress = ReadProgress(unit)
         if isinstance(unit, FileUnit):
             # The file is hashed before it is read, so that one that changes meanwhile is read again by the next run.
             content_hash = unit.file.content_hash()
             staged.content_id = content_hash and fingerprint(content_hash, __version__)
             staged.is_unchanged = bool(content_hash) and staged.content_id == self.stored_content_ids[unit.input]
-            reading = ReadProgress(replace(unit, threads=threads))
+            read_progress = ReadProgress(replace(unit, threads=threads))
         if staged.is_unchanged:
-            add_done(0, reading.size)
+            add_done(0, read_progress.size)
             return staged
 
         try:
-            batches = self._read_comments(staged, reading, add_done)
+            batches = self._read_comments(staged, read_progress, add_done)
             staged.comments = write_files(batches, self.comments_layout, threads=threads)
             staged.input_rows = self._write_input_rows(staged, threads)
             check_unit(unit, staged.tally, self.max_reject_share)
@@ -134,7 +135,7 @@ class _UnitStager:
         return staged
 
     def _read_comments(
-        self, staged: Staged, reading: ReadProgress, add_done: Callable[[int, float], None]
+        self, staged: Staged, read_progress: ReadProgress, add_done: Callable[[int, float], None]
     ) -> Iterator[pa.Table]:
         """Yields the unit's batches of comments. On the way it writes the rejected records to `staged.rejects`."""
         origin = staged.unit.origin
@@ -143,14 +144,14 @@ class _UnitStager:
         if self.erasure.forgotten:
             filters["forgotten"] = partial(staged.without_forgotten, self.erasure)
 
-        for batch in read_batches(reading.unit, filters, staged.tally, self.max_reject_share):
+        for batch in read_batches(read_progress.unit, filters, staged.tally, self.max_reject_share):
             if isinstance(batch, list):
                 rejects = pa.Table.from_pylist([reject_columns | vars(reject) for reject in batch])
                 staged.rejects += write_files([rejects], self.rejects_layout)
             else:
-                add_done(len(batch), reading.advance())
+                add_done(len(batch), read_progress.advance())
                 yield batch
-        add_done(0, reading.size - reading.done)
+        add_done(0, read_progress.size - read_progress.done)
 
     def _write_input_rows(self, staged: Staged, threads: int) -> list[DataFile]:
         """Writes the entries for `input_rows` that say which comments the unit's input gave."""
@@ -192,7 +193,7 @@ def stage(run: Run, units: Sequence[Unit], records: InputRecords, erasure: Erasu
         readers = cores
         if is_local(context):
             readers = min(cores, max(1, machine_memory() // READER_MEMORY))
-        # Where memory limits the readers, having no more tasks than that keeps more from running at once.
+        # If memory allows fewer readers than there are cores, the number of tasks is what limits how many run at once.
         most_tasks = readers if readers < cores else 8 * cores
         byte_shares = (ReadProgress(unit).size / max(total_bytes, 1) for unit in units)
         threads = [max(1, min(round(cores * share), MOST_THREADS)) for share in byte_shares]

@@ -9,9 +9,9 @@ Delta Lake commits one table at a time, and a run can be killed between any two 
 5. `comments`, together with the records of its inputs.
 6. `input_rows` again, which loses its wrong and repeated entries.
 
-Step 5 is what marks an input as stored. A run that is killed before it reads the input again, and repeats steps 1 to 4.
-If one of those came after step 5, it could be lost for good. Step 6 is last so that no stored comment ever lacks its
-entry. An entry too many can only make a later removal keep a row too many.
+Step 5 marks an input as stored. If a run is killed before that, the next run reads the input again and repeats steps 1
+to 4. If one of those came after step 5, it could be lost for good. Step 6 is last so that no stored comment ever lacks
+its entry. A crash before step 6 leaves extra entries, so a later removal may keep a comment that it should delete.
 """
 
 from collections import defaultdict
@@ -57,7 +57,8 @@ def merge_inputs(
 ) -> Merge:
     """Merges the staged comments with the stored ones into new files, and commits nothing.
 
-    `empty` are the inputs that hold nothing, and so have no unit.
+    `staged` has a result for each unit, which is the piece of an input that one task reads. `empty` are the inputs that
+    hold nothing, and so have no unit.
     """
     files_by_input = defaultdict[Input, list[DataFile]](list, {input: [] for input in empty})
     for part in staged:
@@ -125,7 +126,7 @@ def commit_merge(run: Run, comments: StoredTable, records: InputRecords, erasure
 
 
 def _commit_rejects(run: Run, staged: list[Staged]) -> None:
-    """Commits the units' rejected records, in place of those from any earlier reading of the same files."""
+    """Commits the units' rejected records, in place of those that earlier runs stored for the same files."""
     rejects = run.warehouse.table("rejects")
     file_ids = {fingerprint(part.unit.origin) for part in staged}
     earlier_files = [file for file in rejects.files() if file.partition["file_id"] in file_ids]

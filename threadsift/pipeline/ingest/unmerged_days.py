@@ -1,6 +1,7 @@
 """Prepares the staged days that need no merge, because no comment on them has two different versions.
 
-That is most days: new ones, those that only gain late comments, and those that an export brings again unchanged.
+Staged rows are written to files but not yet committed. Most of their days need no merge: new days, those that only gain
+late comments, and those that an export brings again unchanged.
 """
 
 from collections import Counter
@@ -30,7 +31,8 @@ def prepare_unmerged_days(run: Run, comments: StoredTable, staged: list[DataFile
     new_days = days - stored_rows.keys()
     days_without_copies = {source_day for source_day in new_days if rows_after[source_day] == staged_rows[source_day]}
     days_kept_as_staged = days_without_copies - _scattered_days(staged)
-    kept_files = without_days(run, comments, staged, staged_rows.keys() - days_kept_as_staged).applied_to(staged)
+    other_days = staged_rows.keys() - days_kept_as_staged
+    kept_files = without_days(run, comments, staged, other_days).applied_to(staged)
 
     rows_to_copy = Counter({source_day: rows_after[source_day] for source_day in new_rows.keys() - days_kept_as_staged})
     copied_files = _copy_days(run, comments, staged, rows_to_copy)
@@ -48,6 +50,7 @@ def _scattered_days(staged: list[DataFile]) -> set[SourceDay]:
     rows = rows_by_day(staged)
     scattered: set[SourceDay] = set()
     for source_day in large_days(rows):
+        # A day should have at most one file for each `LARGE_DAY` rows, and one more for the remainder.
         has_many_files = rows[source_day] < (file_counts[source_day] - 1) * LARGE_DAY
         if has_many_files or source_day in days_sharing_files:
             scattered.add(source_day)

@@ -12,7 +12,7 @@ from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 from threadsift.pipeline.judging.settings import JudgeSettings
 
-ROUND_SECONDS = 1  # Answers are handed over at least this often.
+ROUND_SECONDS = 1  # A round is one wait for the requests under way. It lasts at most this long.
 MOST_FAILURES_IN_A_ROW = 8
 
 
@@ -40,8 +40,8 @@ class JudgeFailed(ThreadsiftError):
 def ask_all(judge: JudgeSettings, prompts: Sequence[Prompt], counts: Counter[str]) -> Iterator[dict[int, Answer]]:
     """Yields the answers of each round, by the indexes of their prompts, and adds to `counts`.
 
-    No request starts until the caller has dealt with the answers before it. So a killed caller loses no more answers
-    than there can be requests at once. Raises `JudgeFailed` at the end if the server has failed.
+    No request starts until the caller has dealt with the answers before it. So a killed caller loses at most
+    `parallel_requests` answers. Raises `JudgeFailed` at the end if the server has failed.
     """
     client = ChatClient(judge)
     pace = _Pace(judge.parallel_requests)
@@ -74,7 +74,7 @@ def ask_all(judge: JudgeSettings, prompts: Sequence[Prompt], counts: Counter[str
             if answers:
                 yield answers
 
-    # If the server took other requests, it was these comments that it would not take.
+    # If the server answered other requests, then it objects to these comments and not to our settings.
     refused = turned_away if pace.answered and not pace.must_stop else []
     if refused:
         counts.update({"answered": len(refused), JudgeOutcome.REFUSED: len(refused)})

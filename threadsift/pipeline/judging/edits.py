@@ -1,4 +1,7 @@
-"""Drops the judge's stored opinions on comments whose text has changed. Each opinion holds a hash of its text."""
+"""Drops the stored opinions of the judge (a language model) on comments whose text has changed.
+
+Each opinion holds a hash of the text that it was about.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -25,7 +28,7 @@ def text_keys(texts: Sequence[str | None], secret: bytes) -> list[str]:
 def drop_outdated_opinions(warehouse: Warehouse, days: Collection[SourceDay], closed: Collection[SourceDay]) -> None:
     """Drops the opinions on `days` and on `closed` days whose comments have been edited, deleted or removed.
 
-    The text of a closed day has expired, so there only a comment that is gone counts.
+    The text of a closed day has expired, so an opinion there is dropped only if its comment is no longer stored.
     """
     opinions = warehouse.table("opinions")
     judged_keys = _judged_text_keys(opinions, {*days, *closed})

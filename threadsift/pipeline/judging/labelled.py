@@ -81,7 +81,7 @@ def batch_prompts(warehouse: Warehouse, judge: JudgeSettings, rules: RuleBook, b
         raise UsageError(f"No batch is called {batch_id}. `threadsift sample` draws one, and names its files for it.")
     voted_items = labels["item"][labels.rater == _rater_name(judge)]
     unvoted = batch[~batch["item"].isin(voted_items)]
-    if len(unvoted):  # An item's id ends in a hyphen and its number in the batch.
+    if len(unvoted):  # An item is one sampled comment. Its id ends in a hyphen and its number in the batch.
         unvoted = unvoted.sort_values("item", key=lambda items: items.str.partition("-")[2].astype(int))
     chosen = list(unvoted.head(judge.max_comments).itertuples())
     item_by_comment = {(sample.source, sample.comment_id): sample.item for sample in chosen}

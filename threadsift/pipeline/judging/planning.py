@@ -72,7 +72,7 @@ class _StoredOpinion:
 def recent_days(warehouse: Warehouse, most_of_source: int | None = None) -> set[SourceDay]:
     """Returns each source's newest day up to today, and its days that were scored lately.
 
-    Of the latter, it takes only the newest `most_of_source` if that is given.
+    If `most_of_source` is given, it takes only that many of each source's lately scored days, the newest first.
     """
     since = datetime.now(UTC) - RECENTLY_SCORED
     today = datetime.now(UTC).date()
@@ -126,7 +126,8 @@ def _group_into_questions(
 ) -> list[Question]:
     """Returns a question for each distinct text that has a copy without a current opinion, until the budget is spent.
 
-    A text that has been answered is never held back by the budget, but counts against it if that was this night.
+    A text that the judge has already answered is included even if the budget is spent. It counts against the budget
+    only if that answer was asked for since `night_start`.
     """
     opinion_by_copy_key = {_copy_key(opinion, opinion.text_key): opinion for opinion in current_opinions}
     having_current_opinion = {(opinion.source, opinion.comment_id) for opinion in current_opinions}
@@ -154,7 +155,7 @@ def _candidates(
 ) -> list[StoredComment]:
     """Returns the days' comments that a second opinion is worth most on, best first, without the `settled` ones.
 
-    Possible threats get half the budget.
+    `settled` has the opinions that need not be asked for again. Possible threats get half the budget.
     """
     day_rows = [{"source": source, "day": day} for source, day in days]
     reader.connection.register(

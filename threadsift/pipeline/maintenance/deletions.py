@@ -30,7 +30,7 @@ from threadsift.tables.scores import commit_edited_scores
 from threadsift.tables.upkeep import tidy
 from threadsift.tables.warehouse import Warehouse
 
-# The times are cleared too: without one, a deletion wins over every version of the comment that is read later.
+# The times are cleared too. A deletion without a time counts as newer than any version that is read later.
 _CLEARED_IN_COMMENTS = ["author", "text", "observed_at", "text_observed_at", "author_observed_at"]
 _CLEARED_IN_SCORES = [
     "author_key",
@@ -56,7 +56,7 @@ def follow_deletions(run: Run, request: Request, source: Source) -> None:
 
 
 def _undeleted_comments(warehouse: Warehouse, source: str) -> Iterator[pa.Table]:
-    """Yields batches of the source's comments that are not marked as deleted, from the table and from kept pages."""
+    """Yields batches of the source's comments that are not marked as deleted, from the table and the fetched pages."""
     comments = warehouse.table("comments")
     columns = select_fields(COMMENTS, "source", "comment_id", "status", "url")
     is_undeleted = (pc.field("source") == source) & (pc.field("status") != "deleted")

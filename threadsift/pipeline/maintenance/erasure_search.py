@@ -1,4 +1,4 @@
-"""Searches the comments for what an erasure concerns: the sources that hold a name or id, and all that follows from it.
+"""Searches the comments for an erasure: which sources hold a name or id, and which further ids must be erased with it.
 
 It changes nothing. Names and ids are known only by keyed hashes, one for each scope. A scope is a source's name,
 `ANY_OWN_TABLE` for all of the user's own tables, or `ANY_SOURCE`.

@@ -1,7 +1,7 @@
 """Runs the command `forget`: records the request, stops if it is ambiguous, and erases all that can be read.
 
 The request is saved before the warehouse is even locked, so that whatever stops this job, the next job that writes
-finishes the erasure. `erase` gives the order of the commits that follow.
+finishes the erasure. The module `erase` gives the order of the commits that follow.
 """
 
 from collections import Counter
@@ -38,7 +38,7 @@ def forget(settings: Settings, warehouse: Warehouse, request: ErasureRequest) ->
                 raise
         save_request(warehouse, request)
 
-        # Any other damage is repaired, as every job that writes would do.
+        # `losses` is the damage that a repair could give up data for. Any other is repaired, as in every writing job.
         losses = [table_damage for table_damage in damage if is_loss_of_primary_data(table_damage)]
         if not losses:
             prepare_warehouse(run, damage)  # Its last step carries out the saved request.
@@ -85,7 +85,7 @@ def _find_source(search: ErasureSearch, request: ErasureRequest) -> None:
             "Choose one with --source, or pass --all-sources."
         )
     if request.kind == COMMENT and not request.found_in and search.is_complete:
-        # If the warehouse has only one source, the id is taken to be from that.
+        # `keys` has a hash for each stored source. If there is only one source, the id is taken to be from that.
         request.found_in = sorted(request.keys.keys() - {ANY_SOURCE, ANY_OWN_TABLE})
         if len(request.found_in) != 1:
             raise UsageError("No source holds the id. To keep it out of later ingests, name its --source.")

@@ -41,7 +41,8 @@ def remove_inputs(run: Run, names: list[str]) -> int:
     for source_day in comments.days:
         if any(record.may_have_rows_on(source_day) for record in removed.values()):
             days.add(source_day)
-    withdrawal = Withdrawal(removed_entries.select(*KEY).join(other_entries, KEY, "left_anti"), days)
+    keys_of_no_other_input = removed_entries.select(*KEY).join(other_entries, KEY, "left_anti")
+    withdrawal = Withdrawal(keys_of_no_other_input, days)
     change = merge_comments(run, comments, [], UnmergedDays(), withdrawal=withdrawal)
     _drop_records_and_rejects(run, comments, removed)
     commit_comments(run, comments, change)
@@ -58,7 +59,8 @@ def _mark_sharing_inputs_for_correction(
 ) -> None:
     """Clears the stored options of the inputs that share rows with the removed ones.
 
-    Their next reading is then a correction. That is needed because a row that stays may hold a removed input's version.
+    The next ingest then reads them again and replaces their rows. That is needed because a row that stays may hold a
+    removed input's version of the comment.
     """
     sources = {source for record in removed.values() for source in record.row_days}
     records = comments.lineage.inputs

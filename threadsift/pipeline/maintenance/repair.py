@@ -4,8 +4,9 @@ A table can lose data files, its Delta log, or its lineage, which is the record 
 Each table is repaired in one commit, which also corrects its lineage. From that, `ingest`, `score` and `analyse` later
 see what is left for them to make again.
 
-`comments` is repaired last, because its repair reads the lineage of `scores`. The sources' positions are moved back
-before its commit: after that commit no damage shows, so a killed run would leave the lost days unread for good.
+`comments` is repaired last, because its repair reads the lineage of `scores`. Before it is committed, the day from
+which each source resumes is moved back to the first lost day. After the commit no damage shows, so in the other order a
+killed run would leave the lost days unread for good.
 """
 
 from collections import Counter
@@ -106,7 +107,8 @@ def _repair_table(run: Run, damage: Damage) -> None:
         log.warning("People and comments that were forgotten can now be stored again. Forget them again.")
     removed_files = damage.lost_files if kept_files else table.files()
     if damage.lost_log:
-        # Rows recovered from a replaced file may include some that were erased. This comes first, in case of a kill.
+        # Rows recovered from a replaced file may include some that were erased, so all erasures are requested again.
+        # That comes before the commit, in case the run is killed.
         request_check(run.warehouse)
     table.swap(recovered_files, removed_files)
 
@@ -151,7 +153,8 @@ def _recount_comments(run: Run, comments: StoredTable, files: list[DataFile]) ->
     changed_days = {source_day for source_day in all_days if recorded_rows[source_day] != actual_rows[source_day]}
     revise(comments, changed_days, actual_rows)
 
-    # A lost lineage no longer says which days are closed. A day with scores and without any text must have been.
+    # A lost lineage no longer says which days are closed (their text has expired). A day with scores and without any
+    # text must be one.
     for source_day, score_slice in run.warehouse.table("scores").days.items():
         was_unrecorded = source_day in actual_rows and source_day not in recorded_rows
         if was_unrecorded and score_slice.scored and not counts[source_day]["texts"]:

@@ -77,9 +77,9 @@ def warehouse_status(warehouse: Warehouse, scorer: Scorer | None, days: Days, ma
     for name in warehouse.source_names():
         _add_source(status, warehouse, name)
 
-    last_night = max((run.started_at for run in runs if run.job == "nightly"), default=None)
-    if last_night and datetime.now(UTC) - last_night > max_age:
-        status.problems.append(f"nightly last ran on {last_night:%Y-%m-%d at %H:%M} UTC.")
+    last_nightly_start = max((run.started_at for run in runs if run.job == "nightly"), default=None)
+    if last_nightly_start and datetime.now(UTC) - last_nightly_start > max_age:
+        status.problems.append(f"nightly last ran on {last_nightly_start:%Y-%m-%d at %H:%M} UTC.")
     if not status.running:
         status.problems += sorted({request.problem for request in pending_requests(warehouse)})
     status.problems += [f"{table_damage} {advice(warehouse, table_damage)}" for table_damage in damage]

@@ -1,4 +1,7 @@
-"""Finds the comments and incidents that a digest reports, and describes each in a line."""
+"""Finds the comments and incidents that a digest reports, and describes each in a line.
+
+A digest is the one message that sums up a run's alerts. The judge is a language model that gives a second opinion.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -25,7 +28,7 @@ class _IncidentSummary:
 def find_alerts(reader: ReviewReader, first_days: dict[str, date], topics: Collection[str]) -> list[Alert]:
     """Returns the alerts on `topics` from each source's first day on.
 
-    Comments that the judge has confirmed lead, and then the most serious.
+    Comments that the judge has confirmed come first. Otherwise, each source's most serious alerts come first.
     """
     alerts = []
     for source, first in first_days.items():

@@ -1,6 +1,7 @@
-"""Tells a night's news from a backfill of older days, so that a digest of alerts sums up a backfill in one line.
+"""Separates a source's recent days ("news") from a backfill of older days, for the digest: the message of alerts.
 
-It compares each day's counts of urgent items with those that were saved at the last digest.
+A digest lists the alerts of recent days one by one, and sums up a backfill in one line. A backfill is found by
+comparing each day's counts of urgent items with those that were saved at the last digest.
 """
 
 from collections import Counter
@@ -54,7 +55,7 @@ def save_counts(warehouse: Warehouse, counts: BackfillCounts) -> None:
 
 
 def count_as_known(warehouse: Warehouse) -> None:
-    """Saves the present counts if the warehouse has had digests but has none saved, so its days are no backfill."""
+    """Saves the present counts if digests were sent but no counts are saved, so stored days are no backfill."""
     if warehouse.table("alerts").rows and not known_counts(warehouse):
         save_counts(warehouse, present_counts(warehouse))
 
@@ -62,7 +63,8 @@ def count_as_known(warehouse: Warehouse) -> None:
 def first_days_of_news(present: BackfillCounts, known: BackfillCounts, days: int) -> dict[str, date]:
     """Returns each source's first day that counts as news. Anything earlier is backfill.
 
-    News starts with the last `days` days that the last digest knew, or for a new source the last that there are.
+    News covers the `days` days up to the newest day that the last digest knew, and every day since. For a new source,
+    it covers the newest `days` days.
     """
     first_days = {}
     for source, present_days in present.items():

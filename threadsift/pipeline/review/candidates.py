@@ -1,6 +1,11 @@
 """Holds the result of a query on `scores` in DuckDB, together with the comments' texts.
 
-Its rows are the candidates for the queue or the judge. Only those that are asked for become Python objects.
+Its rows are the candidates for the review queue, or for the judge (a language model that gives a second opinion). Only
+those that are asked for become Python objects.
+
+A verdict is what the model and the judge say of a comment. Its topics are its categories and watched lists. Its slot
+says where it waits in the queue: in which `part`, by urgency, and in which `team`. Teams take turns within a part. A
+team is a community, except that threats and distress share one.
 """
 
 from collections.abc import Iterator, Sequence
@@ -31,7 +36,7 @@ _IDS = "SELECT comment_id FROM verdicts WHERE source = $source AND day BETWEEN $
 # Creates the empty table `texts`, with the columns of the Arrow table that is registered as `found`.
 _CREATE_TEXTS = "CREATE OR REPLACE TEMP TABLE texts AS FROM found"
 
-# Returns, as what follows FROM, the verdicts joined with their comments, without those that have no text.
+# A FROM and WHERE clause: the verdicts joined with their comments, without those that have no text.
 _WITH_TEXTS = "verdicts JOIN texts USING (source, comment_id) WHERE text != ''"
 
 # Returns a struct of what the candidates of one kind share. Cast to text, it is the kind's name.
@@ -44,8 +49,9 @@ _KINDS = f"""
     FROM {_WITH_TEXTS} GROUP BY name"""
 
 # Returns the fields of a `Candidate` for each row, in order: its number, id, text, kind and scope.
-# The scope is what copies must share. Two people in distress are two cases, as are threats in two threads.
-# Copies may differ in their numbers, but two phone numbers on a watched list are two cases.
+# Similar texts are folded into one entry of the queue only if their scopes are equal. So the scope has the author for
+# distress, and the thread for a threat. It also has the text that a watched list matched: folding ignores digits, but
+# two phone numbers are two cases.
 _CANDIDATES = f"""
     SELECT verdicts.rowid, comment_id, text, {_KIND}::VARCHAR, row(
         source, coalesce(lower(community), ''), flagged, list_sort(topics), slot,

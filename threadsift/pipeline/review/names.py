@@ -18,7 +18,7 @@ from threadsift.tables.warehouse import Warehouse
 def stored_names(
     warehouse: Warehouse, comments: Iterable[StoredComment], labels: Iterable[SourceAndId] = ()
 ) -> dict[str, set[str]]:
-    """Returns the authors of each source whose names stand anywhere in the comments or labels.
+    """Returns the authors of each source whose names appear anywhere in the comments or labels.
 
     A label is any other string that will be shown, such as an id or a community's name, with its source.
     """
@@ -43,7 +43,10 @@ def stored_names(
 
 
 def _attacked_channels(warehouse: Warehouse, labels: set[SourceAndId]) -> list[SourceAndId]:
-    """Returns the channels that are named for somebody who was attacked. A streamer need never write in the chat."""
+    """Returns the source and name of each `#name` channel that is named for somebody who was attacked.
+
+    A search of the authors would miss a streamer who never writes in their own chat.
+    """
     channels = [(source, label[1:]) for source, label in labels if label.startswith("#")]
     if not channels:
         return []

@@ -1,4 +1,8 @@
-"""Scores stored days with a candidate model or rules, in this process, and compares its flags with the stored ones."""
+"""Scores stored days with a candidate model or rules, in this process, and compares its flags with the stored ones.
+
+A comment's outputs are the names of all that it has been given: "flagged", its categories, and the watched lists that
+it matches. In names, `now` means as stored, and `new` means with the candidate.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -46,7 +50,7 @@ _COMPARED = [*STORED_FIELDS, *_CATEGORY_LISTS, "score", "flagged", "score_now", 
 _THREAD_ROWS = pa.schema(
     [
         *COMMENTS,
-        ("wanted", pa.bool_()),
+        ("wanted", pa.bool_()),  # True for a row to score. The others are only context.
         ("score_now", pa.float64()),
         ("flagged_now", pa.bool_()),
         ("categories_now", pa.list_(pa.string())),
@@ -99,9 +103,9 @@ def preview_model(reader: ReviewReader, scope: Scope, model: Model, rules: RuleB
     """Scores the scope with the candidate, counts every change, and keeps the `most` largest of each kind."""
     preview = ModelPreview()
     parts = _cut_into_parts(_read_threads(reader, scope, model.window.horizon), model.window)
-    for compared, marked in map_on_all_cores(partial(_score_part, model, rules), parts):
+    for compared, rows_with_outputs in map_on_all_cores(partial(_score_part, model, rules), parts):
         preview.compared += compared
-        for row in marked.to_pylist():
+        for row in rows_with_outputs.to_pylist():
             _add_comparison(preview, row)
         for changes in preview.largest.values():
             changes[:] = sorted(changes, key=lambda change: (-change.size, change.comment.key))[:most]
@@ -135,7 +139,7 @@ def _add_comparison(preview: ModelPreview, row: dict[str, Any]) -> None:
 def _cut_into_parts(batches: Iterator[pa.Table], window: ContextWindow) -> Iterator[pa.Table]:
     """Cuts rows that are sorted by thread into parts that can be scored alone. A part repeats the context it needs."""
     for rows, span in slices_with_context(join_small_batches(batches, BATCH_ROWS, len), window):
-        wanted = np.zeros(len(rows), bool)
+        wanted = np.zeros(len(rows), bool)  # The rows outside `span` are context here, and scored in another part.
         wanted[span] = rows["wanted"][span]
         # `take` copies the rows. A slice would be sent to the worker with all of the table that it was cut from.
         yield with_columns(rows, {"wanted": wanted}).take(np.arange(len(rows)))

@@ -16,7 +16,7 @@ from threadsift.tables.queries.scope import Scope
 
 MOST_BELOW_THRESHOLD = 100_000
 SPARE = 20  # Below the threshold, this many rows are read for each missing entry, as some will be copies.
-Kind = tuple[str, str, frozenset[str]]  # A source, a community in lower case, and a comment's topics.
+Kind = tuple[str, str, frozenset[str]]  # A source, a community in lower case, and the categories and watched lists.
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Queue:
     """A queue lists the comments for moderators to review, in order. One entry stands for all copies of a text."""
 
     entries: list[Entry]
-    extras: list[Entry]  # Entries from further down the queue that the caller chose with `also`.
+    extras: list[Entry]  # Entries from further down the queue, chosen by the argument `also` of `build_queue`.
     waiting: Counter[Kind]  # The comments that need review, whether or not an entry stands for them.
 
     @property
@@ -69,17 +69,19 @@ def build_queue(
 ) -> Queue:
     """Returns the first `most` entries of the queue, of one category or of all.
 
-    With `fill`, comments below the threshold make the entries up to `most`. `also` chooses the extras.
+    With `fill`, a shorter queue is filled up to `most` with comments below the threshold. An entry beyond the first
+    `most` is returned among the `extras` if `also` is true of its kind.
     """
     candidates = Candidates(reader, queries.QUEUE, scope, category=category)
     kinds = candidates.kinds()
     waiting = Counter[Kind]()
     for kind in kinds.values():
         waiting[kind.source, (kind.community or "").lower(), frozenset(kind.topics or ())] += kind.comments
-    turns = Turns(most)
+    turns = Turns(most)  # Chooses the first `most` entries, with the communities taking turns.
     extra_numbers: set[int] = set()
 
     def admits(candidate: Candidate) -> bool:
+        """Returns whether the candidate gets an entry. Its `number` is its position in the query's result."""
         kind = kinds[candidate.kind]
         if also(kind):
             extra_numbers.add(candidate.number)
@@ -95,7 +97,7 @@ def build_queue(
 
 
 def _entries_by_number(candidates: Candidates, groups: list[Copies]) -> dict[int, Entry]:
-    """Returns an entry for each group, by the number of its first candidate."""
+    """Returns an entry for each group of copies, by the number of its first candidate."""
     comments = candidates.comments([group.first.number for group in groups])
     return {
         group.first.number: Entry(comment, group.count, group.copy_ids)
@@ -105,8 +107,8 @@ def _entries_by_number(candidates: Candidates, groups: list[Copies]) -> dict[int
 
 def _entries_below_threshold(reader: ReviewReader, scope: Scope, category: str | None, missing: int) -> list[Entry]:
     """Returns up to `missing` entries from the likeliest comments that do not need review."""
-    enough = min(SPARE * missing + 1000, MOST_BELOW_THRESHOLD)
-    candidates = Candidates(reader, queries.BELOW_THRESHOLD, scope, category=category, most=enough)
+    rows_to_read = min(SPARE * missing + 1000, MOST_BELOW_THRESHOLD)
+    candidates = Candidates(reader, queries.BELOW_THRESHOLD, scope, category=category, most=rows_to_read)
     turns = Turns(missing)
     groups = fold_copies(candidates, lambda candidate: turns.admits(candidate.number))
     entries = list(_entries_by_number(candidates, groups).values())

@@ -1,4 +1,8 @@
-"""Reads what the queue, the report and alerts show: results of queries, and comments with their surroundings."""
+"""Reads what the queue, the report and alerts show: results of queries, and comments with their surroundings.
+
+A scope is the days, source and community that a user asked for. The judge is a language model that gives a second
+opinion on comments.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -58,11 +62,11 @@ class Verdict:
     flagged: bool | None
     categories: list[str] | None
     evidence: list[EvidenceSpan] | None
-    watched: list[str] | None
-    opinion: list[str] | None
-    topics: list[str] | None
+    watched: list[str] | None  # The watched lists that the comment matches.
+    opinion: list[str] | None  # The judge's categories. Empty if it found none, and None if it gave no opinion.
+    topics: list[str] | None  # The model's and the judge's categories, and the watched lists.
     probabilities: dict[str, float | None]
-    slot: Slot | None = None
+    slot: Slot | None = None  # Where the comment waits in the review queue.
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,10 @@ class ReviewReader:
         return self.connection.sql(query, params=parameters(query, scope, **values)).to_arrow_reader(10_000)
 
     def _load_marked(self, query: str, scope: Scope) -> None:
-        """Fills the table `MARKED` with the scores on the scope's days that can need review, if the query reads it."""
+        """Fills the temporary table `MARKED` for the scope's days, if the query reads it.
+
+        It holds only the rows of `scores` that can need review: those with a flag, a category or a watched match.
+        """
         if MARKED not in query:
             return
         days = {
@@ -139,7 +146,7 @@ class ReviewReader:
         for days, of_source in _by_source(comments):
             threads = {comment.thread_id for comment in of_source}
             parents = {comment.parent_id for comment in of_source if comment.parent_id}
-            # Most sources give an opening post its thread's id. Any other is met among the thread's comments.
+            # Most sources give an opening post its thread's id. Any other is found by scanning the thread.
             opening_posts = self._scan_threads(days, threads, authors)
             context += self._find_going_back(days, threads | parents | opening_posts)
         shown = [*context, *comments]

@@ -48,7 +48,7 @@ _SourceAndCommunity = tuple[str, str]  # The community is empty where there is n
 
 
 def build_report(reader: ReviewReader, scope: Scope, top: int, most_incidents: int, show_names: bool) -> content.Report:
-    """Returns the report's content. Without a filter, it shows `top` entries of the queue and `most_incidents`."""
+    """Returns the report's content. Unfiltered, it shows `top` queue entries and `most_incidents` incidents."""
     sources = sources_in(reader, scope)
     communities, changes = communities_in(reader, scope, sources)
     places = _filter_places(sources, communities)
@@ -113,7 +113,10 @@ def _mentioned_communities(
     rows: list[content.CommunityFigures | content.RateChange | content.ShownIncident],
     samples: list[content.LabelledSample],
 ) -> set[_SourceAndCommunity]:
-    """Returns the communities of these rows, and under each source those that the scope or a sample is limited to."""
+    """Returns the communities that the page may name.
+
+    They are those of `rows`, and any that the scope or a sample is limited to, which is paired with every source.
+    """
     mentioned = {(row.source, row.community or "") for row in rows}
     chosen_communities = [scope.community, *(sample.community for sample in samples)]
     for source in sources:

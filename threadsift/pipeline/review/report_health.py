@@ -42,7 +42,7 @@ def models_used(reader: ReviewReader, scope: Scope) -> list[content.ModelUse]:
 def warnings_about(reader: ReviewReader, scope: Scope, shown: set[str], display: Display) -> list[str]:
     """Returns warnings of days that are behind, of runs that did not finish, and of drifts in a source's figures.
 
-    A drift is mentioned only if it is among the last of the days, and in one of the sources `shown`.
+    A drift is mentioned only if it is within `RECENT` of the scope's last day, and in one of the sources `shown`.
     """
     warehouse = reader.warehouse
 

@@ -1,4 +1,8 @@
-"""Gathers the incidents for the HTML report, each with some of its attacks as a conversation."""
+"""Gathers the incidents for the HTML report, each with some of its attacks as a conversation.
+
+The page has two filters, by place (a source or a community) and by topic. It has no script, so it must hold extra rows
+for each setting of them. A `Quota` counts how many rows each setting has.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

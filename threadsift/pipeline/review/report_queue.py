@@ -1,4 +1,8 @@
-"""Gathers the review queue for the HTML report, with the extra rows that the page's filters need."""
+"""Gathers the review queue for the HTML report, with the extra rows that the page's filters need.
+
+One filter picks a place (a source or a community), and the other a topic (a category or a watched list). An entry of
+the queue stands for a comment and all its copies.
+"""
 
 from collections import Counter
 
@@ -59,7 +63,7 @@ def queue_rows(queue: Queue, places: list[FilterPlace], display: Display) -> con
 
 
 def _is_urgent(comment: StoredComment) -> bool:
-    """Returns whether a comment is a threat, doxxing or distress. An opinion overrules the model."""
+    """Returns whether a comment is a threat, doxxing or distress. The judge (a language model) overrules the model."""
     if comment.opinion == []:  # The judge rejected it.
         return False
     topics = comment.opinion or comment.topics or ()

@@ -68,7 +68,10 @@ def _periods_to_compare(days: list[date], scope: Scope, earliest: date) -> conte
 def communities_in(
     reader: ReviewReader, scope: Scope, sources: list[content.SourceFigures]
 ) -> tuple[list[content.CommunityFigures], list[content.RateChange]]:
-    """Returns the communities with the most flags or the highest rates, and the largest clear changes of any."""
+    """Returns the communities with the most flags or the highest rates, and the largest changes of rate in any.
+
+    Only a clear change counts among the largest: one whose confidence interval does not include 0.
+    """
     rows = reader.rows(content.CommunityFigures, reporting.COMMUNITIES, scope, most=MOST_COMMUNITIES)
     changes = []
     for source in sources:
@@ -90,7 +93,7 @@ def communities_in(
 
 
 def urgent_counts(reader: ReviewReader, scope: Scope) -> dict[str, content.Urgent]:
-    """Returns the counts of `threat` and `distress`, as moderators and the judge have left them."""
+    """Returns the counts of `threat` and `distress`, as corrected by moderators and the judge (a language model)."""
     (by_model,) = reader.rows(dict, reporting.URGENT, scope)
     counts = {name: content.Urgent(count, 0) for name, count in by_model.items()}
     if reader.warehouse.table("labels").rows or reader.warehouse.table("opinions").rows:

@@ -69,11 +69,13 @@ def _match_to_scores(warehouse: Warehouse, decisions: pd.DataFrame) -> pd.DataFr
     keys = set(filter(ID_KEY.fullmatch, rows.given_id))
     for key, (source, comment_id) in _ids_behind_keys(warehouse, keys).items():
         rows.loc[rows.given_id == key, ["named_source", "given_id"]] = source, comment_id
+    # `spellings` has a row for each decision and each prefix that its id may lack.
     spellings = pd.concat(rows.assign(comment_id=prefix + rows.given_id, prefix=prefix) for prefix in _ID_PREFIXES)
     sources = None if rows.named_source.isna().any() else set(rows.named_source)
     stored = find_scores(warehouse, sources, dict(zip(spellings.comment_id, spellings.given_id, strict=True)))
     matches = spellings.merge(stored, on="comment_id")
     matches = matches[matches.named_source.isna() | (matches.named_source == matches.source)]
+    # Each decision keeps one match in each source. The id as it was given wins, since its empty prefix sorts first.
     matches = matches.sort_values(["row", "prefix"]).drop_duplicates(["row", "source"])
     _check_unambiguous(matches)
     _report_unmatched(rows, matches)

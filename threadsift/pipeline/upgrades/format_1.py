@@ -246,6 +246,7 @@ def _convert_sources(warehouse: Warehouse) -> None:
             if run.job == "nightly" and f"{name}: streams" in run.details
         ]
         if bigquery_nights and reddit_days:
+            # `reached` is the newest day that each of the source's tables has delivered.
             state.reached = {"": min(bigquery_nights[-1], max(reddit_days))}
         save_state(warehouse.source_state(name), state)
 

@@ -75,8 +75,8 @@ def with_old_rows(
 ) -> Withdrawal | None:
     """Returns the withdrawal, extended by the rows that format 1 stored from users' tables and that are staged again.
 
-    They must make way because format 1 did not tell new options from new content, and made up other ids for a table
-    without any.
+    A withdrawal names the stored rows to take out of `comments`. These rows must go because format 1 did not tell new
+    options from new content, and because it made up other ids for a table without any.
     """
     files: list[DataFile] = []
     for input, input_files in staged.items():

@@ -16,7 +16,7 @@ APPLICATION = "threadsift"  # The id of the Delta application transaction whose 
 def read_notes(layout: TableLayout, number: int | None, files: Iterable[DataFile]) -> Lineage:
     """Returns the lineage that the notes file with this number, if any, and the table's data files amount to.
 
-    Format 1 used the id of a run where later formats have a revision.
+    Later formats give each day a revision, a token that changes with the day's rows. Format 1 used a run's id for that.
     """
     notes = {} if number is None else json.loads(storage.read_bytes(f"{layout.place}/_notes/{number}.json"))
     day_rows: Counter[SourceDay] = Counter()

@@ -1,4 +1,8 @@
-"""Reads format 2's records of stored inputs as current ones. Its tables differ only by columns that they lack."""
+"""Reads format 2's records of stored inputs as current ones. Its tables differ only by columns that they lack.
+
+The records are in the lineage of `comments`, the JSON metadata that is committed with the table. Format 2 kept a
+"reading" for each version of an input and each set of options. The current format keeps one record for each input.
+"""
 
 import hashlib
 import json

@@ -1,7 +1,8 @@
 """Migrates a warehouse of an earlier format to the current one. Nothing is fetched or scored again.
 
-The manifest is marked as migrating before any old table changes, and the mark is cleared last. Each table is converted
-in one commit, and readers take each table in any format, so a run that is killed leaves the rest to the next.
+The manifest, which records the warehouse's format, is marked as migrating before any old table changes. The mark is
+cleared last. Each table is converted in one commit, and readers accept each table in any format. So if a run is killed,
+the next one converts the remaining tables.
 """
 
 from contextlib import suppress
@@ -50,13 +51,13 @@ def migrate(run: Run, damage: list[Damage]) -> list[Damage]:
     with suppress(Damaged):
         count_as_known(warehouse)
     _rename_export_record(run)
-    request_check(warehouse)  # The current format erases names from more places than the earlier ones.
+    request_check(warehouse)  # Repeats all erasures, since the current format erases names from more places.
     warehouse.save_manifest(Manifest(FORMAT, key_check(warehouse.key())))
     return find_damage(warehouse) if is_from_format_1 else damage
 
 
 def has_format_1(run: Run) -> bool:
-    """Returns whether the conversion from format 1 is still to do or to finish. It deletes the `_notes/` last."""
+    """Returns whether the conversion from format 1 is unfinished. Its last step deletes the `_notes/` folders."""
     warehouse = run.warehouse
     has_notes = any(storage.list_below(f"{warehouse.layout(name).place}/_notes") for name in TABLES)
     return warehouse.manifest.format == 1 or has_notes or any(_is_format_1_table(run, name) for name in TABLES)

@@ -1,4 +1,7 @@
-"""Reads the tables of an earlier format as if they had the current one. A column that they lack is NULL."""
+"""Reads the tables of an earlier format as if they had the current one. A column that they lack is NULL.
+
+A table's lineage is the JSON record of what each of its days was made from. For `comments` it lists the inputs too.
+"""
 
 from dataclasses import dataclass
 
