@@ -37,6 +37,7 @@ _COST_IF_MISSING = {
     "community": "rates are not split by community",
     "url": "reports have no links",
 }
+# This matches a JSON list of objects in which some value is a text of more than six words.
 _RECORDS_WITH_PROSE = r'^\[\{.*":"(?:[^" ]+ ){6}'
 _DEPTH = re.compile(r"(comment|reply|indent)?(depth|level)|indent")
 _THREADS_FROM_LINKS = "threads follow the reply links within this file"
@@ -49,12 +50,12 @@ class FilePreview:
     place: str
     format: str
     records: list[Comment | Reject]
-    columns: dict[str, list[str]] = field(default_factory=dict)  # By field. A dump has none.
+    columns: dict[str, list[str]] = field(default_factory=dict)  # By field. A service's own JSON dump has none.
     left_over: list[str] = field(default_factory=list)  # The columns that no field is read from.
-    missing: dict[str, str] = field(default_factory=dict)  # What each missing field costs.
+    missing: dict[str, str] = field(default_factory=dict)  # For each missing field, what the user loses by that.
     notes: list[str] = field(default_factory=list)
-    mapping: FieldMapping | None = None
-    skipped: int = 0
+    mapping: FieldMapping | None = None  # The SQL expression for each field of a comment.
+    skipped: int = 0  # The number of records that are not comments, such as a chat's service messages.
 
     @property
     def comments(self) -> list[Comment]:
@@ -66,7 +67,7 @@ class FilePreview:
 
 
 def previews_of(file: InputFile, unit: TableUnit) -> Iterator[FilePreview]:
-    """Yields a preview of the file, or of each of its first members or sheets."""
+    """Yields a preview of the file, or of each of its first archive members or sheets. `unit` holds the options."""
     for reader in islice(readers_of(file, unit, is_preview=True), PREVIEWED_MEMBERS):
         if isinstance(reader, Dump):
             records = one_by_one(reader.read())
@@ -103,9 +104,9 @@ def table_preview(table: UserTableReader) -> FilePreview:
 
 
 def _missing_fields(table: UserTableReader, comments: list[Comment]) -> dict[str, str]:
-    """Returns the fields that the table lacks, each with what its lack costs.
+    """Returns the fields that the table lacks, each with what the user loses by that.
 
-    A source's rules and the nesting of records can supply a field that has no column.
+    A field without a column can still come from the nesting of JSON records, or from a service's clean-up rules.
     """
     supplied = {name for name, expression in table.fields.items() if expression}
     supplied |= {name for name in ("url", "parent_id") if any(getattr(comment, name) for comment in comments)}

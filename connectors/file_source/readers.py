@@ -1,4 +1,4 @@
-"""Chooses the reader for each file: a source's own for its dumps, and the general one for any table."""
+"""Chooses the reader for each file: a special one for a service's JSON dump, and the general one for any table."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -37,9 +37,9 @@ class Dump:
 def readers_of(
     file: InputFile, unit: TableUnit, threads: int = 1, is_preview: bool = False
 ) -> Iterator[Dump | UserTableReader]:
-    """Yields a reader for the file, or for each of its members or sheets.
+    """Yields a reader for the file, or for each member of an archive or sheet of a workbook.
 
-    Each can be read only until the next is asked for.
+    `unit` holds the user's options. Use each reader before asking for the next, which may close or replace its file.
     """
     for member in unpacked(file):
         # Options for the text, and any SQL, say that the user wants the file read as a table.

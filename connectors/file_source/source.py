@@ -1,6 +1,8 @@
 """Plans the reading of files, with one unit for each. A file's format is found from its content.
 
-A source here is also the name that rows are stored under. If one file fails, no file of its source is stored.
+A unit is a piece of input that one Spark task reads. "Source" has two meanings here. The class `Files` is a source in
+the settings: a list of paths to read. Everywhere else, a source is the name that rows are stored under, such as
+`reddit`. If one file fails, no file with that source name is stored.
 """
 
 from collections import defaultdict
@@ -27,7 +29,7 @@ from threadsift.errors import ThreadsiftError
 from threadsift.fingerprints import fingerprint
 from threadsift.source_traits import SERVICE_SOURCES
 
-PREVIEWED_FILES = 50  # The newest that are not yet stored. Any others are checked as they are read.
+PREVIEWED_FILES = 50  # This many of the newest unstored files are checked up front, and the others as they are read.
 MOST_FAULTS_NAMED = 20
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls")
 
@@ -90,7 +92,7 @@ class ReadProgress:
         self.unit = unit
         self.size = 1.0
         self.done = 0.0
-        self._opened: list[Any] = []
+        self._opened: list[Any] = []  # The streams opened on the file. The position of the latest is the progress.
         if isinstance(unit, FileUnit):
             self.unit = replace(unit, file=replace(unit.file, on_open=self._opened.append))
             self.size = unit.file.size
@@ -107,7 +109,8 @@ class Files(Source, TableOptions):
     """This source is a list of files, folders and glob patterns."""
 
     paths: list[str] = Field(min_length=1)
-    quiet_days: float = Field(45, gt=0)  # Dumps come monthly.
+    # `nightly` fails after this many days without new rows. The default is long because dumps come monthly.
+    quiet_days: float = Field(45, gt=0)
 
     def plan(self, request: Request) -> list[Unit]:
         """Returns a unit for each file, and logs how the files will be read.
@@ -163,7 +166,8 @@ def _preview_new_files(units: dict[str, FileUnit], request: Request) -> list[Fau
         return replace(unit, known=replace(known, of_source=of_source))
 
     newest = sorted(unread, key=lambda unit: unit.file.modified or 0)[-PREVIEWED_FILES:]
-    for unit in sorted(newest, key=lambda unit: -unit.file.size):  # The largest file shows the most.
+    # The largest file goes first: it is the best sample to infer a mapping from, and the later ones reuse that mapping.
+    for unit in sorted(newest, key=lambda unit: -unit.file.size):
         try:
             previews = _checked_previews(with_mappings(unit))
         except ThreadsiftError as error:
@@ -201,7 +205,7 @@ def _fault_for(place: str, source: str, error: ThreadsiftError) -> Fault:
 
 
 def sources_of(unit: Unit) -> frozenset[str]:
-    """Returns the sources that fail with a unit. Units other than files all fail together."""
+    """Returns the sources that are incomplete if a unit fails. All other units than files share the empty name."""
     return unit.sources if isinstance(unit, FileUnit) else frozenset([""])
 
 

@@ -24,14 +24,14 @@ from threadsift.errors import ThreadsiftError
 from threadsift.log import log
 
 MOST_MEMBERS = 10_000
-_FEW_MEMBERS = 20  # Once a tar archive has shown this many members, all of them are counted.
-LARGEST_TAR_MEMBER = 16 * 2**30  # It is unpacked to the temporary folder, to be read more than once.
+_FEW_MEMBERS = 20  # Counting a tar archive's members takes an extra pass, so it is done only once this many are seen.
+LARGEST_TAR_MEMBER = 16 * 2**30  # Each member is unpacked to the temporary folder, since it is read more than once.
 
 
 def unpacked(file: InputFile, wanted: Callable[[str], bool] = is_named_like_data) -> Iterator[InputFile]:
     """Yields each wanted file in an archive, or the file itself if it is no archive.
 
-    Each can be read only until the next is asked for.
+    Read each file before asking for the next, since the members of a tar archive share one temporary file.
     """
     file_format = format_of(file)
     if file_format not in (FileFormat.ZIP, FileFormat.TAR):
@@ -71,7 +71,7 @@ def _zip_members(file: InputFile, wanted: Callable[[str], bool]) -> Iterator[Inp
 def _open_member(file: InputFile, archive: ZipFile, info: ZipInfo) -> Any:
     try:
         return archive.open(info)
-    except RuntimeError as error:  # Also an unknown method of compression.
+    except RuntimeError as error:  # `zipfile` raises it for a password, and for an unknown compression method.
         raise ThreadsiftError(f"{file.place} has a password or a rare compression. Unpack it first.") from error
 
 
@@ -96,7 +96,7 @@ def _tar_members(file: InputFile, wanted: Callable[[str], bool]) -> Iterator[Inp
                     with copy.open("wb") as sink:
                         shutil.copyfileobj(content, sink)
                     yield _member_file(file, info.name, info.size, partial(copy.open, "rb"))
-        while stream.read(2**20):  # The checksum of a compressed file is at its end.
+        while stream.read(2**20):  # Reading to the end makes the decompressor verify the file's checksum.
             pass
     except tarfile.TarError as error:
         raise ThreadsiftError(f"{file.place} is truncated or damaged ({error}). Copy it again.") from error

@@ -13,16 +13,17 @@ from threadsift.errors import ThreadsiftError
 class DeltaPart(NamedTuple):
     """A part is one data file of a Delta table, with the values of its partition columns."""
 
-    place: str
+    place: str  # The file's path or URL.
     size: int
-    modified: int
+    modified: int  # Milliseconds since 1970, or the table's version if the part is the whole table.
     partition: dict[str, Any]
 
 
 def live_parts(place: str) -> list[DeltaPart]:
     """Returns the data files of the table's latest version.
 
-    If they cannot be read one by one, because columns are renamed or rows are masked, the table is the only part.
+    With column mapping or deletion vectors, the files cannot be read one by one as plain Parquet. The whole table is
+    then returned as a single part, to be read with `scan`.
     """
     with _opened(place) as table:
         actions = pa.table(table.get_add_actions(flatten=False))

@@ -19,12 +19,13 @@ _UNSUPPORTED_BY_MAGIC = {
     b"Obj\1": "an Avro file",
     b"ARROW1": "an Arrow file",
 }
+# A line of a WhatsApp export starts like `25/03/24, 14:30 - ` or `[25/03/24, 14:30:00] `.
 _WHATSAPP = re.compile(rb"\W*\d{1,4}[/.-]\d\d?[/.-]\d{2,4},? \d\d?[:.]\d\d[^-\],;]*(\]| -) ")
 _MARKUP = re.compile(rb"<(\?xml|!doctype|[\w:]+(\s+[\w:]+=|>\s*(<|$)))|<html", re.IGNORECASE)
 
 
 class FileFormat(Enum):
-    """A member is one kind of file that threadsift reads."""
+    """These are the kinds of file that threadsift reads."""
 
     CSV = auto()
     JSON = auto()
@@ -42,7 +43,7 @@ def format_of(file: InputFile) -> FileFormat:
     head = next(file.blocks(), b"")
     if head.startswith(b"PAR1"):
         return FileFormat.PARQUET
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
+    if head.startswith(b"\xd0\xcf\x11\xe0"):  # The older .xls format.
         return FileFormat.EXCEL
     if head.startswith((b"PK\3\4", b"PK\5\6")):
         return _zip_format(file)
@@ -65,7 +66,8 @@ def _text_format(file: InputFile) -> FileFormat:
     if _WHATSAPP.match(lines[0]):
         raise _unsupported_error(file, "a WhatsApp chat")
     opens_as_json = re.match(rb"\{|\[\s*([{\[]|$)", lines[0])
-    # Lines of JSON under a stray one are not a table, though `"text": {` could pass for a header.
+    # A JSON file may start with a stray line, such as a log message. It must not be read as CSV, where a line such as
+    # `"text": {` could pass for a header.
     json_line_count = sum(line.startswith(b'{"') for line in lines)
     goes_on_as_json = 2 * json_line_count >= len(lines) or lines[1:2] == [b"{"]
     return FileFormat.JSON if opens_as_json or goes_on_as_json else FileFormat.CSV

@@ -14,19 +14,20 @@ from threadsift.connectors.records import Reject
 from threadsift.errors import ThreadsiftError
 from threadsift.schemas import without_lone_surrogates
 
-# An array of records, or a record that is laid out over several lines.
+# This matches a first line that starts an array of records, or a record that is laid out over several lines.
 _DOCUMENT = re.compile(rb"\s*(\[\s*([{\[]|$)|\{\s*$|\{.{0,1000}[,\[{]\s*$)")
 _LENIENT = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 _RECORDS_IN_CHUNK = 1_000
-_SPACE = re.compile(r"[\s,]*")
+_BETWEEN_DOCUMENTS = re.compile(r"[\s,]*")
 
 
 def json_records(
     file: InputFile, shape: Any = dict[str, Any], may_be_cut: bool = False
 ) -> Generator[tuple[int, Any], None, None]:
-    """Yields each record as `shape`, or a Reject, with its line or its place in the array. Blank lines are skipped.
+    """Yields pairs of a number and a record. The number is the record's line, or its position in a JSON array.
 
-    A last line that is cut off fails the file, unless it `may_be_cut`: then it is one Reject.
+    Each record is decoded as the type `shape`, and one that cannot be is yielded as a `Reject`. Blank lines are
+    skipped. A last line that is cut off raises an error, but with `may_be_cut` it is only one more `Reject`.
     """
     decoder = msgspec.json.Decoder(shape)
     for chunk in json_chunks(file, may_be_cut):
@@ -40,7 +41,10 @@ def json_records(
 
 
 def json_chunks(file: InputFile, may_be_cut: bool = False) -> Iterator[Chunk]:
-    """Yields the file's records, one on each line. Those of a document are numbered by their place in it."""
+    """Yields the file as chunks of JSON Lines.
+
+    A file that is one JSON document is rewritten with a record on each line, so a record's position serves as its line.
+    """
     chunks = file.chunks()
     first = next((chunk for chunk in chunks if chunk.content.strip()), None)
     if first is None:
@@ -122,7 +126,7 @@ def _read_document(file: InputFile, first: bytes, rest: Iterator[bytes]) -> list
                 f"{file.place} is one JSON document of over {LONGEST_LINE >> 20} MiB. Save it as one record a line."
             )
     try:
-        with suppress(msgspec.DecodeError):
+        with suppress(msgspec.DecodeError):  # If the fast, strict parser fails, the lenient one below is tried.
             is_array = first.lstrip().startswith(b"[")
             return msgspec.json.decode(content if is_array else b"[" + content + b"]", type=list[msgspec.Raw])
         return list(map(_encode_strictly, _records_of_documents(content.decode().strip())))
@@ -139,5 +143,5 @@ def _records_of_documents(text: str) -> Iterator[Any]:
             yield from document
         else:
             yield document
-        separator = _SPACE.match(text, end)
+        separator = _BETWEEN_DOCUMENTS.match(text, end)
         position = separator.end() if separator else end

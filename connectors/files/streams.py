@@ -47,8 +47,10 @@ _SLACK_METADATA = [
     *["canvases", "lists", "file_conversations", "huddle_transcripts"],
 ]
 
-# Pushshift's files declare a 2 GiB window. This zstd reader, unlike others, notices a file that was cut short.
+# Pushshift's Reddit dumps declare a window of 2**31 bytes (2 GiB), which is more than zstd accepts by default.
+# This zstd reader, unlike others, notices a file that was cut short.
 _LONG_WINDOW = {int(zstd.DecompressionParameter.window_log_max): 31}
+# Each key lists the magic bytes that such a file may start with.
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[IO[bytes]], Any]] = {
     (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): lambda raw: zstd.ZstdFile(raw, options=_LONG_WINDOW),
     tuple(b"BZh%d" % level for level in range(1, 10)): bz2.BZ2File,
@@ -71,12 +73,12 @@ class InputFile:
 
     place: str
     size: int
-    modified: int | None
+    modified: int | None  # Nanoseconds since 1970. For a Delta table's files, see `DeltaPart.modified`.
     encoding: str | None = None  # As the user named it. A byte-order mark overrides it.
-    partition: Mapping[str, Any] | None = None  # Columns whose values stand in a Delta table's log.
-    is_delta_table: bool = False
+    partition: Mapping[str, Any] | None = None  # For a Delta table's file: its partition values, from the log.
+    is_delta_table: bool = False  # Whether this is a whole Delta table, whose files cannot be read one by one.
     opener: Callable[[], Any] | None = None  # For a file inside an archive.
-    on_open: Callable[[Any], None] | None = None  # Is given each stream of the file, to tell how far it is read.
+    on_open: Callable[[Any], None] | None = None  # Called with each opened stream, so progress can be tracked.
 
     def open(self) -> Any:
         """Opens the file's raw bytes, without decompressing them."""
@@ -107,7 +109,10 @@ class InputFile:
             raise ThreadsiftError(f"{self.place} is damaged ({error}). Download or copy it again.") from error
 
     def chunks(self) -> Iterator[Chunk]:
-        """Yields the UTF-8 lines that end in each block. The last chunk is what follows the final line feed."""
+        """Yields the content as UTF-8, in chunks of whole lines: one for each block in which a line ends.
+
+        The last chunk holds whatever follows the file's final line feed, and is usually empty.
+        """
         unfinished: list[bytes] = []  # The pieces of a line that has not ended yet.
         first_line = 1
         for block in self._utf8_blocks():
@@ -146,11 +151,14 @@ class InputFile:
         return None
 
     def content_hash(self) -> str | None:
-        """Returns a hash of the file's bytes, or None where that would take a second large download."""
+        """Returns a hash of the file's bytes, or None if it is unreadable, a Delta table, or large and remote.
+
+        A remote file has to be downloaded once for the hash, and again to be read.
+        """
         if self.is_delta_table or (storage.is_remote(self.place) and self.size > LARGEST_DOWNLOADED_TWICE):
             return None
         hasher = xxhash.xxh3_128()
-        with suppress(OSError), self.open() as raw:  # The reading that follows says what is wrong.
+        with suppress(OSError), self.open() as raw:  # The error is reported when the file is read afterwards.
             while block := raw.read(BLOCK):
                 hasher.update(block)
             return hasher.hexdigest()
@@ -232,7 +240,7 @@ def _matches(filesystem: fs.FileSystem, pattern: str) -> list[fs.FileInfo]:
 
 
 def _fits_pattern(names: list[str], pattern: list[str]) -> bool:
-    """Returns whether a path's parts fit a pattern's. `**` stands for any number, which `PurePath.match` ignores."""
+    """Tells whether a path fits a glob pattern, both split at `/`. Unlike in `PurePath.match`, `**` spans folders."""
     if not pattern:
         return not names
     if pattern[0] == "**":

@@ -20,7 +20,10 @@ class FieldMapping(msgspec.Struct, frozen=True, omit_defaults=True):
 
 @dataclass(frozen=True)
 class KnownMappings:
-    """An instance holds the mappings from earlier reads that an input, such as a file, should keep to."""
+    """An instance holds the mappings from earlier reads, which an input, such as a file, reuses to keep its ids stable.
+
+    A source is the name that comments are stored under, and can have many inputs.
+    """
 
     of_input: tuple[FieldMapping, ...] = ()  # From an earlier version of the same input.
     of_source: tuple[FieldMapping, ...] = ()  # From any input of the same source.

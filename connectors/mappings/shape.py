@@ -27,7 +27,7 @@ class Shape:
     marks: tuple[str, ...] = ("",)
     condition: str = ""  # A template of an aggregate expression.
     fields: Mapping[str, Templates] = field(default_factory=dict)
-    source: str | None = None  # The source that the rows go to, if they have times and the user names no source.
+    source: str | None = None  # The name to store the rows under, if they have times and the user gives no name.
     # A service's own clean-up of the rows, which replaces the removal of markup. It returns the fields that it changes.
     rules: Callable[[pa.Table, Query], pa.Table] | None = None
 

@@ -1,6 +1,7 @@
 """Defines the base class of the units that read a user's table, from a file or from Spark's catalog.
 
-A unit is a piece of an ingest's work that can be read by itself, such as one file.
+A unit is a piece of an ingest's work that can be read by itself, such as one file. A source is the name that comments
+are stored under. A mapping says which column gives each field of a comment.
 """
 
 from dataclasses import dataclass, field, replace
@@ -23,7 +24,10 @@ class TableUnit:
         return self.options.source or self.default_source
 
     def in_source(self, source: str, is_chosen: bool = False) -> Self:
-        """Returns a copy of the unit for another source. If it `is_chosen`, it overrides any that the rows name."""
+        """Returns a copy of the unit whose rows are stored under `source`.
+
+        `is_chosen` says that the user gave that name. It then also overrides a source that a row names itself.
+        """
         return replace(
             self,
             default_source=source,

@@ -12,12 +12,13 @@ from threadsift.connectors.text.text_columns import changed_where, null_where
 
 POST_KINDS = ("post", "submission", "story", "article", "question", "topic", "t3")
 _TRUE = ("true", "t", "yes", "y", "1", "1.0")
-# Programs write NULL in these ways. `Nan` and `None` can be people's names, so an author is compared with its case.
+# Programs write NULL in these ways. Authors are compared case-sensitively, as `Nan` and `None` can be people's names.
 _NULLS = ["", "null", "NULL", "nan", "NaN", "NA", "n/a", "N/A", "#N/A", "\\N", "<NA>", "NaT"]
 _NULLS_IN_ANY_CASE = ["none", *(spelling.lower() for spelling in _NULLS)]
-_NOBODY = [*PLACEHOLDERS, "u/[deleted]", "/u/[deleted]", "Deleted User"]
+_DELETED_ACCOUNTS = [*PLACEHOLDERS, "u/[deleted]", "/u/[deleted]", "Deleted User"]
 _WHOLE_FLOAT = r"^(\d+)\.0+$"
-_ROUNDED = r"^(\d([.,]\d+)?[eE]\+\d+|(9\d{15}|\d{17,})\.0+)$"  # A float holds whole numbers exactly up to 2^53.
+# This matches a float with an exponent, or one from 9e15 up. A float holds whole numbers exactly only up to 2^53.
+_ROUNDED = r"^(\d([.,]\d+)?[eE]\+\d+|(9\d{15}|\d{17,})\.0+)$"
 _NAME_IN_RECORD = [
     re.compile(rf"""["']{key}["']: ?["']([^"']+)""")
     for key in ("acct", "username", "screen_name", "login", "handle", "name")
@@ -67,11 +68,11 @@ def as_author(cells: pa.Array) -> pa.Array:
     """Returns the cells as authors' names, with NULL for each that spells NULL or marks a deleted account."""
     names = pc.utf8_trim_whitespace(cells)
     names = changed_where(names, pc.starts_with(names, "{"), _name_in_record)
-    return _without_fraction(null_where(names, is_among(names, _NULLS + _NOBODY)))
+    return _without_fraction(null_where(names, is_among(names, _NULLS + _DELETED_ACCOUNTS)))
 
 
 def is_deleted_account(cells: pa.Array) -> pa.Array:
-    return is_among(pc.utf8_trim_whitespace(cells), _NOBODY)
+    return is_among(pc.utf8_trim_whitespace(cells), _DELETED_ACCOUNTS)
 
 
 def is_true(cells: pa.Array) -> pa.Array:
@@ -79,7 +80,7 @@ def is_true(cells: pa.Array) -> pa.Array:
 
 
 def is_post(kinds: pa.Array) -> pa.Array:
-    """Tells for each cell of the field `kind` whether it marks an opening post. An empty cell gives NULL."""
+    """Tells for each cell whether it marks an opening post, as `story` or `true` does. An empty cell gives NULL."""
     names = pc.ascii_lower(as_name(kinds))
     return null_where(is_among(names, POST_KINDS + _TRUE), names.is_null())
 

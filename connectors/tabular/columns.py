@@ -40,8 +40,9 @@ SYNONYMS = {
 }
 LABEL_SYNONYMS = {name: name for name in ("label", "weight", "language", *CATEGORIES)}
 ALL_SYNONYMS = SYNONYMS | LABEL_SYNONYMS
-# `reply_key` and `skip` have no synonyms, so only the user or a shape sets them. `reply_key` is what a reply's
-# `parent_id` calls a row, where that is not its id. `skip` is true for a record that is no comment.
+# Two fields have no synonyms, so only the user or a `Shape` (the description of one tool's exports) sets them.
+# `reply_key` is for tables whose `parent_id` refers to a row by something other than its id, such as its number in the
+# thread. `skip` is true for a record that is not a comment.
 FIELDS = (*ALL_SYNONYMS, "reply_key", "skip")
 
 # The values around a JSON list of records, such as a channel's id above its messages, are named `container.NAME`.
@@ -57,6 +58,7 @@ _NOT_OWN_TEXT = re.compile(
 )
 
 _TIME_WORD = re.compile(r"\b(creat\w*|date\w*|time\w*|publi\w+|posted|sent|ts|utc|unixtime|updated)\b")
+# A column with one of these words holds the time of something other than the comment, such as of its download.
 _OTHER_TIME = re.compile(r"scrap|retriev|collect|fetch|crawl|export|extract|ingest|join|birth|video|article|thread")
 
 
@@ -89,8 +91,8 @@ def is_about_others(name: str) -> bool:
 def prefixes_of(text_column: str) -> list[str]:
     """Returns the prefixes that may stand before a field's name, best first, given the name of the text column.
 
-    Beside `data.body`, for example, the author is `data.author`. The empty prefix divides those that mark a column as
-    the comment's own from the neutral ones.
+    Beside `data.body`, for example, the author is `data.author`. The prefixes listed before the empty one show that a
+    column belongs to the comment. Those after it, such as `meta`, say nothing either way.
     """
     parts = words(text_column)
     text_prefixes = ["".join(parts[:length]) for length in range(len(parts), 0, -1)]
@@ -137,7 +139,7 @@ def title_columns(names: Iterable[str]) -> list[str]:
 
 
 def header_score(names: Sequence[str], texts: Sequence[str], chosen: Iterable[str]) -> int:
-    """Counts the names that would give a field if they were a table's header. Without a text column, that is 0.
+    """Rates `names` as a table's header, by counting those that would give a field. Without a text column, that is 0.
 
     `texts` are the names that could hold the text, and `chosen` the columns that the user's options mention.
     """
@@ -153,7 +155,7 @@ def header_score(names: Sequence[str], texts: Sequence[str], chosen: Iterable[st
 
 
 def layout_of(names: Iterable[str]) -> str:
-    """Returns a fingerprint of the columns that might feed a field. Others can come and go without changing it."""
+    """Returns a table's layout: a hash of the column names that might give a field. Other names do not affect it."""
     all_synonyms = " ".join(SYNONYMS.values()).split()
     endings = tuple(bare(synonym) for synonym in all_synonyms)
     return fingerprint(sorted({bare(name) for name in names if bare(name).endswith(endings)}))

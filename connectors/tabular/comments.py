@@ -1,6 +1,8 @@
 """Turns the raw values of a mapping's expressions into comment rows, a batch at a time.
 
-The steps are `mapped_values`, `parsed_fields` and `as_comments`. `input_rows` then does what needs all the rows.
+A mapping (`fields`) holds a SQL expression for each field of a comment, over the columns of a user's table.
+The steps are `mapped_values`, `parsed_fields` and `as_comments`. The module `input_rows` then does the work that needs
+all the rows at once, such as following reply links.
 """
 
 from collections.abc import Mapping
@@ -41,10 +43,11 @@ def parsed_fields(values: Columns, fields: Mapping[str, str], batch: InputBatch,
 
     id_faults = pa.nulls(len(batch), pa.string())
     if fields.get("comment_id") and comment_id.null_count:
-        is_missing = pc.and_(comment_id.is_null(), batch.depths is None)  # Nested replies often have no ids.
+        requires_ids = batch.depths is None  # A batch with nested replies is exempt, since those often have no ids.
+        is_missing = pc.and_(comment_id.is_null(), requires_ids)
         is_rounded = cells.is_rounded(cells.as_name(values["comment_id"]))
-        missing = pc.if_else(is_missing, "id is missing", id_faults)
-        id_faults = pc.if_else(is_rounded, "id was rounded to a float; export the column as text", missing)
+        missing_faults = pc.if_else(is_missing, "id is missing", id_faults)
+        id_faults = pc.if_else(is_rounded, "id was rounded to a float; export the column as text", missing_faults)
     return {
         "comment_id": comment_id,
         "thread_id": cells.as_id(values["thread_id"]),
@@ -95,8 +98,8 @@ def _status(values: Columns, text: pa.Array) -> pa.Array:
 def as_comments(rows: Columns, shape: Shape) -> Columns:
     """Finishes parsed fields as comments: cleans the text, joins it to the title and tells posts from replies.
 
-    The rules of the table's shape do the cleaning, if it has any. Otherwise HTML and BBCode are removed. A deleted
-    comment loses its author and its text.
+    `shape` describes the tool that exported the table. If it has clean-up rules of its own, as Reddit's has, they are
+    applied. Otherwise HTML and BBCode are removed. A deleted comment loses its author and its text.
     """
     if shape.rules:
         changed = shape.rules(pa.table({name: rows[name] for name in _READ_BY_RULES}), query)

@@ -21,8 +21,8 @@ class DateOrder:
         self._place = place
         self._given = given
         self._all_times: Callable[[], Iterable[pa.Array]] | None = all_times
-        self._shown = {stored} if stored else set()
-        self._ambiguous: str | None = None
+        self._shown = {stored} if stored else set()  # The orders that dates have proved, as 25/03/2024 proves `dmy`.
+        self._ambiguous: str | None = None  # The first date that reads both ways, such as 01/02/2024.
 
     @property
     def value(self) -> str | None:
@@ -32,7 +32,10 @@ class DateOrder:
         return next(iter(self._shown)) if len(self._shown) == 1 else None
 
     def note(self, times: pa.Array) -> None:
-        """Learns from further times. Raises if one reads both ways, and the others show neither order or both."""
+        """Updates the order from a column of unparsed times.
+
+        Raises if a date reads both ways, and the other dates prove neither order or both.
+        """
         if self._given:
             return
         orders = date_orders(times)

@@ -1,4 +1,7 @@
-"""Tells whether two columns that could both be the time, or the author, say the same."""
+"""Compares two columns of a user's table that could both be the time, or both the author.
+
+If they agree, either may be read. If they do not, the user is asked to choose.
+"""
 
 import re
 
@@ -23,8 +26,9 @@ def times_agree(cells: pa.Array, other_cells: pa.Array) -> bool:
     for order in "dmy", "mdy":
         times = read_times(cells, order).real().to_numpy(zero_copy_only=False)
         other_times = read_times(other_cells, order).real().to_numpy(zero_copy_only=False)
-        gap = np.abs(times - other_times)
-        is_like_zone_offset = is_date_only | ((gap + _MINUTE) % _ZONE_STEP < 2 * _MINUTE)
+        gap = np.abs(times - other_times)  # In microseconds, and NaN where either time is missing.
+        is_within_a_minute_of_zone_step = (gap + _MINUTE) % _ZONE_STEP < 2 * _MINUTE
+        is_like_zone_offset = is_date_only | is_within_a_minute_of_zone_step
         has_both = ~np.isnan(gap)
         agrees = (is_like_zone_offset & (gap < _MAX_ZONE_GAP))[has_both]
         if (~agrees).sum() <= _TOLERATED_SHARE * len(agrees):
@@ -37,13 +41,15 @@ def authors_agree(column_names: tuple[str, str], cells: pa.Array, other_cells: p
     authors = as_author(cells).to_pylist()
     other_authors = as_author(other_cells)
     pairs = [pair for pair in zip(authors, other_authors.to_pylist(), strict=True) if all(pair)]
+    # The rows with an author only in `other_cells`, less the deleted accounts, which may have kept an id there.
     rows_only_in_other = other_authors.is_valid().true_count - len(pairs) - is_deleted_account(cells).true_count
     if rows_only_in_other > max(1, len(authors) // 4) or not _is_nearly_one_to_one(pairs):
         return False
     is_id = any(words(column)[-1].endswith("id") for column in column_names)
     if is_id or len(_roles_in(column_names)) < 2:
         return True
-    # Columns for two roles, such as `author` and `owner`, can be one-to-one by chance, so their names must match too.
+    # Columns for two roles, such as `author` and `owner`, can be one-to-one by chance. So the two cells must also be
+    # equal in at least half of the rows.
     same_names = sum(name.casefold().lstrip("@") == other.casefold().lstrip("@") for name, other in pairs)
     return 2 * same_names >= len(pairs)
 
@@ -51,8 +57,9 @@ def authors_agree(column_names: tuple[str, str], cells: pa.Array, other_cells: p
 def _is_nearly_one_to_one(pairs: list[tuple[str, str]]) -> bool:
     """Tells whether nearly every name on one side always comes with the same name on the other."""
     people = min(len({name for name, _ in pairs}), len({other for _, other in pairs}))
-    allowance = 1 if len(pairs) > 20 else 0
-    return len(set(pairs)) <= (1 + _TOLERATED_SHARE) * people + allowance
+    extra_pairs_allowed = 1 if len(pairs) > 20 else 0
+    # If the names were exactly one-to-one, there would be one distinct pair for each person.
+    return len(set(pairs)) <= (1 + _TOLERATED_SHARE) * people + extra_pairs_allowed
 
 
 def _roles_in(column_names: tuple[str, str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""Provides the DuckDB connection that evaluates a mapping's expressions, with added functions such as `as_id`."""
+"""Provides the DuckDB connection that runs SQL on the rows of users' tables, with added functions such as `as_id`."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +25,7 @@ def query(sql: str, rows: pa.Table) -> pa.Table:
 def connection() -> duckdb.DuckDBPyConnection:
     """Returns this process's connection. It has one thread, as a Spark task has one core."""
     database = locked_connection(threads=1, memory_limit="2GB")
+    # By its name in SQL: each function, the type of its argument and the type of its result.
     functions: dict[str, tuple[Callable[[pa.Array], pa.Array], str, str]] = {
         "as_id": (as_id, "VARCHAR", "VARCHAR"),
         "is_post": (is_post, "VARCHAR", "BOOLEAN"),
@@ -46,7 +47,7 @@ def _accepting_chunks(function: Callable[[pa.Array], pa.Array]) -> Callable[[pa.
 
 def _hash_id(lists: pa.Array) -> pa.Array:
     """Makes an id from each list of cells. It is NULL if any of them is empty."""
-    names = pa.ListArray.from_arrays(lists.offsets, as_name(lists.values))
+    names = pa.ListArray.from_arrays(lists.offsets, as_name(lists.values))  # The same lists, with each cell trimmed.
     return pa.array((content_id(*parts) if parts and all(parts) else None for parts in names.to_pylist()), pa.string())
 
 

@@ -1,4 +1,4 @@
-"""Parses the DuckDB expressions of a mapping, and evaluates them on a batch of records."""
+"""Parses the DuckDB expressions that give a comment's fields from a user's columns, and evaluates them on a batch."""
 
 import json
 import re
@@ -14,7 +14,8 @@ from threadsift.connectors.tabular.formats.table import InputBatch
 from threadsift.errors import ThreadsiftError
 from threadsift.fingerprints import fingerprint
 
-# These would let a row's value depend on the other rows of its batch, or would change the number of rows.
+# These classes of node in DuckDB's syntax tree are refused. They would let a row's value depend on the other rows of
+# its batch, or would change the number of rows.
 _NOT_OF_ONE_RECORD = {"WINDOW", "SUBQUERY", "STAR", "POSITIONAL_REFERENCE", "PARAMETER"}
 _QUOTED_VALUE = re.compile(r"""['"].*""", re.DOTALL)
 
@@ -68,7 +69,7 @@ def condition_holds(condition: str, batch: InputBatch) -> bool:
 
 
 def _run_in_duckdb(name: str, expression: str, batch: InputBatch) -> pa.Array:
-    """Returns the expression's values as text. An error calls the expression the SQL for `name`."""
+    """Returns the expression's values as text. `name` says in error messages what the expression is for."""
     sql, columns = _compile(expression)
     cells = {_internal_name(column): batch.text(column) for column in columns}
     try:
@@ -78,7 +79,7 @@ def _run_in_duckdb(name: str, expression: str, batch: InputBatch) -> pa.Array:
         hint = " Every column is text: cast it, as in x::DOUBLE." if "VARCHAR" in cause else ""
         raise ThreadsiftError(f"The SQL for {name} cannot run. {cause}.{hint}") from error
     except duckdb.Error as error:
-        # DuckDB quotes the cell, which may be somebody's text, and errors are stored in `runs`.
+        # DuckDB quotes the cell, which may be somebody's text, and errors are stored in the `runs` table.
         cause = _QUOTED_VALUE.sub("…", str(error).splitlines()[0])
         raise ThreadsiftError(
             f"The SQL for {name} fails on a record from line {batch.lines[0]} to {batch.lines[-1]}. {cause} "
@@ -89,7 +90,10 @@ def _run_in_duckdb(name: str, expression: str, batch: InputBatch) -> pa.Array:
 
 @lru_cache(4096)
 def _compile(expression: str) -> _CompiledExpression:
-    """Checks that the SQL is one expression on one record, and gives each of its columns an internal name."""
+    """Checks that the SQL is one expression on one record, and gives each of its columns an internal name.
+
+    The columns are renamed in DuckDB's syntax tree, which is then turned back into SQL.
+    """
     tree = _parse(f"SELECT {expression}")
     if tree["error"]:
         raise ThreadsiftError(f"{expression} is not valid SQL: {tree['error_message']}.")

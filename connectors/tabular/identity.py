@@ -17,12 +17,16 @@ IN_CONTENT_ID = ("thread_id", "parent_id", "author", "created_at", "title", "tex
 
 
 def enclosing_rows(rows: Columns, depths: list[int] | None) -> np.ndarray:
-    """Returns for each record the position of the comment that it is nested in, or `NO_ROW`."""
+    """Returns for each record the position of the comment that it is nested in, or `NO_ROW`.
+
+    `depths` holds each record's nesting depth in a JSON file, where replies follow their parent. Depths 0, 1, 2, 1 give
+    `NO_ROW`, 0, 1, 0. A record that is rejected (it has a `reason`) or skipped encloses nothing.
+    """
     enclosing = np.full(len(rows["reason"]), NO_ROW)
     if not depths:
         return enclosing
     is_comment = pc.and_not(rows["reason"].is_null(), rows["is_skipped"]).to_pylist()
-    ancestors: list[int] = []
+    ancestors: list[int] = []  # The current row's ancestors, outermost first.
     for row, depth in enumerate(depths):
         del ancestors[depth:]
         enclosing[row] = ancestors[-1] if ancestors else NO_ROW
@@ -58,7 +62,7 @@ def with_ids(rows: Columns, enclosing: np.ndarray) -> Columns:
             parents[row] = parents[row] or ids[outer_row]
             communities[row] = communities[row] or communities[outer_row]
             if times[row] is None and _is_real_time(times[outer_row]):
-                times[row] = times[outer_row] + 1
+                times[row] = times[outer_row] + 1  # One microsecond later, so that the reply sorts after its parent.
         if ids[row] is None:
             time = times[row] if _is_real_time(times[row]) else None
             ids[row] = content_id(threads[row], parents[row], authors[row], time, titles[row], texts[row])
@@ -67,6 +71,7 @@ def with_ids(rows: Columns, enclosing: np.ndarray) -> Columns:
 
 
 def _is_real_time(time: int | None) -> bool:
+    """Tells whether a time is given, and is not a placeholder on 1970-01-01."""
     return time is not None and time >= FIRST_REAL_TIME
 
 
@@ -82,7 +87,10 @@ def _earliest_reply_times(times: list[Any], enclosing: np.ndarray) -> dict[int, 
 
 
 def copy_keys(rows: Columns, spelled_times: pa.Array, batch: InputBatch) -> pa.Array:
-    """Returns a key for each row that tells different comments with the same content apart, so they can be numbered.
+    """Returns a key for each row that says whether rows with the same content are one comment or several.
+
+    Such rows get the same id from `with_ids`. If they are several comments, `input_rows` later numbers them as `ID`,
+    `ID-2` and so on. `spelled_times` are the rows' times as the table wrote them. A key is one of these:
 
     - NULL: the row needs no number, since it has an id, or both an author and a time of day.
     - "": the row has no author, so it counts as a comment of its own however many rows are like it.

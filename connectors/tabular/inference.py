@@ -1,8 +1,9 @@
 """Infers a table's mapping, the expression for each field of a comment, from the table's first records.
 
-`match_names` finds columns by their names. `find_shape` then recognises the tool that exported the table, and
-`apply_shape` overrides the fields that this tool stores unusually. In this module, `chosen` holds the fields that the
-user has set with `--column` or `--sql`.
+`match_names` finds columns by their names, and returns a `Match`: the expressions so far, with questions for the user.
+`find_shape` then recognises the tool that exported the table, and returns its description, a `Shape`. `apply_shape`
+overrides the fields that this tool stores unusually. In this module, `chosen` holds the fields that the user has set
+with `--column` or `--sql`.
 """
 
 from collections import defaultdict
@@ -67,7 +68,8 @@ def _merge_matches(matches: Sequence[Match], groups: Collection[TableSample]) ->
         merged.shared_ids |= match.shared_ids
         for name in match.fields:
             expressions = [other.fields.get(name, "") for other in matches]
-            # A column that only one group has must go before one that all have, which would otherwise hide it.
+            # The first value that is not NULL wins, so a column that all groups fill must come last, or it would hide
+            # a column that only one group has.
             merged.fields[name] = first_of(sorted(expressions, key=count_groups_with_values))
     return merged
 
@@ -130,7 +132,7 @@ def apply_shape(
     A column that the user has chosen takes the place of `{$FIELD}` in a template. The user's SQL replaces the whole
     template.
     """
-    by_name = dict(match.fields)
+    by_name = dict(match.fields)  # The expressions that the column names gave, before the shape overrides any.
     prefixes = _text_prefixes(match)
     decided = set(chosen)
     if "title" not in chosen and "title" in by_name and _is_title_of_other_row(sample, by_name):
@@ -200,4 +202,5 @@ def _restrict_title_to_posts(match: Match, sample: TableSample, is_text_chosen: 
 def _has_titled_row_without_parent(sample: TableSample, title: str, parent_id: str | None) -> bool:
     """Tells whether any row might be a post, given the expressions for its title and its parent."""
     rows = zip(sample.values(title), sample.values(parent_id), strict=True)
-    return any(row_title and parent in (None, "0", "-1") for row_title, parent in rows)
+    no_parent = (None, "0", "-1")
+    return any(row_title and parent in no_parent for row_title, parent in rows)

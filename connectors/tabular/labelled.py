@@ -25,6 +25,7 @@ from threadsift.model_output import CATEGORIES
 from threadsift.schemas import LABELLED, conform, with_columns
 
 VOTE_SHARE = 0.4  # Kennedy et al. 2017: harassment if 2 of 5 raters say so.
+_FLOAT_TOLERANCE = 1e-9  # So that a mean which equals the share is not missed through rounding.
 _VOTED_FIELDS = ("label", *CATEGORIES)
 _VERDICTS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0}
 
@@ -84,7 +85,7 @@ def _tables(paths: list[str], options: TableOptions, shapes: Sequence[Shape]) ->
 
 
 def may_hold_labels(path: str) -> bool:
-    """Tells whether to try a file. Labels are too costly to miss, so only pages, notes and pictures are left out."""
+    """Tells whether to read a file for labels. They are costly to miss, so only documents and the like are left out."""
     path = path.lower()
     return not path.endswith((".html", ".md", ".pdf", ".png", ".jpg", "readme.txt", "thumbs.db", "desktop.ini"))
 
@@ -94,7 +95,7 @@ def _outcome_of_vote(rows: list[_LabelledRow], name: str, vote_share: float) -> 
     votes = [row.votes[name] for row in rows if name in row.votes]
     if not votes:
         return None
-    return sum(votes) / len(votes) >= vote_share - 1e-9
+    return sum(votes) / len(votes) >= vote_share - _FLOAT_TOLERANCE
 
 
 def _labelled_rows(table: UserTableReader) -> list[_LabelledRow]:

@@ -3,6 +3,9 @@
 The user's options take precedence. Next comes the mapping that was stored when the same input or source was last
 read, which keeps comment ids stable. Whatever is left is inferred from the table's first records, by the names of its
 columns and by its shape (the description of the tool that exported it).
+
+In this module a choice is an expression that the user gave, and a guess is one that was inferred. A table's layout is a
+hash of its column names. An input is one file or table, and a source is the name that its comments are stored under.
 """
 
 from collections.abc import Collection, Sequence
@@ -110,7 +113,8 @@ def settle_mapping(
     if stored:
         _keep_stored_guesses(match, stored, chosen, batch, is_same_layout=stored.layout == layout)
 
-    # Titles alone are posts only where the shape has rules. Otherwise the text is under a name that we don't know.
+    # A table with titles but no text is accepted, as posts, only if its shape has clean-up rules, as Reddit's has.
+    # In any other such table, the text is presumably in a column whose name we don't know.
     is_title_enough = shape.rules and match.fields.get("title")
     if sample.names and not match.fields["text"] and not is_title_enough:
         raise NoHeader(place, sample.names)
@@ -121,7 +125,7 @@ def settle_mapping(
 
 
 def _shape_of(sample: TableSample, shapes: Sequence[Shape], match: Match, stored: FieldMapping | None) -> Shape:
-    """Returns the table's shape. One with a stored mapping keeps the stored shape, even if it no longer looks so."""
+    """Returns the table's shape. A table with a stored mapping keeps that shape, even if it no longer matches it."""
     if not stored:
         return find_shape(sample, shapes, match)
     same_name = [shape for shape in shapes if shape.name == stored.shape]
@@ -151,7 +155,7 @@ def _earlier_choices(stored: FieldMapping, options: TableOptions, batch: InputBa
 
 
 def _can_read(expression: str, batch: InputBatch) -> bool:
-    """Tells whether the table has the expression's columns. JSON always may, since a later record can bring a key."""
+    """Tells whether the table has the expression's columns. JSON always passes, since a later record may have them."""
     return not batch.has_header or not _missing_columns(expression, batch)
 
 
@@ -187,11 +191,11 @@ def _keep_stored_guesses(
 ) -> None:
     """Replaces the newly inferred expressions in `match` with those that were inferred and stored earlier.
 
-    A stored expression gives way if its columns are gone, or if the new one only adds a column (see `_may_widen`).
+    The new expression stays if the stored one's columns are gone, or if it only adds a column (see `_may_widen`).
     """
     guesses = {name: sql for name, sql in stored.fields.items() if name not in stored.chosen and name not in chosen}
     have_choices_changed = _have_choices_changed(match, stored, chosen)
-    if have_choices_changed:  # The stored guesses may have rested on what the user now corrects.
+    if have_choices_changed:  # The old guesses may depend on the old choices, so only those for ids are kept.
         guesses = _id_guesses(guesses)
 
     stored_id = guesses.get("comment_id")

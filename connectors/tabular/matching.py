@@ -42,10 +42,10 @@ _MIN_IDS_PER_COMMENT = 0.9  # A column with fewer distinct values for each disti
 
 @dataclass
 class Match:
-    """A match is a mapping in the making: the expressions found so far, with questions and notes for the user."""
+    """A match holds the SQL expression found so far for each field, with questions and notes for the user."""
 
     fields: dict[str, str] = field(default_factory=dict)  # An empty expression marks a column that was turned down.
-    questions: dict[str, str] = field(default_factory=dict)  # By field.
+    questions: dict[str, str] = field(default_factory=dict)  # By field. The user must answer them with options.
     notes: list[str] = field(default_factory=list)
     shared_ids: set[str] = field(default_factory=set)  # Columns named like an id whose values several comments share.
 
@@ -135,11 +135,11 @@ class Matcher:
 
     def _has_prefix_of_text(self, column: str) -> bool:
         """Tells whether the column has the prefix of the text, as `comment_author` has beside `comment_body`."""
-        specific_prefixes = self.prefixes[: self.prefixes.index("")]
+        specific_prefixes = self.prefixes[: self.prefixes.index("")]  # Those after "" are generic, such as `meta`.
         return any(bare(column).startswith(prefix) for prefix in specific_prefixes)
 
     def _rivals(self, best: str, columns: list[str]) -> list[str]:
-        """Returns the other columns that are as likely as `best`. If that has the text's prefix, they need it too."""
+        """Returns the columns that compete with `best`. If it has the text's prefix, only those with it compete."""
         others = [column for column in columns if column != best]
         if self._has_prefix_of_text(best):
             return [column for column in others if self._has_prefix_of_text(column)]
@@ -215,7 +215,7 @@ class Matcher:
         return float(read_times(cells).real().is_valid().true_count / max(len(cells), 1))
 
     def _with_time_of_day(self, column: str) -> str:
-        """Returns the expression for a column of times. If it has only dates, a column named `time` is appended."""
+        """Returns the expression for a column of times. If it has only dates, the clock time in `time` is appended."""
         clock_columns = columns_named("time", self.sample.names, self.prefixes)
         if clock_columns:
             clock = clock_columns[0]
@@ -269,6 +269,7 @@ class Matcher:
         self.fields["comment_id"] = f"as_id({thread}) || '/' || as_id({quoted(id_column)})"
         parent = as_operand(self.fields.get("parent_id", ""))
         if parent:
+            # A table that numbers its rows from 0 writes "no parent" as -1, and any other as 0.
             no_parent = "'-1'" if "0" in self._filled_values(id_column) else "'0'"
             self.fields["parent_id"] = f"as_id({thread}) || '/' || nullif(as_id({parent}), {no_parent})"
 
@@ -280,6 +281,7 @@ class Matcher:
             return True
         parents = self.sample.values(self.fields.get("parent_id"))
         posts = self.sample.values(quoted(column))
+        # A row cannot be its own parent, so such a `post_id` is the thread's. Reddit puts `t3_` before a post's id.
         is_ever_parent = any(
             post and parent in (post, f"t3_{post}") for parent, post in zip(parents, posts, strict=True)
         )
@@ -309,7 +311,7 @@ class Matcher:
 
         A link is hashed: it can hold a person's name, and thread ids reach tables that must hold no names.
         """
-        leading_id_columns = columns_of(self.fields["comment_id"])[:-1]
+        leading_id_columns = columns_of(self.fields["comment_id"])[:-1]  # In `THREAD/ID`, the last column is the id.
         columns = columns_named(ALL_SYNONYMS["thread_id"], leading_id_columns, self.prefixes) + candidates
         if not columns:
             return
@@ -322,7 +324,10 @@ class Matcher:
             self.fields["title"] = quoted(candidates[0])
 
     def _match_source(self, candidates: list[str]) -> None:
-        """Takes the best candidate, unless it names the app that a comment was written with or would split a thread."""
+        """Takes the best candidate for the source, which is the name of the site or data set that a row comes from.
+
+        It is turned down if it names the app that a comment was written with, or would split a thread between sources.
+        """
         if not candidates:
             return
         best = candidates[0]
@@ -331,7 +336,7 @@ class Matcher:
         threads = self.sample.values(self.fields.get("thread_id"))
         parents = self.sample.values(self.fields.get("parent_id"))
         splits_threads = _spans_sources(threads, sources) or _spans_sources(ids + parents, sources + sources)
-        # Sources that each count their own ids only seem to share threads.
+        # If each source numbers its own comments, the same id under two sources does not mean a split thread.
         sources_reuse_ids = _spans_sources(ids, sources)
         is_app = any(map(_CLIENT_APP.search, sources)) or len(set(sources)) > _MAX_SOURCES
         if is_app or (splits_threads and not sources_reuse_ids):

@@ -62,7 +62,7 @@ class TableOptions(BaseModel):
         return fingerprint(self.model_dump(include=set(TableOptions.model_fields) - {"source"}, exclude_defaults=True))
 
     def table_options(self) -> "TableOptions":
-        """Returns these options alone, without the other settings of a source that has them."""
+        """Returns a plain `TableOptions`, without the further settings of a subclass such as the `files` source."""
         return TableOptions(**self.model_dump(include=set(TableOptions.model_fields)))
 
 

@@ -1,5 +1,7 @@
 """Reads one of a user's tables as comments, a batch at a time. `input_rows` then does what needs all the rows.
 
+A shape describes one tool's exports, such as Discord's. A source is the name that comments are stored under. Times are
+microseconds since 1970. A comment's `observed_at` is when that version of it was seen, so a later one replaces it.
 `docs/guides/own-tables.md` says what happens to a table without ids or times.
 """
 
@@ -35,6 +37,7 @@ from threadsift.connectors.text.text_columns import null_where
 from threadsift.errors import ThreadsiftError
 
 _NO_PARENT = {"0", "-1"}  # As a parent's id, these mean that there is none, unless a row has such an id.
+_ROWS_PER_CHANCE_MIDNIGHT = 500  # Up to one time in this many may look like a bare date because it falls on midnight.
 _FIELDS_AFFECTING_TEXT = ("text", "title", "kind", "comment_id", "thread_id", "parent_id")
 
 
@@ -103,8 +106,9 @@ class UserTableReader:
         times = self._sample_values["created_at"]
         is_whole_minute = read_times(times).micros.fill_null(0).to_numpy() % (60 * MICROS) == 0
         is_date_only = precision(times) == DATE_ONLY
-        # A rare date without a time of day may be an exact time that happens to be midnight.
-        return bool(2 * is_whole_minute.sum() > len(times) or is_date_only.sum() > len(times) // 500)
+        are_most_whole_minutes = 2 * is_whole_minute.sum() > len(times)
+        has_bare_dates = is_date_only.sum() > len(times) // _ROWS_PER_CHANCE_MIDNIGHT
+        return bool(are_most_whole_minutes or has_bare_dates)
 
     @property
     def depends_on_parents(self) -> bool:
@@ -198,14 +202,17 @@ class UserTableReader:
         return cells.map_distinct(communities, lambda name: self._community_spellings.setdefault(name.casefold(), name))
 
     def _filled_times(self, rows: Columns, batch: InputBatch) -> Columns:
-        """Returns the time columns, in which a row without a time takes that of the row before it.
+        """Returns `created_at` and `observed_at` with their gaps filled.
 
-        Until the table has shown any time, each row's number serves as its time, which keeps the rows in order.
+        A row without a time takes that of the row before it, and counts as observed at `UNDATED`, before any real time.
+        Until the table has shown any time, only `created_at` is returned. It then holds each row's number, as a time on
+        1970-01-01, which keeps the rows in order.
         """
         row_numbers = self._next_row_numbers(batch)
         times = rows["created_at"].fill_null(0).to_numpy()
         is_dated = times >= FIRST_REAL_TIME
-        tomorrow = time.time() * MICROS + DAY  # One row with a wrong year must not outrank every later file.
+        # Future times are ignored, or one row with a wrong year would make this table seem newer than every later file.
+        tomorrow = time.time() * MICROS + DAY
         self._newest_time = int(times[times < tomorrow].max(initial=self._newest_time))
         first_time = int(times[is_dated][0]) if is_dated.any() else None
         time_before_batch = self._previous_time or first_time
@@ -219,7 +226,10 @@ class UserTableReader:
         return {"created_at": created_at, "observed_at": observed_at}
 
     def _next_row_numbers(self, batch: InputBatch) -> np.ndarray:
-        """Returns the number of each record within the table, from 1, and counts the batch as read. Rejects count."""
+        """Returns the number of each record within the table, from 1, and counts the batch as read.
+
+        A line that could not be parsed (a reject) also uses up a number.
+        """
         rejects_before = np.searchsorted([reject.line for reject in batch.rejects], batch.lines)
         numbers: np.ndarray = self._records_read + np.arange(1, len(batch) + 1) + rejects_before
         self._records_read += len(batch) + len(batch.rejects)

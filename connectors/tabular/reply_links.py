@@ -2,6 +2,13 @@
 
 Rows are known by their number in the input. A row's root is the ancestor whose thread it takes, which may be itself.
 The arrays with a value for each row are kept on disk, so that a large input needs little memory.
+
+The work goes through these DuckDB tables, starting from `spool`, which holds all the rows of an input such as a file:
+
+1. `keys` has each row's ids and time.
+2. `parents` has the parent's row for each reply whose parent is in the input.
+3. `settled` has each reply's root and corrected time, which are worked out in Python.
+4. `links` has each reply's final thread, parent and time.
 """
 
 from collections.abc import Iterator
@@ -24,9 +31,13 @@ _KEYS = """
         parent_id IS NOT NULL AND (inherits_thread OR coalesce(thread_id = spool.comment_id, true)) AS joins_parent
     FROM spool {join}
 """
-# A row's parent is the row that encloses it, or else the nearest earlier row with that `reply_key`, or else the first
-# row that its `parent_id` names. Comments with equal times are later sorted with the post first and then by id, and
-# `sorts_after_parent` says whether that order is already right.
+# Some tables' `parent_id` refers to a row by a `reply_key`, such as its number in the thread, and not by its id.
+# A row's parent is the first of these that exists:
+# - its `enclosing_row`, which it is nested in, in a JSON file;
+# - the nearest earlier row whose `reply_key` is its `parent_id`;
+# - the first row whose `reply_key`, or else id, is its `parent_id`.
+# Comments with equal times are later sorted with the post first and then by id. `sorts_after_parent` says whether that
+# order already puts the row after its parent.
 _PARENTS = """
     CREATE TEMP TABLE parents AS
     WITH named AS (
@@ -42,7 +53,8 @@ _PARENTS = """
             AS sorts_after_parent
     FROM found JOIN keys AS above ON above.row = found.parent
 """
-# A parent that is not in the input stands for the start of the thread.
+# Here `keys` is the reply's root. If even the root has `joins_parent`, its parent is not in the input, and is taken to
+# be the start of the thread. That parent's id then becomes the thread's.
 _LINKS = """
     CREATE TEMP TABLE links AS
     SELECT settled.row, if(joins_parent, keys.parent_id, coalesce(thread_id, comment_id)) AS thread_id,
@@ -76,6 +88,7 @@ def follow_links(database: duckdb.DuckDBPyConnection, row_count: int, is_numbere
         keys_sql = _KEYS.format(comment_id="comment_id", join="")
     database.execute(keys_sql).fetchall()
     database.execute(_PARENTS).fetchall()
+    # Each array is indexed by row. `parents` and `roots` hold row numbers, and `times` microseconds since 1970.
     with _arrays_on_disk(4, row_count) as (parents, times, flags, roots):
         parents[:] = _NO_ROW
         roots[:] = _UNVISITED
@@ -87,7 +100,7 @@ def follow_links(database: duckdb.DuckDBPyConnection, row_count: int, is_numbere
             rows = start + np.flatnonzero(flags[start : start + _ROWS_AT_ONCE] & _IS_REPLY)
             return pa.record_batch({"row": rows, "root": roots[rows], "created_at": times[rows]})
 
-        schema = replies_from(row_count).schema
+        schema = replies_from(row_count).schema  # This batch starts past the last row, so it is empty.
         batches = map(replies_from, range(0, row_count, _ROWS_AT_ONCE))
         database.register("stream", pa.RecordBatchReader.from_batches(schema, batches))
         database.execute("CREATE TEMP TABLE settled AS FROM stream").fetchall()
@@ -141,7 +154,8 @@ def _resolve_roots_and_times(parents: Any, times: Any, flags: Any, roots: Any) -
             if parent == _NO_ROW:
                 roots[row] = row
                 if row_flags & _IS_REPLY and row_flags & _HAS_ONLY_DATE and times[row] % DAY == 0:
-                    times[row] += DAY - MICROS  # The parent may be in another file, at any time of this day.
+                    # The parent may be in another file, at any time of this day, so the reply moves to 23:59:59.
+                    times[row] += DAY - MICROS
             else:
                 roots[row] = roots[parent] if row_flags & _JOINS_PARENT else row
                 if times[row] <= times[parent]:
@@ -150,7 +164,11 @@ def _resolve_roots_and_times(parents: Any, times: Any, flags: Any, roots: Any) -
 
 
 def _time_after_parent(time: int, parent_time: int, sorts_after_parent: int) -> int:
-    """Returns a time just after the parent's, if rounding explains why the reply's is not later. Else it keeps it."""
+    """Returns the time for a reply whose `time` is not later than its parent's.
+
+    That is one microsecond after the parent's, if the reply would sort before it and rounding down to a whole day,
+    minute or second can explain that. Otherwise `time` is returned unchanged.
+    """
     if time == parent_time and sorts_after_parent:
         return time
     if time < FIRST_REAL_TIME:  # The time is only a row number, which may move anywhere within the first day.

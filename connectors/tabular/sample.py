@@ -1,4 +1,4 @@
-"""Holds a sample of a table's records, from which its mapping is inferred."""
+"""Holds a sample of a table's records, from which it is inferred which column gives each field of a comment."""
 
 from typing import Any
 
@@ -26,7 +26,8 @@ class TableSample:
         """Returns the expression's value for each record. Without an expression, every value is NULL."""
         expression = expression or ""
         if expression not in self._cells:
-            self._cells[expression] = evaluate({"a field": expression}, self.batch)["a field"]
+            name_in_errors = "a field"
+            self._cells[expression] = evaluate({name_in_errors: expression}, self.batch)[name_in_errors]
         return self._cells[expression]
 
     def values(self, expression: str | None) -> list[Any]:

@@ -1,6 +1,13 @@
 """Declares a `Shape` for each tool whose exports differ from a plain table. Reddit and X declare their own.
 
-A shape says how to recognise the exports and how to read their unusual fields. `Shape` explains the templates.
+A table has a shape if it has all the columns in any one of the shape's `marks`, and its first rows meet the
+`condition`. `fields` holds a template of DuckDB SQL for each field of a comment that the tool stores unusually:
+
+- `{a b}` is the first of the columns `a` and `b` that has a value.
+- `{$author}` is the column that the field `author` would be read from in a plain table.
+- `container.NAME` is a value of the JSON object around the records.
+- Of several templates, the first that gives a value counts. An empty one leaves the field unread.
+
 YouTube's API, ConvoKit, Hacker News and Steam need nothing here: `columns.SYNONYMS` has their names.
 """
 

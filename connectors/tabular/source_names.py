@@ -1,4 +1,4 @@
-"""Names the source of a table's comments where the user gives no name."""
+"""Makes up the source, the name that a table's comments are stored under, where the user gives none."""
 
 import re
 from functools import lru_cache
@@ -22,10 +22,13 @@ def default_source(place: str, file_place: str) -> str:
     """Returns the source for the file at `file_place`, which was found under the path or pattern `place`.
 
     The source is named after the file or folder that the user gave, so that unrelated tables with the same ids stay
-    apart. A partition or a part file of a table is named after the table.
+    apart. A partition or a part file of a table is named after the table: `forum.csv.gz` and
+    `forum/day=1/part-0.parquet` both give `forum`.
     """
     path = PurePosixPath(file_place if has_magic(place) else place)
-    if "=" in path.parent.name or (str(path) == file_place and _PART_FILE.match(path.name)):
+    is_in_partition = "=" in path.parent.name
+    is_part_file = str(path) == file_place and _PART_FILE.match(path.name)
+    if is_in_partition or is_part_file:
         path = path.parent
     while "=" in path.name and str(path) != file_place:
         path = path.parent

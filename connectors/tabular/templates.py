@@ -1,6 +1,8 @@
 """Turns the templates of a `Shape` into DuckDB expressions, by replacing their placeholders with a table's columns.
 
-`Shape` describes the syntax of the placeholders, such as `{a b}` and `{$author}`.
+A shape describes one tool's exports, such as Discord's. In its templates, `{a b}` stands for the first of the columns
+`a` and `b` that has a value, and `{$author}` for the column that would otherwise be read as the author.
+Here `names` are a table's column names, and `prefixes` are what may come before a name, as `data` in `data.author`.
 """
 
 import re
@@ -14,12 +16,12 @@ _PLACEHOLDER = re.compile(r"\{([$a-z_][$\w. ]*)\}")
 
 
 def has_marks(shape: Shape, names: Collection[str], prefixes: Sequence[str] = ("",)) -> bool:
-    """Tells whether the table has all the columns of any one of the sets that identify the shape."""
+    """Tells whether the table has all the columns of one of the shape's marks, the lists of names that identify it."""
     return any(all(columns_named(name, names, prefixes) for name in mark.split()) for mark in shape.marks)
 
 
 def shape_text_columns(shape: Shape, names: Collection[str]) -> list[str]:
-    """Returns the table's text columns as the shape names them, or none if the shape builds on the usual column."""
+    """Returns the columns that the shape's templates for the text name, or none if a template uses `{$text}`."""
     placeholders: list[str] = []
     for template in shape.templates("text"):
         placeholders += _PLACEHOLDER.findall(template)
@@ -53,7 +55,8 @@ def fill_template(
 def with_chosen_column(templates: Sequence[str], name: str) -> list[str]:
     """Returns the templates to use for the field `name` when the user has chosen its column.
 
-    They are those that mention `$name`. A placeholder that does so loses its alternatives, so the user's column wins.
+    Only the templates that mention `$name` are kept. In them, a placeholder such as `{login $author}` is cut down to
+    `{$author}`, so that the user's column wins.
     """
     mention = f"${name}"
 

@@ -30,9 +30,14 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH_DAYS = 25_569  # Spreadsheets count days from 1899-12-30.
 _UNREADABLE = "time is not in a known spelling"
 _NO_TIME = np.iinfo(np.int64).min  # This stands for NULL in a NumPy array of times.
+_FIRST_SPREADSHEET_DAY = 30_000  # In 1982. Only numbers from here to the next limit are read as a spreadsheet's days.
+_SPREADSHEET_DAYS_END = 80_000  # In 2119.
+_FIRST_UNIX_SECOND = 1e8  # In 1973. Only numbers from here to the next limit are read as Unix times, in any unit.
+_UNIX_SECONDS_END = 1e10  # In 2286.
 
 _NUMBER = r"^\d+([.,]\d+)?([eE]\+\d\d)?$"
-_DATE_AS_NUMBER = r"^(19|20)\d{6}(\d{6})?$"
+_DATE_AS_NUMBER = r"^(19|20)\d{6}(\d{6})?$"  # Such as 20240325 or 20240325143000.
+# This finds a date such as 25/03/24 or 3-25-2024. `first` and `second` are its day and month, in either order.
 _DAY_AND_MONTH = (
     r"^(?P<before>(?:.*[^\d/.:-])?)(?P<first>\d\d?)(?P<mark>[/-]|\. ?)(?P<second>\d\d?)(?:[/-]|\. ?)"
     r"(?P<year>\d{4}|\d\d)(?P<after>(?:\D.*)?)$"
@@ -59,7 +64,10 @@ class Times(NamedTuple):
     faults: pa.Array  # Why a cell cannot be read.
 
     def real(self) -> pa.Array:
-        """Returns only the real times. Tables write "never" as 0, False, the year 1 and in many other ways."""
+        """Returns the times, with NULL for any before `FIRST_REAL_TIME` and for any that could not be read.
+
+        Tables write "never" as 0, False, the year 1 and in many other ways.
+        """
         return pc.if_else(pc.greater_equal(self.micros, FIRST_REAL_TIME), self.micros, None)
 
 
@@ -80,7 +88,7 @@ def read_times(cells: pa.Array, date_order: str | None = None) -> Times:
         numbers = pc.replace_substring(spelled.filter(is_number), ",", ".").cast(pa.float64())
         micros[is_number] = _parse_numbers(numbers.to_numpy())
     is_given = np.array(spelled.is_valid())
-    written_rows = np.flatnonzero(is_given & ~is_number)
+    written_rows = np.flatnonzero(is_given & ~is_number)  # Times that are written out, such as `25 Mar 2024`.
     if len(written_rows):
         micros[written_rows], faults[written_rows] = _parse_written_times(spelled.take(written_rows), date_order)
     faults[is_number & (micros == _NO_TIME)] = _UNREADABLE
@@ -112,7 +120,9 @@ def precision(cells: pa.Array) -> NDArray[np.int64]:
     It is `DATE_ONLY` (0) without a time of day, 1 for a time of day without a zone, and `ABSOLUTE_TIME` (2) for a Unix
     time or a time with a zone.
     """
-    is_absolute = _matches(cells, r"^\s*1\d{9,}([.,]\d+)?\s*$|:\d\d[.\d]* ?(Z|UTC|GMT|[+-]\d\d)")
+    unix_time = r"^\s*1\d{9,}([.,]\d+)?\s*$"
+    clock_with_zone = r":\d\d[.\d]* ?(Z|UTC|GMT|[+-]\d\d)"
+    is_absolute = _matches(cells, f"{unix_time}|{clock_with_zone}")
     has_clock = _matches(cells, ":") & ~_matches(cells, r"00:00:00\s*$")
     return np.where(is_absolute, ABSOLUTE_TIME, has_clock)
 
@@ -130,16 +140,19 @@ def _date_parts(cells: pa.Array) -> pa.StructArray:
 def _parse_numbers(numbers: NDArray[np.float64]) -> NDArray[np.int64]:
     """Reads each number as a spreadsheet's day number or as a Unix time, whichever its size fits."""
     micros = np.full(len(numbers), _NO_TIME)
-    is_day = (numbers >= 30_000) & (numbers < 80_000)
+    is_day = (numbers >= _FIRST_SPREADSHEET_DAY) & (numbers < _SPREADSHEET_DAYS_END)
     micros[is_day] = np.rint((numbers[is_day] - _SPREADSHEET_EPOCH_DAYS) * 86_400).astype(np.int64) * MICROS
     for per_second in UNITS_PER_SECOND:
-        fits = (numbers >= 1e8 * per_second) & (numbers < 1e10 * per_second)
+        fits = (numbers >= _FIRST_UNIX_SECOND * per_second) & (numbers < _UNIX_SECONDS_END * per_second)
         micros[fits] = np.rint(numbers[fits] * (MICROS / per_second))
     return micros
 
 
 def _parse_written_times(spelled: pa.Array, date_order: str | None) -> tuple[NDArray[np.int64], NDArray[np.object_]]:
-    """Returns the time and the fault of each cell. Python parses, once each, the spellings that DuckDB cannot."""
+    """Returns each cell's time or `_NO_TIME`, and the reason for each cell that cannot be read.
+
+    DuckDB goes first. Python then parses each distinct value that is left, once.
+    """
     spelled = _with_year_first(spelled, date_order)
     parsed_by_duckdb = query(_COMMON_SPELLINGS, pa.table({"time": spelled})).column(0)
     micros = np.array(parsed_by_duckdb.fill_null(_NO_TIME)).copy()
@@ -148,7 +161,7 @@ def _parse_written_times(spelled: pa.Array, date_order: str | None) -> tuple[NDA
     distinct = spelled.take(unparsed_rows).dictionary_encode()
     results = [_micros_and_fault(time) for time in distinct.dictionary.to_pylist()]
     if results:
-        positions = distinct.indices.to_numpy()
+        positions = distinct.indices.to_numpy()  # For each unparsed row, the position of its value in `results`.
         micros[unparsed_rows] = np.array([time for time, _ in results])[positions]
         faults[unparsed_rows] = np.array([fault for _, fault in results], object)[positions]
     return micros, faults
@@ -167,7 +180,9 @@ def _with_year_first(spelled: pa.Array, date_order: str | None) -> pa.Array:
     month = pc.if_else(is_day_first, second, first)
     day = pc.if_else(is_day_first, first, second)
     after = pc.replace_substring_regex(after, "^,", "")
-    return pc.coalesce(pc.binary_join_element_wise(before, century, year, "-", month, "-", day, after, ""), spelled)
+    no_separator = ""
+    respelled = pc.binary_join_element_wise(before, century, year, "-", month, "-", day, after, no_separator)
+    return pc.coalesce(respelled, spelled)
 
 
 def _micros_and_fault(spelled: str) -> tuple[int, str | None]:

@@ -37,7 +37,8 @@ _VERDICT_BY_SPELLING = {
     **dict.fromkeys(["no", "n", "0", "0.0", "0,0", "false"], "no"),
     **dict.fromkeys(["unsure", "u", "?"], "unsure"),
 }
-# Each action of a moderator is listed as it is stored, with its other spelling and the verdict that it implies.
+# A verdict says whether the comment is harassment. Each entry here is a moderator's action as it is stored, another
+# spelling that is accepted, and the verdict that the action implies.
 _ACTIONS = (
     ("removed", "remove", "yes"),
     ("banned", "ban", "yes"),
@@ -132,7 +133,8 @@ def _default_rater(
 ) -> str | None:
     """Returns the rater of a file's votes that name none: the given one, the file's only one, or else the file's name.
 
-    A rater who is named after a file is added to `folder_of_rater`, so that two people's files of one name are refused.
+    If the name comes from the file, its folder is noted in `folder_of_rater`. The same name from a second folder raises
+    an error, since that file may be another person's.
     """
     given_rater = (given_rater or "").strip().casefold()
     if given_rater:
@@ -181,7 +183,7 @@ def _rows(file: InputFile, date_order: str | None) -> Iterator[tuple[int, Row]]:
 
 
 def _header_score(names: Sequence[str]) -> int:
-    """Counts the known columns among the names. Without one for the verdict and one for its subject, it returns 0."""
+    """Counts the known columns. Returns 0 unless there is a `verdict` or `action`, and an `item` or `comment_id`."""
     present = {name for name in _COLUMNS if find_column(name, names)}
     has_verdict = present & {"verdict", "action"}
     has_subject = present & {"item", "comment_id"}
@@ -239,8 +241,9 @@ def _parse_vote(row: Row, rater: str | None, file: InputFile, line: int) -> Vote
 
 
 def _parse_decisions(row: Row, rater: str, file: InputFile, line: int) -> list[Vote]:
-    """Returns a moderator's decision once for the row's comment, and once for each near copy in its `copy_ids`.
+    """Returns a moderator's decision once for the row's comment, and once for each id in its `copy_ids`.
 
+    The review queue shows near-duplicate comments as one row, and lists the others in `copy_ids`.
     The `categories` in a row of the review queue are the model's, not the moderator's, so they are left out.
     """
     try:

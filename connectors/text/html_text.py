@@ -20,9 +20,11 @@ _INLINE = (
 _TAGS = "|".join([*_BLOCKS, _INLINE])
 _BB_TAGS = "quote|b|i|u|s|url|img|color|size|font|code|list|spoiler|center|user|email|attach|media"
 _IS_HTML = re.compile(rf"(?i)<(?:br\s*/?|p|/(?:{_TAGS}))>|<(?:a href|img src)=")
+# This matches a `<` that does not start a known tag.
 _STRAY_BRACKET = re.compile(rf"(?i)<(?!/?(?:{_TAGS})(?:\s*/?>|\s+[\w-]+=[^<>]*>))")
 _HAS_OWN_BREAKS = re.compile(r"(?i)<(?:br|p)\b")
 _IS_BBCODE = re.compile(rf"(?i)\[/(?:{_BB_TAGS})(?::\w+)?\]")
+# The groups are a closing tag's slash and the tag's name. A Markdown link such as `[code](http…)` is not matched.
 _BB_TAG = re.compile(rf"(?i)\[(/?)({_BB_TAGS}|\*)(?:[=: ][^\[\]]{{0,300}})?\](?!\(http)")
 _MENTION = re.compile(r"<@!?([A-Z0-9]+)(?:\|[^<>]*)?>")  # Slack and Discord write a mention as `<@U02>`.
 # `markup_to_text` changes only texts that match this pattern. It is valid in RE2, so Arrow can pick them out.
@@ -66,13 +68,14 @@ def _paragraphs(root: PageElement) -> list[tuple[bool, list[str]]]:
     """Returns for each paragraph of a document whether it is inside a quotation, and its pieces of text."""
     pieces: list[str] = []  # The pieces of the latest paragraph.
     paragraphs = [(False, pieces)]
-    stack: list[tuple[PageElement | None, bool]] = [(root, False)]  # None stands for the end of a block.
+    # Each entry is a node still to visit, and whether it is inside a quotation. None stands for the end of a block.
+    stack: list[tuple[PageElement | None, bool]] = [(root, False)]
     while stack:
         node, is_quoted = stack.pop()
         if node is None:
             pieces = []
             paragraphs.append((is_quoted, pieces))
-        elif type(node) is NavigableString:  # Its subclasses are comments and declarations.
+        elif type(node) is NavigableString:  # Not its subclasses, which are HTML comments and declarations.
             pieces.append(node.replace("\n", " "))
         elif isinstance(node, Tag) and node.name not in _INVISIBLE:
             if node.name == "br":

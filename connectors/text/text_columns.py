@@ -25,7 +25,7 @@ def changed_where(cells: pa.Array, mask: pa.Array, change: Callable[[str], str |
 
 
 def status_and_text(status: pa.Array, title: pa.Array, body: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Returns each row's status, and its title and body joined into one text.
+    """Returns each row's status (`visible`, `deleted` or `removed`), and its title and body joined into one text.
 
     A notice such as `[removed]` in the title or the body is left out of the text, and sets the status.
     """
@@ -37,7 +37,10 @@ def status_and_text(status: pa.Array, title: pa.Array, body: pa.Array) -> tuple[
 
 
 def _without_notices(status: pa.Array, texts: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Returns the status as the notices set it, and the texts with NULL for each notice. `deleted` is never changed."""
+    """Returns the new statuses, and the texts with NULL in place of each notice such as `[removed]`.
+
+    A row with a notice gets the status that the notice names, unless its status is already `deleted`.
+    """
     may_be_notice = pc.starts_with(texts, "[")
     if not may_be_notice.true_count:
         return status, texts

@@ -37,8 +37,8 @@ def as_command(job: Callable[..., None]) -> Callable[..., None]:
             if storage.is_remote(storage.absolute(str(out))):
                 raise UsageError(f"--out takes a local path, and {out} is a URI. Write it locally, then copy it.")
             yarn.check_lasting(str(out))
-        # YARN fails a driver that makes no SparkContext within 100 s, or that ends without one, as a job with no
-        # work to do would.
+        # YARN fails a driver that makes no SparkContext within 100 s, or that ends without one. A job with no work to
+        # do would never make one, so it is made here.
         if yarn.is_container() and is_submitted():
             submitted_context(load_settings(options.get("conf")))
         job(**options)
@@ -55,7 +55,8 @@ def execute(app: typer.Typer) -> None:
     except Exception as error:
         log.debug("The stack trace:", exc_info=True)
         message = f"Error: {describe_failure(error)}"
-        if current_run.get() and not sys.stderr.isatty():
+        is_unattended_run = current_run.get() and not sys.stderr.isatty()
+        if is_unattended_run:  # A log line carries the time and the run's id.
             log.error("%s", message)
         else:
             print(printable(message), file=sys.stderr)

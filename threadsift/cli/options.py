@@ -33,19 +33,25 @@ LabelledWarehouse = Annotated[str | None, Option(metavar="DIR", help="Use this w
 Conf = Annotated[Path | None, Option(metavar="FILE", help="A TOML settings file.")]
 WarehouseDir = Annotated[str | None, Option(metavar="DIR", help="The folder of the tables. Default: ./warehouse.")]
 ModelName = Annotated[str | None, Option(metavar="NAME|DIR", help="fast, standard (the default), careful or a folder.")]
-Threshold = Annotated[float | None, Option(help="Flag scores from this one up. Default: the model's own.")]
-Gate = Annotated[float | None, Option(min=0, max=1, help="How suspect a comment must be for the encoder to read it.")]
+Threshold = Annotated[float | None, Option(help="Flag scores at or above this. Default: the model's own.")]
+Gate = Annotated[
+    float | None,
+    Option(min=0, max=1, help="How suspect the fast model must find a comment for the neural encoder to score it too."),
+]
 GateShare = Annotated[
-    float | None, Option(min=0, max=1, help="Instead of --gate: the share of comments to read twice, such as 0.1.")
+    float | None,
+    Option(min=0, max=1, help="Instead of --gate: the share of comments that the encoder scores, such as 0.1."),
 ]
 MaxRejectShare = Annotated[
     float | None,
     Option(help="Fail if more than this share of an input, and over 5 records, is unusable. Default: 0.01."),
 ]
-VoteShare = Annotated[float, Option(min=0.01, max=1, help="The share of its raters that makes a comment an attack.")]
+VoteShare = Annotated[
+    float, Option(min=0.01, max=1, help="The share of raters who must say yes for a comment to be an attack.")
+]
 OnlyCommunity = Annotated[str | None, Option(metavar="NAME", help="Only this community.")]
 OnlySource = Annotated[str | None, Option("--source", metavar="NAME", help="Only this source.")]
-Everywhere = Annotated[bool, Option("--everywhere", help="Let an adaptation hold for all sources and communities.")]
+Everywhere = Annotated[bool, Option("--everywhere", help="Adapt the model for all sources and communities.")]
 Partitions = Annotated[int | None, Option(help="Tasks in each step. Default: by rows and cores.")]
 Verbose = Annotated[bool, Option("--verbose", callback=show_logs, help="Show Spark's log, and stack traces.")]
 Day = Annotated[datetime | None, _day_option("--day", "Only this day.")]

@@ -79,6 +79,7 @@ def _stored_settings_applier(warehouse: str) -> Callable[[FileUnit], FileUnit]:
 
     def apply_stored_settings(unit: FileUnit) -> FileUnit:
         named_unit = cast(FileUnit, in_stored_sources(records, [unit])[0])
+        # Without a version the file counts as changed, so its stored mappings apply even if the options differ.
         unversioned_input = replace(named_unit.input, version=None)
         return replace(named_unit, known=records.known_mappings(unversioned_input))
 

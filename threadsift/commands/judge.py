@@ -53,7 +53,10 @@ def judge(
 
 
 def _planned_prompts(settings: Settings, days: Days, batch: str | None) -> list[Prompt]:
-    """Returns the prompts that the command would send, for the batch if one is given and otherwise for the days."""
+    """Returns the prompts that the command would send, for the batch if one is given and otherwise for the days.
+
+    `batch` is the id of a set of comments that the command `sample` drew for raters to label.
+    """
     judge_settings = judge_section(settings)
     rules = RuleBook(settings.rules)
     warehouse = open_warehouse(settings.warehouse)

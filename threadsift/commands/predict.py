@@ -31,7 +31,7 @@ def predict(
     encoding: opt.Encoding = None,
     verbose: opt.Verbose = False,
 ) -> None:
-    """Give FILE back with scores added, with all its columns and rows in order. Needs no warehouse and no JVM."""
+    """Write a copy of FILE with scores added, and all its columns and rows in order. Needs no warehouse and no JVM."""
     settings = load_settings(model=model, threshold=threshold)
     options = opt.table_options(columns=column, sql=sql, encoding=encoding)
     format = format or _default_format(out)

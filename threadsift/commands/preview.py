@@ -43,9 +43,10 @@ def preview(
     check_output(out, settings.warehouse, format)
     candidate = configured_model(settings)
     opened_warehouse = open_warehouse(settings.warehouse)
+    # The gate is the cut-off that decides which comments the model's slower neural stage scores too.
     candidate = with_gate_for_share(candidate, opened_warehouse, settings.gate_share)
     rules = RuleBook(settings.rules)
-    for warning in idle_rules(opened_warehouse, rules):
+    for warning in idle_rules(opened_warehouse, rules):  # One for each rule that matches no analysed comment.
         log.warning("%s", warning)
 
     with reading(opened_warehouse) as reader:

@@ -34,12 +34,15 @@ def queue(
     top: Annotated[
         int | None,
         Option(
-            min=1, max=50_000, help="So many rows, from below the threshold if need be. Default: up to 1,000 flags."
+            min=1,
+            max=50_000,
+            help="List this many rows, adding unflagged comments if need be. Default: up to 1,000 flagged ones.",
         ),
     ] = None,
     show_names: Annotated[bool, Option("--show-names", help="Real names instead of pseudonyms.")] = False,
     format: Annotated[
-        QueueFormat | None, Option(help="html is a page to decide on. Default: by the ending of --out, or table.")
+        QueueFormat | None,
+        Option(help="html is a page for recording decisions. Default: by the suffix of --out, or table."),
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write here instead of to standard output.")] = None,
     verbose: opt.Verbose = False,

@@ -14,7 +14,10 @@ _PREVIEWED_BLOCKS = 16
 
 
 def with_encoding(file: InputFile, is_preview: bool) -> InputFile:
-    """Returns the file with its encoding set: as declared, or else as its first lines beyond ASCII suggest."""
+    """Returns the file with its encoding set, from its byte-order mark or --encoding if it has either.
+
+    Otherwise the file is UTF-8 if at least half of its first non-ASCII lines are valid UTF-8, and else Windows-1252.
+    """
     declared = file.declared_encoding(next(file.blocks(), b""))
     if declared:
         return replace(file, encoding=declared)
@@ -23,7 +26,8 @@ def with_encoding(file: InputFile, is_preview: bool) -> InputFile:
     not_utf8 = [line for line in sample if line.decode(errors="ignore").encode() != line]
     if 2 * len(not_utf8) <= len(sample):
         return replace(file, encoding="utf-8")
-    if not from_bytes(b"\n".join(not_utf8), cp_isolation=["cp1252"], threshold=1):
+    is_plausible_1252 = bool(from_bytes(b"\n".join(not_utf8), cp_isolation=["cp1252"], threshold=1))
+    if not is_plausible_1252:
         raise ThreadsiftError(f"{file.place} is not UTF-8, UTF-16 or Windows-1252. Name its encoding with --encoding.")
     return replace(file, encoding="windows-1252")
 

@@ -26,7 +26,7 @@ from threadsift.connectors.tabular.columns import (
 from threadsift.connectors.tabular.formats.table import Cells, HeaderScore, InputBatch
 
 _REPLIES = re.compile(r"\b(replies|comments|children|responses|answers|messages|posts)\b")
-_LISTS_OF_A_POST = ("comments", "answers")
+_LISTS_OF_A_POST = ("comments", "answers")  # A top-level record that holds a list of such a name is an opening post.
 _GENERIC_LISTS = ("data", "items", "results")
 _TEXTS_IN_PIECES = ("text", "content", "body")  # Chat exports hold formatted text as a list under these names.
 _AUTHOR_OR_TIME = f"{SYNONYMS['author']} {SYNONYMS['created_at']}"
@@ -67,7 +67,10 @@ def is_named_like_replies(name: str) -> bool:
 
 
 class RecordFinder:
-    """A record finder walks nested values, and recognises the records in them by how `score` rates their keys."""
+    """A record finder walks nested values, and recognises the records in them by their keys.
+
+    `score` counts the fields of a comment (text, author, time and so on) that some keys give. It is 0 without a text.
+    """
 
     def __init__(self, score: HeaderScore) -> None:
         self._score = lru_cache(1024)(score)
@@ -119,7 +122,7 @@ class RecordFinder:
     ) -> Iterator[NestedRecord]:
         """Yields the records in a container's lists, each with the container's other `cells` as `container.NAME`.
 
-        Where several lists stand under keys that look like ids, a list's key becomes `container.id`.
+        If the container has several lists, and a list's key looks like an id, its records get that as `container.id`.
         """
         container_cells = {f"{CONTAINER}.{name}": cell for name, cell in islice(cells.items(), _MOST_CONTAINER_VALUES)}
         for name, items in record_lists.items():
@@ -130,7 +133,7 @@ class RecordFinder:
         """Tells whether an object with these cells is a record itself, and not only a container of the lists."""
         has_replies = any(map(is_named_like_replies, record_lists))
         if not has_replies and text_columns(cells) == ["message"] and "id" not in cells:
-            return False  # Such a `message` is how an API says that all went well.
+            return False  # This is an API's status, as in `{"message": "ok", "data": [...]}`.
         return self._score(tuple(cells)) > 1 or self._has_text_besides_title(cells)
 
     def _holds_replies(self, name: str, items: list[Any]) -> bool:
@@ -173,9 +176,11 @@ class RecordFinder:
         if not value or not all(type(cell) is dict for cell in value.values()):
             return None
         first = next(iter(value.values()))
-        if self._score(tuple(value)) and first and all(str(key).isdecimal() for key in first):
+        is_pandas_table = self._score(tuple(value)) and first and all(str(key).isdecimal() for key in first)
+        if is_pandas_table:
             return [{name: column.get(row) for name, column in value.items()} for row in first]
-        if self._score(tuple(first)) and any(_DIGIT.search(str(key)) for key in value):
+        is_keyed_by_id = self._score(tuple(first)) and any(_DIGIT.search(str(key)) for key in value)
+        if is_keyed_by_id:
             return [{"id": key} | record for key, record in value.items()]
         return None
 

@@ -1,4 +1,7 @@
-"""Finds the tables in a file of any supported format. Comments, labels and votes are all read through here."""
+"""Finds the tables in a file of any supported format. Comments, labels and votes are all read through here.
+
+A CSV, JSON or Parquet file is one table, and a workbook has one for each sheet. A reject is a line that cannot be read.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -50,13 +53,13 @@ def _tables_by_format(file: InputFile, score: HeaderScore, is_preview: bool) -> 
 
 
 def _with_path_columns(batches: Callable[[], Iterator[InputBatch]], file: InputFile) -> Iterator[InputBatch]:
-    """Yields the batches with the columns that the file's path gives: its partition's, `file.name`, `file.folder`."""
+    """Yields the batches with the file's partition columns added, and the constants `file.name` and `file.folder`."""
     path = PurePosixPath(file.place)
     partition = _partition_values(file)
     for batch in batches():
         cells = batch.cells
         for name, value in partition.items():
-            if isinstance(cells, list):
+            if isinstance(cells, list):  # Nested records are dictionaries, held both flattened and in their own form.
                 for record in (*cells, *(batch.originals or ())):
                     if record.get(name) is None:
                         record[name] = value
@@ -69,7 +72,8 @@ def _partition_values(file: InputFile) -> Cells:
     """Returns the file's partition columns, from a Delta table's log or the `column=value` folders just above it."""
     if file.partition is not None:
         return {name: None if value is None else str(value) for name, value in file.partition.items()}
-    folders = takewhile(lambda folder: "=" in folder[1:], reversed(PurePosixPath(file.place).parent.parts))
+    innermost_first = reversed(PurePosixPath(file.place).parent.parts)
+    folders = takewhile(lambda folder: "=" in folder[1:], innermost_first)
     pairs = [folder.split("=", 1) for folder in folders]
     return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in reversed(pairs)}
 
@@ -97,7 +101,7 @@ def _json_records(file: InputFile, finder: RecordFinder) -> Iterator[NestedRecor
 
 
 def _in_batches(records: Iterable[NestedRecord | Reject]) -> Iterator[InputBatch]:
-    """Groups records into batches, and never parts a record from those that are nested in it."""
+    """Groups records into batches. A record and the replies nested in it always go into the same batch."""
     pending: list[NestedRecord | Reject] = []
     for record in records:
         if len(pending) >= _RECORDS_IN_BATCH and (isinstance(record, Reject) or not record.depth):

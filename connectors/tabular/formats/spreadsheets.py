@@ -84,7 +84,10 @@ def _rows_as_text(file: InputFile, sheet: CalamineSheet) -> Iterator[list[str]]:
 
 
 def _number_as_text(cell: float) -> str:
-    """Spells a number, which Excel stores as a float. One that has lost digits gets an exponent, so it is no id."""
+    """Returns a number, which Excel stores as a float, as text.
+
+    A number so long that Excel has rounded it is written with an exponent, so that it cannot be mistaken for an id.
+    """
     if abs(cell) >= 10**_EXACT_DIGITS:
         return f"{cell:.14E}"
     return str(int(cell) if cell.is_integer() else cell)
@@ -106,15 +109,16 @@ def _check_size(file: InputFile) -> None:
 
 
 def _check_span(file: InputFile, part: IO[bytes]) -> None:
-    """Checks that the cells in one XML part of the workbook span at most `MOST_CELLS`.
+    """Checks that the rows times the columns of one XML part of the workbook come to at most `MOST_CELLS`.
 
-    A tiny file can name a far cell, and its own `dimension` can't be trusted, so the cells' addresses are scanned.
+    A tiny file can hold one cell far from A1. The size that a sheet declares in its `dimension` element can't be
+    trusted, so the cells' addresses are scanned.
     """
     height = 1
     width = 1
     window = b""
     while block := part.read(BLOCK):
-        window = window[-64:] + block  # The overlap catches an address that two blocks share.
+        window = window[-64:] + block  # The overlap catches an address that is split between two blocks.
         addresses = _CELL_ADDRESS.findall(window)
         if addresses:
             letters, numbers = zip(*addresses, strict=True)

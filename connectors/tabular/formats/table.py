@@ -19,7 +19,8 @@ from threadsift.connectors.text.text_columns import null_where
 from threadsift.errors import ThreadsiftError
 
 Cells = dict[str, Any]  # One record's values, by the name of their column.
-# A header score counts the wanted fields that some column names would give. It is 0 if the essential one is missing.
+# A header score is given a row's cells, and counts those that name a wanted field, such as the text or the author.
+# It is 0 if a required field is missing. For comments that is the text.
 HeaderScore = Callable[[Sequence[str]], int]
 HEADER_WITHIN_LINES = 30
 BATCH_ROWS = 20_000
@@ -37,9 +38,11 @@ class InputBatch:
     cells: pa.Table | list[Cells]
     lines: NDArray[np.int64]  # Each record's line in the file, or its position if the format has no lines.
     rejects: list[Reject] = field(default_factory=list)  # The lines among the records that could not be parsed.
-    depths: list[int] | None = None  # How many records each is nested in. Those all come before it in this batch.
+    # Each record's nesting depth, with 0 for the top level. A record's ancestors come before it in the same batch.
+    depths: list[int] | None = None
     originals: list[Cells] | None = None  # The records before they were flattened.
-    constants: dict[str, str] = field(default_factory=dict)  # Further columns, which only an expression can name.
+    # Columns with one value for all records, such as `file.name`. They are not in `names`, but SQL can read them.
+    constants: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -144,7 +147,7 @@ class NoHeader(ThreadsiftError):
     def __init__(self, place: str, names: Iterable[str]) -> None:
         self.place = place
         names = list(names)
-        # What does not look like column names may be somebody's comment, and errors are stored in `runs`.
+        # What does not look like column names may be somebody's comment, and errors are stored in the `runs` table.
         safe_names = [name for name in names if _looks_like_column_name(name)]
         listing = f" (it has {', '.join(safe_names[:25])})" if len(safe_names) > len(names) / 2 else ""
         super().__init__(
@@ -162,8 +165,8 @@ def _looks_like_column_name(name: str) -> bool:
 def find_header(place: str, first_rows: Sequence[Sequence[str]], score: HeaderScore) -> int:
     """Returns the index of the header among a table's first rows, which may start with a title.
 
-    That is the first candidate that names several fields, or else the one that best fits the rows below it. Raises
-    `NoHeader` if no row could be the header.
+    Of the rows that could be the header, it takes the first that names several fields, or else the one that is most
+    like the rows below it. Raises `NoHeader` if no row could be the header.
     """
     scores = [score(names) for names in first_rows]
     widths = [sum(bool(name.strip()) for name in names) for names in first_rows]
@@ -183,7 +186,8 @@ def find_header(place: str, first_rows: Sequence[Sequence[str]], score: HeaderSc
 def _may_be_header(index: int, scores: list[int], widths: list[int]) -> bool:
     """Tells whether a row names a field, and each row above it could be a title.
 
-    A title is narrower than the header, or names fewer fields. A row of data fails, as the row above it is as wide.
+    `scores` holds each row's number of named fields, and `widths` its number of filled cells. A title is narrower than
+    the header, or names fewer fields. A row of data fails this test, since the row above it is just as wide.
     """
     if not scores[index]:
         return False
@@ -191,13 +195,13 @@ def _may_be_header(index: int, scores: list[int], widths: list[int]) -> bool:
 
 
 def _share_of_like_rows_below(index: int, widths: list[int]) -> float:
-    """Returns the share of the rows below a row that have one cell if it has one, and several if it has several."""
+    """Returns the share of the non-empty rows below `index` that are like it: both have one cell, or both several."""
     is_alike = [(width > 1) == (widths[index] > 1) for width in widths[index + 1 :] if width]
     return sum(is_alike) / max(len(is_alike), 1)
 
 
 def _check_no_field_is_repeated(place: str, header: Sequence[str], score: HeaderScore) -> None:
-    """Checks that no name occurs twice in the header, unless the header gives as many fields without it."""
+    """Raises if a column that is needed for a field has its name twice in the header. Other names may repeat."""
     unique_names = [name for name in header if header.count(name) == 1]
     if score(unique_names) < score(header):
         repeated_names = [name for name in header if name not in unique_names]
@@ -206,7 +210,7 @@ def _check_no_field_is_repeated(place: str, header: Sequence[str], score: Header
 
 
 def data_batch(cells: pa.Table, lines: NDArray[np.int64], rejects: list[Reject]) -> InputBatch:
-    """Returns the rows as a batch, without empty rows and without repeats of the header, which joined files have."""
+    """Returns the rows as a batch, without empty rows and without repeats of the header, as in concatenated files."""
     if cells.num_columns == 1:  # Here a quoted empty cell is a record, as pandas writes one.
         is_kept = cells.column(0).is_valid().to_numpy()
     else:
