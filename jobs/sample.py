@@ -128,7 +128,7 @@ def _draw_near_threshold(
     """Returns a summary of the population, and the `size` comments nearest the threshold that no earlier batch has."""
 
     def distances_from_threshold(score_values: np.ndarray) -> np.ndarray:
-        return abs(score_values - threshold)
+        return np.asarray(np.abs(score_values - threshold))
 
     # `survey` counts each stratum's comments, and keeps those with the lowest distances as candidates, nearest first.
     candidates_per_stratum = size + len(samples)  # Enough even if every comment of the earlier batches is among them.

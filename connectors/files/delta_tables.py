@@ -9,13 +9,15 @@ import pyarrow as pa
 
 from threadsift.errors import ThreadsiftError
 
+_NANOS_IN_MILLI = 1_000_000
+
 
 class DeltaPart(NamedTuple):
     """A part is one data file of a Delta table, with the values of its partition columns."""
 
     place: str  # The file's path or URL.
     size: int
-    modified: int  # Milliseconds since 1970, or the table's version if the part is the whole table.
+    modified: int  # Nanoseconds since 1970. For a whole table, the time of its newest file.
     partition: dict[str, Any]
 
 
@@ -32,7 +34,10 @@ def live_parts(place: str) -> list[DeltaPart]:
         renames_columns = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
         if renames_columns or "deletionVectors" in (table.protocol().reader_features or []):
             total_bytes = sum(added["size_bytes"] for added in added_files)
-            return [DeltaPart(place, total_bytes, table.version(), {})]
+            newest_file_time = max((added["modification_time"] for added in added_files), default=0)
+            # A deletion may touch no file. Adding the version makes each commit count as a change of the input.
+            modified = newest_file_time * _NANOS_IN_MILLI + table.version()
+            return [DeltaPart(place, total_bytes, modified, {})]
     if not added_files:
         raise ThreadsiftError(f"{place} is a Delta table without rows.")
     parts = []
@@ -40,7 +45,9 @@ def live_parts(place: str) -> list[DeltaPart]:
         path = unquote(added["path"])
         file_place = path if "://" in path else f"{place}/{path}"
         partition = added.get("partition") or {}
-        parts.append(DeltaPart(file_place, added["size_bytes"], added["modification_time"], partition))
+        parts.append(
+            DeltaPart(file_place, added["size_bytes"], added["modification_time"] * _NANOS_IN_MILLI, partition)
+        )
     return parts
 
 

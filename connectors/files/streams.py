@@ -73,7 +73,7 @@ class InputFile:
 
     place: str
     size: int
-    modified: int | None  # Nanoseconds since 1970. For a Delta table's files, see `DeltaPart.modified`.
+    modified: int | None  # Nanoseconds since 1970.
     encoding: str | None = None  # As the user named it. A byte-order mark overrides it.
     partition: Mapping[str, Any] | None = None  # For a Delta table's file: its partition values, from the log.
     is_delta_table: bool = False  # Whether this is a whole Delta table, whose files cannot be read one by one.

@@ -3,6 +3,9 @@
 The rows are first written to a temporary Arrow file, which the SQL here knows as `spool`. DuckDB then numbers
 identical rows without ids, finds ids that different comments share, and follows reply links. Last, the rows are read
 back a batch at a time, with those changes applied.
+
+Besides a comment's fields, `spool` has `row` (the row's number in the input, from 0), `line` (its line in the file),
+and the helper columns that `_add_batch` and `UserTableReader.rows` add.
 """
 
 from collections.abc import Iterator, Sequence
@@ -45,7 +48,8 @@ _COMMENT_COLUMNS = (
 _SPOOLED_COLUMNS = (*_COMMENT_COLUMNS, "observed_at", "is_account_deleted", "reply_key", "copy_key", "inherits_thread")
 
 # Different comments whose ids were hashed from the same content become `ID`, `ID-2`, and so on. Rows with the same
-# `copy_key` are one comment, and get the same number (see `identity.copy_keys`).
+# `copy_key` are one comment, and get the same number. A row whose key is '' is always a comment of its own, and one
+# whose key is NULL needs no number (see `identity.copy_keys`). The query yields only the rows whose id changes.
 _NUMBERED_IDS = """
     WITH copies AS (
         SELECT row, comment_id, if(copy_key = '', row, min(row) OVER (PARTITION BY comment_id, copy_key)) AS first_row
@@ -55,14 +59,15 @@ _NUMBERED_IDS = """
     )
     SELECT row, comment_id || '-' || number AS comment_id FROM numbered WHERE number > 1
 """
+# This becomes the table `repeated`, so that `_CLASHES` need only compare the rows whose id occurs more than once.
 _REPEATED_IDS = "SELECT hash(source, comment_id) AS key FROM spool WHERE may_clash GROUP BY ALL HAVING count(*) > 1"
 # A row clashes with the first row of its id if its text differs, and so does its author or its time. A different text
 # alone is an edit. An edit may also move the time, so the time is ignored where a row has an author and `observed_at`.
 _CLASHES = f"""
     WITH versions AS (
         SELECT row, source, comment_id,
-            CASE WHEN text IS NOT NULL THEN hash(text) END AS text,
-            CASE WHEN author IS NOT NULL THEN hash(lower(author)) END AS author,
+            CASE WHEN text IS NOT NULL THEN md5_number_lower(text) END AS text,
+            CASE WHEN author IS NOT NULL THEN md5_number_lower(lower(author)) END AS author,
             CASE WHEN created_at >= {FIRST_REAL_TIME} AND (observed_at IS NULL OR author IS NULL)
                 THEN created_at END AS time
         FROM spool WHERE may_clash AND hash(source, comment_id) IN (FROM repeated)
@@ -89,7 +94,7 @@ class _SpooledTable:
 
     place: str
     mapping: FieldMapping | None  # None for an empty table.
-    time_of_observation: int | None
+    time_of_observation: int | None  # The `observed_at` for its rows that have none.
 
 
 class InputRows:
@@ -135,8 +140,9 @@ class InputRows:
         columns |= {
             "row": row_numbers,
             "line": batch.lines,
+            # For a nested reply that names no parent, this is the `row` of the record around it. Otherwise it is NULL.
             "enclosing_row": pc.subtract(row_numbers, rows["rows_above"]),
-            # The ids of a service such as Reddit are known to be unique.
+            # Whether another comment may have the same id. The ids of a service such as Reddit are known to be unique.
             "may_clash": pc.and_not(rows["has_own_id"], is_from_service),
             "has_only_date": np.full(len(batch), table.has_only_dates),
         }
@@ -151,6 +157,7 @@ class InputRows:
         """Records which of the steps over the whole input these rows call for."""
         self._needs_numbers |= rows["copy_key"].null_count < len(rows)
         self._may_clash |= rows["may_clash"].true_count > 0
+        # A row lacks a thread if its `thread_id` is NULL or only its own id.
         lacks_thread = pc.coalesce(pc.equal(rows["thread_id"], rows["comment_id"]), True)
         has_replies_without_thread = pc.and_(lacks_thread, rows["parent_id"].is_valid()).true_count > 0
         has_reply_keys = rows["reply_key"].null_count < len(rows)
@@ -209,6 +216,7 @@ class InputRows:
         columns |= {
             "thread_id": pc.coalesce(rows["thread_id"], rows["comment_id"]),
             "observed_at": observed_at,
+            # When the author's account was seen to be deleted, and NULL if it was not.
             "author_observed_at": pc.if_else(
                 rows["is_account_deleted"], pc.coalesce(observed_at, rows["created_at"]), None
             ),
@@ -231,7 +239,10 @@ def _rejects_table(batch: InputBatch, row_reasons: pa.Array, is_rejected: np.nda
 
 
 def _observed_at(rows: Columns, table_observed_at: int | None) -> pa.Array:
-    """Returns when each row was observed. A visible row that does not say takes the time of its table."""
+    """Returns when each row was observed, which tells the newer of two versions of a comment.
+
+    A visible row without an `observed_at` gets `table_observed_at`, or `UNDATED` if it has no real `created_at` either.
+    """
     is_undated = pc.less(rows["created_at"], FIRST_REAL_TIME)
     default = pc.if_else(is_undated, UNDATED, pa.scalar(table_observed_at, pa.int64()))
     is_visible = pc.equal(rows["status"], "visible")
@@ -240,6 +251,7 @@ def _observed_at(rows: Columns, table_observed_at: int | None) -> pa.Array:
 
 def _changed_columns(rows: Columns, changes: pa.Table) -> Columns:
     """Returns the columns that `changes` has besides `row`, with its new values in place of the old ones."""
+    # For each row, this is its position in `changes`, or NULL if it does not change.
     positions = pc.index_in(rows["row"], changes["row"].combine_chunks())
     names = changes.column_names[1:]
     return {name: pc.coalesce(changes[name].combine_chunks().take(positions), rows[name]) for name in names}

@@ -6,6 +6,8 @@ from support.samples import DAY, reddit_comment, write_dump
 from support.warehouses import rows_of
 
 from threadsift.tables.comments.store import UnmergedDays
+from threadsift.tables.warehouse import Warehouse
+from threadsift.tables.writing import write_files
 
 COUNTS = "SELECT records_in, stored, duplicates, (details ->> 'days_changed')::INT FROM runs ORDER BY started_at"
 
@@ -73,3 +75,26 @@ def test_the_tables_and_counts_are_those_that_merging_every_day_gives(cli, query
     without_needless_merges = outcome(tmp_path / "default")
     monkeypatch.setattr("threadsift.pipeline.ingest.storing.prepare_unmerged_days", lambda *_: UnmergedDays())
     assert without_needless_merges == outcome(tmp_path / "merged")
+
+
+def test_an_edit_is_no_copy_even_where_duckdb_hashes_both_texts_alike(cli, query, warehouse, tmp_path):
+    for text in "Order 01 costs 02 dollars", "Order 06 costs 72 dollars":
+        (tmp_path / "forum.csv").write_text(f"id,author,date,text\n1,ann,2024-01-01,{text}\n")
+        cli("ingest", tmp_path / "forum.csv", "--warehouse", warehouse)
+    assert query("SELECT text FROM comments") == [{"text": "Order 06 costs 72 dollars"}]
+
+
+def test_a_comment_that_is_stored_twice_hides_no_new_one(cli, query, warehouse, tmp_path):
+    cli("ingest", write_dump(tmp_path / "first", [reddit_comment("a")]), "--warehouse", warehouse)
+    comments = Warehouse(str(warehouse)).table("comments")
+    (day,) = comments.days.values()
+    day.rows = 2
+    comments.swap(write_files(comments.scan(), comments.layout))
+    cli("ingest", write_dump(tmp_path / "second", [reddit_comment("b")]), "--warehouse", warehouse)
+    assert query("SELECT comment_id FROM comments ORDER BY 1") == [{"comment_id": "t1_a"}, {"comment_id": "t1_b"}]
+
+
+def test_days_that_were_compared_apart_are_copied_apart(ingest, query, tmp_path, monkeypatch):
+    monkeypatch.setattr("threadsift.pipeline.ingest.repeated_ids.DRIVER_ROWS", 2)
+    ingest(write_dump(tmp_path / "dump", [reddit_comment("a", at=at) for at in (0, 0, DAY, DAY)]))
+    assert query(COUNTS)[0]["stored"] == len(query("FROM comments")) == 2

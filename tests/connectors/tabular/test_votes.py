@@ -1,4 +1,8 @@
+from datetime import UTC, datetime, timedelta
+
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 from support.tables import delimited, workbook, zipped
 
 from threadsift.connectors.tabular.votes import read_votes
@@ -68,3 +72,10 @@ def test_every_raters_file_in_a_folder_is_read_whatever_its_format(tmp_path):
     (tmp_path / "di.numbers").write_bytes(b"%PDF")
     with pytest.raises(ThreadsiftError, match=r"di\.numbers is a PDF"):
         read_votes([str(tmp_path)], None, None)
+
+
+@pytest.mark.parametrize("features", [None, {"delta.enableDeletionVectors": "true"}])
+def test_votes_without_times_in_a_delta_table_date_from_its_last_change(tmp_path, features):
+    write_deltalake(tmp_path, pa.table({"comment_id": ["a"], "verdict": ["no"]}), configuration=features)
+    (voted_at,) = read_votes([str(tmp_path)], "ann", None).voted_at
+    assert abs(datetime.now(UTC) - voted_at) < timedelta(hours=1)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from threadsift.features.siphash import siphash
@@ -27,19 +28,26 @@ from threadsift.tables.runs import Run
 
 Hashes = NDArray[np.uint64]
 MOST_IDS_IN_TASK = 20_000_000  # A larger source is left to the merge, which spreads its ids over the cluster.
-_ID_HASH = pa.field("id_hash", pa.uint64())
 _SIPHASH_KEY = bytes(16)  # All zeros, since these hashes need not be secret.
+_MIXING_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # Any large odd number would do.
 
-# Creates a table with a hash of all the columns of each row whose id is repeated.
-_CREATE_VERSIONS = f"""
-    CREATE TABLE versions AS SELECT source, day, file_name, id_hash, text IS NOT NULL AS has_text,
-        hash({", ".join(COMMENTS.names)}) AS row_hash
-    FROM repeated_rows"""
+# What is kept of each row whose id is repeated.
+_VERSION = pa.schema(
+    [
+        *select_fields(COMMENTS, "source", "day"),
+        FILE_NAME,
+        ("is_stored", pa.bool_()),
+        ("has_text", pa.bool_()),
+        ("id_hash", pa.uint64()),
+        ("row_hash", pa.uint64()),
+    ]
+)
 
-# Creates a table of the days that need a merge, because they hold an id whose rows are not all the same.
+# Creates a table of the days that need a merge. They hold an id whose rows differ, or which is stored twice.
 _CREATE_DAYS_WITH_VERSIONS = """
-    CREATE TABLE days_with_versions AS SELECT DISTINCT source, day FROM versions
-    WHERE id_hash IN (SELECT id_hash FROM versions GROUP BY id_hash HAVING min(row_hash) != max(row_hash))"""
+    CREATE TABLE days_with_versions AS SELECT DISTINCT source, day FROM versions WHERE id_hash IN (
+        SELECT id_hash FROM versions GROUP BY id_hash HAVING min(row_hash) != max(row_hash) OR count_if(is_stored) > 1
+    )"""
 
 # Returns, for each file, how many of its comments have a text and an exact copy, on the days that need no merge.
 # It counts only users' own tables, since only there can one id name two comments.
@@ -55,6 +63,7 @@ class IdComparison:
     distinct_rows: Counter[SourceDay] = field(default_factory=Counter)  # For each such day, counting copies once.
     # By file name, how many texts of users' own tables on those days have an exact copy.
     copied_texts: Counter[str] = field(default_factory=Counter)
+    day_groups: list[set[SourceDay]] = field(default_factory=list)  # Ids were compared within each of these.
 
 
 class _ComparedDays(NamedTuple):
@@ -62,13 +71,14 @@ class _ComparedDays(NamedTuple):
 
     days: set[SourceDay]
     files: list[DataFile]
+    stored_file_names: list[str]  # The other files are staged.
 
 
 def compare_ids(run: Run, comments: StoredTable, staged: list[DataFile]) -> IdComparison:
     """Returns the row counts of the days that need no merge. A staged day that the result lacks must be merged."""
     layout = comments.layout
     pieces, total_rows = _plan_comparisons(comments, staged)
-    comparison = IdComparison()
+    comparison = IdComparison(day_groups=[piece.days for piece in pieces])
     for part in map_pieces(run, pieces, total_rows, lambda piece: _compare(layout, piece)):
         comparison.distinct_rows.update(part.distinct_rows)
         comparison.copied_texts.update(part.copied_texts)
@@ -76,7 +86,7 @@ def compare_ids(run: Run, comments: StoredTable, staged: list[DataFile]) -> IdCo
 
 
 def scan_distinct_rows(layout: TableLayout, files: list[DataFile], days: set[SourceDay]) -> Iterator[pa.Table]:
-    """Yields the first row of each id on these days of one source."""
+    """Yields the first row of each id on these days, which must all be in one of the `day_groups`."""
     repeated = _repeated_values(_id_hashes_by_day(layout, files, days).values())
     was_seen = np.zeros(len(repeated), bool)  # For each of `repeated`, whether an earlier batch had that id.
     for rows in scan_files(layout, files, days=days):
@@ -92,14 +102,6 @@ def scan_distinct_rows(layout: TableLayout, files: list[DataFile], days: set[Sou
         yield rows if is_kept.all() else rows.filter(is_kept)
 
 
-def day_groups_by_source(rows: Counter[SourceDay]) -> list[set[SourceDay]]:
-    """Returns the days in groups that each suit one task, and have one source."""
-    groups = []
-    for source in sorted({source for source, _ in rows}):
-        groups += group_days(_of_source(rows, source), DRIVER_ROWS)
-    return groups
-
-
 def _plan_comparisons(comments: StoredTable, staged: list[DataFile]) -> tuple[list[_ComparedDays], int]:
     """Returns the groups of days within which a staged id could repeat, and their number of rows."""
     staged_rows = rows_by_day(staged)
@@ -113,9 +115,12 @@ def _plan_comparisons(comments: StoredTable, staged: list[DataFile]) -> tuple[li
         source_rows = _of_source(all_rows, source)
         if source_rows.total() <= MOST_IDS_IN_TASK:
             groups.append(set(source_rows))
-    files = [*comments.files(), *staged]
+    pieces = []
+    for group in groups:
+        stored = comments.files(group)
+        pieces.append(_ComparedDays(group, stored + files_on(staged, group), [file.name for file in stored]))
     total_rows = sum(all_rows[source_day] for group in groups for source_day in group)
-    return [_ComparedDays(group, files_on(files, group)) for group in groups], total_rows
+    return pieces, total_rows
 
 
 def _of_source(rows: Counter[SourceDay], wanted: str) -> Counter[SourceDay]:
@@ -135,12 +140,11 @@ def _compare(layout: TableLayout, piece: _ComparedDays) -> IdComparison:
     if not days_with_repeats:
         return comparison
 
-    schema = pa.schema([*COMMENTS, FILE_NAME])
-    repeated_rows = _with_hash_among(scan_files(layout, piece.files, schema, days_with_repeats), repeated)
-    reader = pa.RecordBatchReader.from_batches(schema.append(_ID_HASH), record_batches(repeated_rows))
+    batches = scan_files(layout, piece.files, pa.schema([*COMMENTS, FILE_NAME]), days_with_repeats)
+    versions = (_versions_in(rows, repeated, piece.stored_file_names) for rows in batches)
     with locked_down(memory_limit="1GB", threads=1) as connection:
-        connection.register("repeated_rows", reader)
-        connection.execute(_CREATE_VERSIONS)
+        connection.register("batches", pa.RecordBatchReader.from_batches(_VERSION, record_batches(versions)))
+        connection.execute("CREATE TABLE versions AS FROM batches")
         connection.execute(_CREATE_DAYS_WITH_VERSIONS)
         for source_day in connection.execute("FROM days_with_versions").fetchall():
             del comparison.distinct_rows[source_day]
@@ -148,11 +152,34 @@ def _compare(layout: TableLayout, piece: _ComparedDays) -> IdComparison:
     return comparison
 
 
-def _with_hash_among(batches: Iterable[pa.Table], wanted: Hashes) -> Iterator[pa.Table]:
-    """Yields the rows whose id has one of the wanted hashes, with that hash as a further column."""
-    for rows in batches:
-        hashes = _id_hashes(rows)
-        yield rows.append_column(_ID_HASH, pa.array(hashes)).filter(_is_among(hashes, wanted))
+def _versions_in(rows: pa.Table, repeated: Hashes, stored_file_names: list[str]) -> pa.Table:
+    """Returns a row of `_VERSION` for each row whose id has one of the `repeated` hashes."""
+    id_hashes = _id_hashes(rows)
+    is_repeated = _is_among(id_hashes, repeated)
+    rows = rows.filter(is_repeated)
+    columns = {
+        "source": rows["source"],
+        "day": rows["day"],
+        "file_name": rows["file_name"],
+        "is_stored": pc.is_in(rows["file_name"], pa.array(stored_file_names, pa.string())),
+        "has_text": rows["text"].is_valid(),
+        "id_hash": id_hashes[is_repeated],
+        "row_hash": _row_hashes(rows),
+    }
+    return pa.table(columns, _VERSION)
+
+
+def _row_hashes(rows: pa.Table) -> Hashes:
+    """Returns a hash of each comment's columns. DuckDB's `hash` would not do: similar texts often collide in it."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for name in COMMENTS.names:
+        column = rows[name]
+        if pa.types.is_timestamp(column.type):
+            column = column.cast(pa.int64())  # A number is much quicker to spell than a time.
+        column_hashes = siphash(column.cast(pa.string()), _SIPHASH_KEY)
+        column_hashes += np.asarray(column.is_null())  # This tells NULL from the empty string.
+        hashes = hashes * _MIXING_FACTOR + column_hashes
+    return hashes
 
 
 def _id_hashes(rows: pa.Table) -> Hashes:

@@ -7,11 +7,11 @@ late comments, and those that an export brings again unchanged.
 from collections import Counter
 from itertools import chain
 
-from threadsift.pipeline.ingest.repeated_ids import compare_ids, day_groups_by_source, scan_distinct_rows
+from threadsift.pipeline.ingest.repeated_ids import compare_ids, scan_distinct_rows
 from threadsift.tables.comments.store import UnmergedDays
 from threadsift.tables.delta import StoredTable
-from threadsift.tables.layout import LARGE_DAY, DataFile, SourceDay, files_on, large_days, rows_by_day
-from threadsift.tables.rewriting import map_pieces, without_days
+from threadsift.tables.layout import LARGE_DAY, DataFile, SourceDay, files_on, group_days, large_days, rows_by_day
+from threadsift.tables.rewriting import DRIVER_ROWS, map_pieces, without_days
 from threadsift.tables.runs import Run
 from threadsift.tables.writing import write_files
 
@@ -35,7 +35,7 @@ def prepare_unmerged_days(run: Run, comments: StoredTable, staged: list[DataFile
     kept_files = without_days(run, comments, staged, other_days).applied_to(staged)
 
     rows_to_copy = Counter({source_day: rows_after[source_day] for source_day in new_rows.keys() - days_kept_as_staged})
-    copied_files = _copy_days(run, comments, staged, rows_to_copy)
+    copied_files = _copy_days(run, comments, staged, rows_to_copy, comparison.day_groups)
     return UnmergedDays(days, new_rows, kept_files + copied_files, comparison.copied_texts)
 
 
@@ -57,12 +57,24 @@ def _scattered_days(staged: list[DataFile]) -> set[SourceDay]:
     return scattered
 
 
-def _copy_days(run: Run, comments: StoredTable, staged: list[DataFile], rows: Counter[SourceDay]) -> list[DataFile]:
-    """Writes each distinct stored or staged row of the days in `rows` to new files, and returns those."""
+def _copy_days(
+    run: Run,
+    comments: StoredTable,
+    staged: list[DataFile],
+    rows: Counter[SourceDay],
+    compared_groups: list[set[SourceDay]],
+) -> list[DataFile]:
+    """Writes each distinct stored or staged row of the days in `rows` to new files, and returns those.
+
+    A task drops every further row of an id, so it gets only days whose ids were compared with each other.
+    """
     layout = comments.layout
     large = large_days(rows)
     files = [*comments.files(), *staged]
-    pieces = [(days, files_on(files, days)) for days in day_groups_by_source(rows)]
+    pieces = []
+    for compared_days in compared_groups:
+        rows_of_group = Counter({source_day: rows[source_day] for source_day in compared_days & rows.keys()})
+        pieces += [(days, files_on(files, days)) for days in group_days(rows_of_group, DRIVER_ROWS)]
 
     def copy(piece: tuple[set[SourceDay], list[DataFile]]) -> list[DataFile]:
         days, files_of_days = piece

@@ -127,10 +127,12 @@ def _write_newest_rows_by_day(run: Run, layout: TableLayout, files: list[DataFil
 
 
 def _newest_rows(layout: TableLayout, files: list[DataFile], days: set[SourceDay] | None = None) -> Iterator[pa.Table]:
-    """Yields the files' rows, except those whose key an earlier batch had. The files must come newest first."""
+    """Yields the files' rows, except those whose key an earlier row had. The files must come newest first."""
     seen_keys: set[tuple[object, ...]] = set()
     for rows in scan_files(layout, files, days=days):
         key_columns = [rows[name].to_pylist() for name in KEYS[layout.name]]
-        keys = list(zip(*key_columns, strict=True))
-        yield rows.filter([key not in seen_keys for key in keys])
-        seen_keys.update(keys)
+        is_first = []
+        for key in zip(*key_columns, strict=True):
+            is_first.append(key not in seen_keys)
+            seen_keys.add(key)
+        yield rows.filter(is_first)

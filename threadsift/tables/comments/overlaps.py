@@ -17,9 +17,11 @@ _COMPARED = select_fields(COMMENTS, "source", "comment_id", "created_at", "text"
 
 # Creates the table `rows`, with a row for each distinct comment that has text: its source, whether it has a time, a
 # hash of its id, and a hash of its id, time and text together. A comment without a time is stored on 1970-01-01.
+# Texts go through MD5, since similar ones often collide in DuckDB's own `hash`.
 _CREATE_HASHED_ROWS = """
-    CREATE TABLE rows AS SELECT DISTINCT source, hash(comment_id) AS id,
-        created_at >= TIMESTAMPTZ '1970-01-02' AS is_dated, hash(id, if(is_dated, created_at, NULL), text) AS comment
+    CREATE TABLE rows AS SELECT DISTINCT source, md5_number_lower(comment_id) AS id,
+        created_at >= TIMESTAMPTZ '1970-01-02' AS is_dated,
+        hash(id, if(is_dated, created_at, NULL), md5_number_lower(text)) AS comment
     FROM compared WHERE text IS NOT NULL"""
 
 # Returns each distinct list of sources that have a comment in common.
