@@ -77,7 +77,7 @@ class Settings(BaseSettings):
         return self._folder
 
     @property
-    def states_rules(self) -> bool:
+    def has_rules_setting(self) -> bool:
         """Returns whether the user gave some rules or a settings file. A file without rules says that there are none.
 
         If the user gave neither, a job does not score days again just because they were scored under other rules.

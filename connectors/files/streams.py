@@ -35,7 +35,7 @@ BLOCK = 2**20
 LONGEST_LINE = 128 * 2**20
 MOST_EXPANSION = 500  # This stops a decompression bomb. Real dumps expand about 10 times.
 EXPANSION_FREE_BYTES = 256 * 2**20  # Content up to this size may have expanded by any factor.
-LARGEST_DOWNLOADED_TWICE = 64 * 2**20
+LARGEST_REMOTE_FILE_TO_HASH = 64 * 2**20
 DATA_SUFFIXES = {
     *["", ".zst", ".bz2", ".xz", ".gz", ".zip", ".tar", ".tgz"],
     *[".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls"],
@@ -76,7 +76,7 @@ class InputFile:
     modified: int | None  # Nanoseconds since 1970.
     encoding: str | None = None  # As the user named it. A byte-order mark overrides it.
     partition: Mapping[str, Any] | None = None  # For a Delta table's file: its partition values, from the log.
-    is_delta_table: bool = False  # Whether this is a whole Delta table, whose files cannot be read one by one.
+    is_delta_table: bool = False  # True for a Delta table that must be read whole: see `delta_tables.live_parts`.
     opener: Callable[[], Any] | None = None  # For a file inside an archive.
     on_open: Callable[[Any], None] | None = None  # Called with each opened stream, so progress can be tracked.
 
@@ -155,7 +155,7 @@ class InputFile:
 
         A remote file has to be downloaded once for the hash, and again to be read.
         """
-        if self.is_delta_table or (storage.is_remote(self.place) and self.size > LARGEST_DOWNLOADED_TWICE):
+        if self.is_delta_table or (storage.is_remote(self.place) and self.size > LARGEST_REMOTE_FILE_TO_HASH):
             return None
         hasher = xxhash.xxh3_128()
         with suppress(OSError), self.open() as raw:  # The error is reported when the file is read afterwards.

@@ -45,7 +45,7 @@ class SettledMapping:
 
 
 def header_scorer(options: TableOptions, shapes: Sequence[Shape], known: KnownMappings) -> HeaderScore:
-    """Returns a function that counts the fields that a list of names would give, which is 0 without a text column.
+    """Returns a function that scores column names by how many fields they supply. Without a text column, that is 0.
 
     The file readers use it to find a table's header row, and to tell which JSON objects are comments.
     """
@@ -72,7 +72,7 @@ def header_scorer(options: TableOptions, shapes: Sequence[Shape], known: KnownMa
 
 
 def _text_columns_by_shape(names: Sequence[str], shapes: Sequence[Shape]) -> list[str]:
-    """Returns the text columns of the last shape that fits the names and names its own text columns."""
+    """Returns the text columns of the last shape that matches these column names and defines a text column."""
     texts: list[str] = []
     for shape in shapes:
         columns = shape_text_columns(shape, names)
@@ -125,7 +125,7 @@ def settle_mapping(
 
 
 def _shape_of(sample: TableSample, shapes: Sequence[Shape], match: Match, stored: FieldMapping | None) -> Shape:
-    """Returns the table's shape. A table with a stored mapping keeps that shape, even if it no longer matches it."""
+    """Returns the table's shape. A stored mapping's shape is used again, even if the table no longer fits it."""
     if not stored:
         return find_shape(sample, shapes, match)
     same_name = [shape for shape in shapes if shape.name == stored.shape]
@@ -135,8 +135,8 @@ def _shape_of(sample: TableSample, shapes: Sequence[Shape], match: Match, stored
 def _stored_mapping(known: KnownMappings, layout: str, batch: InputBatch) -> FieldMapping | None:
     """Returns the stored mapping that applies to the table, if any. It must read its text from a column of the table.
 
-    The input's own mappings go before those of its source. They must have the table's layout (the fingerprint of its
-    column names), except that an input with just one mapping keeps it even if it has gained or lost columns.
+    The input's own mappings take precedence over those of its source. They must have the table's layout, except that
+    an input with just one mapping keeps it even if it has gained or lost columns.
     """
     candidates = [stored for stored in known.of_input if stored.layout == layout]
     if len(known.of_input) == 1:
@@ -203,10 +203,7 @@ def _keep_stored_guesses(
     if stored_id:
         _ask_if_id_is_unusable(match, stored_id, batch)
     elif has_content_ids and batch.has_header and not is_same_layout and not have_choices_changed:
-        for name in IN_CONTENT_ID:
-            if name not in stored.fields and name not in chosen and match.fields.get(name):
-                match.notes.append(f"{match.fields[name]} is new and is not read, since the stored ids would change.")
-                guesses[name] = ""
+        guesses |= _unread_new_id_fields(match, stored, chosen)
 
     for name, expression in guesses.items():
         may_widen = _may_widen(match, name, expression, batch)
@@ -214,6 +211,19 @@ def _keep_stored_guesses(
             match.fields[name] = expression
             if name != "comment_id":
                 match.questions.pop(name, None)
+
+
+def _unread_new_id_fields(match: Match, stored: FieldMapping, chosen: Collection[str]) -> dict[str, str]:
+    """Returns an empty expression for each new field that goes into hashed ids, and adds a note on it to `match`.
+
+    Reading such a field would give the stored comments other ids, and so store them twice.
+    """
+    unread = {}
+    for name in IN_CONTENT_ID:
+        if name not in stored.fields and name not in chosen and match.fields.get(name):
+            match.notes.append(f"{match.fields[name]} is new and is not read, since the stored ids would change.")
+            unread[name] = ""
+    return unread
 
 
 def _have_choices_changed(match: Match, stored: FieldMapping, chosen: Collection[str]) -> bool:
@@ -242,7 +252,8 @@ def _ask_if_id_is_unusable(match: Match, stored_id: str, batch: InputBatch) -> N
 def _may_widen(match: Match, name: str, stored_expression: str, batch: InputBatch) -> bool:
     """Tells whether a field's new expression may replace the stored one, because it only reads further columns.
 
-    Those columns were empty or absent before. In a table with a header, only the text may gain any.
+    Those columns were empty or absent before. In a table with a header, only the text field may read further columns.
+    No field may if different comments share a value of an id column, since the new inference is then in doubt.
     """
     if not stored_expression:
         return False

@@ -67,7 +67,7 @@ class Detector(Protocol):
         """
 
 
-def without_categories(scores: Array) -> Array:
+def with_empty_categories(scores: Array) -> Array:
     """Returns `TextScores.probabilities` for a recipe that gives only `score`, with NaN for each category."""
     return np.column_stack([scores, np.full((len(scores), len(OUTPUTS) - 1), np.nan)])
 

@@ -1,7 +1,7 @@
 """Scores the days of `comments` whose scores are missing or out of date, and commits them to `scores`.
 
-Comments are read in whole threads, with the neighbouring days that the model takes its context from. Those days are its
-horizon. A closed day, whose text has expired, is never scored again.
+Comments are read in whole threads, with the neighbouring days that the model takes its context from. The model's
+horizon says how far those days reach. A closed day, whose text has expired, is never scored again.
 """
 
 from collections import Counter
@@ -67,20 +67,21 @@ class ScoreWriter:
         return write_files(rows, self.layout, count_scores, self.large_days)
 
     def _as_stored(self, scored: pa.Table) -> pa.Table:
-        """Returns the rows as `scores` holds them: with keyed hashes for names, with the run's id, and without text."""
+        """Returns the rows as `scores` holds them: names replaced by keyed hashes, the run's id added, and no text."""
         rows = without_profile_names(add_people(scored, self.key).drop_columns(["text"]))
         return rows.append_column("run_id", pa.repeat(self.run_id, len(rows)))
 
 
 def scorer_of(model: Model) -> Scorer:
-    """Returns the facts about the model that decide whether stored scores are still its own."""
+    """Returns the facts about the model that decide whether stored scores still match it."""
     return Scorer(model.model_id, model.thresholds, model.window.horizon)
 
 
 def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
     """Scores the days whose comments have changed. A `backfill` also redoes those of another model or threshold.
 
-    The days that a change of rules touches are always redone.
+    It first removes the scores of comments that are gone. The days that a change of `[[rules]]` touches are always
+    redone.
     """
     model = with_gate_for_share(model, run.warehouse, run.settings.gate_share, store=True)
     run.model_id = model.model_id
@@ -92,7 +93,8 @@ def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
         if day in days:
             outdated[reason].add((source, day))
 
-    # Opinions are dropped before `scores` changes, so that a run that is killed in between still finds those days.
+    # An opinion is the verdict of the optional language-model judge on a comment. Those on changed comments go first,
+    # because once `scores` is up to date, a restarted run could no longer tell which days had changed.
     changed_days = outdated[Outdated.INPUTS] | outdated[Outdated.GONE]
     drop_outdated_opinions(run.warehouse, changed_days, shrunk_closed_days(comments, scores))
     drop_days(run, scores, outdated[Outdated.GONE])
@@ -103,7 +105,7 @@ def score_days(run: Run, model: Model, days: Days, backfill: bool) -> None:
         due_days |= outdated[Outdated.SETTINGS]
     rules = RuleBook(run.settings.rules)
     horizon = model.window.horizon
-    if run.settings.states_rules:
+    if run.settings.has_rules_setting:
         other_open_days = [
             (source, day)
             for (source, day), day_slice in comments.days.items()
@@ -157,7 +159,8 @@ def _write_scores(
     """Scores the days, in this process if they are small and else on Spark, and returns the uncommitted files.
 
     The files of `comments` group their threads into hash buckets. Where the files allow it, each task reads its own
-    pieces, which are ranges of buckets, straight from them. Otherwise Spark shuffles the rows by thread.
+    pieces, which are ranges of buckets, straight from them. Otherwise `plan_pieces` returns no pieces, and Spark
+    shuffles the rows by thread.
     """
     day_rows = comments.rows_by_day(days)
     total_rows = day_rows.total()

@@ -16,7 +16,7 @@ from threadsift.features.papers import kennedy
 from threadsift.features.text.tokens import Tokens
 from threadsift.features.tfidf.vectors import inverse_frequencies
 from threadsift.model.calibration import operating_point
-from threadsift.model.detector import TextScores, TokenisedBatch, without_categories
+from threadsift.model.detector import TextScores, TokenisedBatch, with_empty_categories
 from threadsift.model.recipes.paper_classifiers import fit_forest
 from threadsift.model.scoring import Model
 from threadsift.model.training import Training
@@ -33,26 +33,32 @@ class Kennedy2017:
 
     @property
     def window(self) -> ContextWindow:
+        """Returns which neighbouring comments the similarity columns compare with. The score ignores them."""
         return ContextWindow(self.settings["window"])
 
     def score_text(self, batch: TokenisedBatch) -> TextScores:
+        """Returns the forest's vote on each text, and a word vector for measuring its similarity to its thread."""
         inputs = kennedy.features(batch.rows, self.arrays["idf"])
-        words = inputs[:, : kennedy.BUCKETS]
-        vectors = Vectors(words.indptr, words.indices, np.rint(words.data * SCALE))
-        votes = without_categories(forest_votes(self.arrays, inputs))
-        return TextScores(votes, vectors, pa.repeat("kennedy2017", len(votes)), np.empty((len(votes), 0)))
+        words = inputs[:, : kennedy.BUCKETS]  # The first columns are the hashed word n-grams.
+        vectors = Vectors(words.indptr, words.indices, np.rint(words.data * SCALE))  # `Vectors` holds whole numbers.
+        probabilities = with_empty_categories(forest_votes(self.arrays, inputs))
+        stage = pa.repeat("kennedy2017", len(probabilities))
+        nothing_for_context = np.empty((len(probabilities), 0))
+        return TextScores(probabilities, vectors, stage, nothing_for_context)
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
-        """Returns the text scores unchanged, since the paper uses no context."""
+        """Returns the text scores of the rows being scored, as they are, since the paper uses no context."""
         return text_scores[context.span]
 
     def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
+        """Returns NULL for each text, since a forest does not say which words drove its vote."""
         return pa.nulls(len(tokens.text_starts) - 1)
 
 
 def fitted_idf(training: Training) -> Array:
     """Returns the inverse document frequency of each hashed term in the training texts."""
-    frequencies = training.frequencies(kennedy.hashed_terms, 2 * kennedy.BUCKETS)
+    buckets = 2 * kennedy.BUCKETS  # One set for word n-grams, and one for character n-grams.
+    frequencies = training.frequencies(kennedy.hashed_terms, buckets)
     return inverse_frequencies(frequencies, training.has_text.sum()).astype(np.float32)
 
 
@@ -66,7 +72,7 @@ def fit(training: Training) -> Model:
     held_out[labelled] = forest.oob_decision_function_[:, 1]
     detector = Kennedy2017({"window": training.window}, {"idf": idf, **forest_arrays(forest)})
     reader = training.reader
-    thresholds, notes = operating_point(training, without_categories(held_out), usual=0.5)
+    thresholds, notes = operating_point(training, with_empty_categories(held_out), usual=0.5)
     return Model("kennedy2017", detector, reader, thresholds, notes)
 
 

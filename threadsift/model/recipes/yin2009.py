@@ -19,7 +19,7 @@ from threadsift.features.context.threads import ContextWindow
 from threadsift.features.papers import yin
 from threadsift.features.text.tokens import Tokens
 from threadsift.model.calibration import calibration_line, operating_point
-from threadsift.model.detector import TextScores, TokenisedBatch, without_categories
+from threadsift.model.detector import TextScores, TokenisedBatch, with_empty_categories
 from threadsift.model.recipes.paper_classifiers import fit_svm
 from threadsift.model.scoring import Model
 from threadsift.model.training import Training
@@ -52,7 +52,7 @@ class Yin2009:
         # The SVM is linear, so the summed-neighbour vector need not be built. `carried` passes two numbers for each
         # comment to `score_in_context`: its own log odds, and what it adds to those of a comment that it is next to.
         carried = np.column_stack([text_logits, local @ self.arrays["neighbours"]])
-        probabilities = without_categories(expit(text_logits))
+        probabilities = with_empty_categories(expit(text_logits))
         return TextScores(probabilities, yin.as_vectors(local), pa.repeat("yin2009", len(text_logits)), carried)
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
@@ -102,7 +102,7 @@ def fit(training: Training) -> Model:
         "idf": vocabulary.idf,
     }
     detector = Yin2009({"window": training.window, "profanity": list(vocabulary.profanity)}, arrays)
-    held_out = without_categories(expit(slope * margins + intercept))
+    held_out = with_empty_categories(expit(slope * margins + intercept))
     return Model("yin2009", detector, training.reader, *operating_point(training, held_out, expit(intercept)))
 
 

@@ -43,14 +43,19 @@ class Careful:
 
     @property
     def window(self) -> ContextWindow:
+        """Returns which neighbouring comments of a thread count as context. They are the same as for `fast`."""
         return self.fast.window
 
     def score_text(self, batch: TokenisedBatch) -> TextScores:
-        """Scores each text. `carried` has one column, which says whether the encoder read the text."""
+        """Scores each text with `fast`, and blends in the encoder's score for the suspect ones.
+
+        The result's `carried` column tells `score_in_context` which texts the encoder read.
+        """
         fast_scores, by_sentence = self.fast.score_with_sentences(batch)
         probabilities = fast_scores.probabilities
         is_suspect = self._passes_gate(probabilities, batch.tokens)
         has_text = np.array(batch.rows["text"].is_valid())
+        # A row that is only context for others is not `needed`, since its probabilities are never used.
         is_read = is_suspect & batch.needed & (batch.language == ENCODER_LANGUAGE) & has_text
         encoder_logits = self.encoder.log_odds(excerpts(batch, by_sentence, is_read, self.settings["excerpt"]))
         blend = expit(blended(self.arrays["blend"], encoder_logits, probabilities[is_read]))
@@ -64,6 +69,8 @@ class Careful:
         """Returns a mask of the texts that `fast` finds suspect enough for the encoder to read.
 
         The gate is a fixed probability, never a rank, so that no text's score depends on the others in its batch.
+        Before the comparison, `gate_boosts` multiplies the odds of each output, so that rare kinds such as threats pass
+        more easily. With `gate_lengths`, short texts do too, since they cost less to read.
         """
         boosts = np.array(self.settings["gate_boosts"])
         if self.settings["gate_lengths"]:
@@ -72,34 +79,37 @@ class Careful:
         return np.asarray(suspicion(probabilities, boosts) >= self.settings["gate"])
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
+        """Adjusts each score for its thread. A text that the encoder did not read gets `fast`'s adjustment."""
         as_careful = adjusted(text_scores[context.span], self.arrays, context.features)
         as_fast = self.fast.score_in_context(text_scores, carried, context)
         was_read_by_encoder = carried[context.span, 0]
         return np.where(was_read_by_encoder, as_careful, as_fast)
 
     def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
+        """Returns the spans of each text that drove `fast`'s probability. The encoder points to no words."""
         return self.fast.evidence(tokens, outputs)
 
     @cached_property
     def encoder(self) -> Encoder:
-        """Opens the encoder, with as many threads as the Spark task has cores, or outside Spark as Arrow uses."""
+        """Opens the encoder, with a thread for each core of the Spark task, or else for each CPU that Arrow uses."""
         task = TaskContext.get()
         return Encoder(self.tuned, threads=task.cpus() if task else pa.cpu_count())
 
     @property
     def tuned(self) -> TunedEncoder:
+        """Returns the stored form of the fine-tuned encoder, from among this model's arrays."""
         return TunedEncoder._make(self.arrays[name] for name in TunedEncoder._fields)
 
     @cached_property
     def fast(self) -> Fast:
+        """Returns the `fast` detector that is stored inside this one."""
         return Fast(self.settings, arrays_under_prefix(self.arrays, FAST))
 
 
 def excerpts(batch: TokenisedBatch, by_sentence: Array, chosen: Array, excerpt: dict[str, Any] | None) -> list[str]:
     """Returns the part of each `chosen` row's text that the encoder reads.
 
-    That is the passages in its language, cut down to the most suspect sentences if `excerpt` gives an `Excerpt`'s
-    fields.
+    That is the passages in its language, cut down to the most suspect sentences if the setting `excerpt` is given.
     """
     kept = batch.token_language == ENCODER_LANGUAGE
     if excerpt:
@@ -117,7 +127,7 @@ def _has_foreign_passage(batch: TokenisedBatch) -> Array:
 def blended(blend: Array, encoded: Array, fast: Array) -> Array:
     """Returns each output's log odds, from the encoder's log odds (`encoded`) and `fast`'s probabilities.
 
-    `blend` has a row for each output. The result is calibrated conditional on `fast`'s probability, so it stays
+    `blend` has a row for each output. Since the blend was fitted with `fast`'s probability as an input, it stays
     calibrated on whichever texts a gate lets through.
     """
     encoder_slopes = blend[:, 0]

@@ -19,9 +19,8 @@ def suspicion(probabilities: Array, boosts: Sequence[float] | Array) -> Array:
     boost lets a kind of comment that is rare, or costly to miss, through the gate at a lower probability.
     """
     boosted_logits = log_odds(probabilities) + np.log(boosts)
-    highest = np.fmax.reduce(
-        boosted_logits, axis=1
-    )  # Unlike `max`, this skips the NaN of an output that a model lacks.
+    # Unlike `max`, this skips the NaN of an output that a model lacks.
+    highest = np.fmax.reduce(boosted_logits, axis=1)
     return np.asarray(expit(highest))
 
 
