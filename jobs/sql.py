@@ -11,7 +11,7 @@ from threadsift.cli.launch import launch
 from threadsift.errors import ThreadsiftError, UsageError
 from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.settings import load_settings
-from threadsift.tables.queries.output import OutputFormat, check_output, write_rows
+from threadsift.tables.queries.output import OutputFormat, check_output, format_for, write_rows
 from threadsift.tables.queries.sql import connect
 
 
@@ -19,12 +19,13 @@ def sql(
     query: Annotated[str, Argument(help="DuckDB SQL. SHOW TABLES lists the tables and views.")],
     conf: opt.Conf = None,
     warehouse: opt.WarehouseDir = None,
-    format: Annotated[OutputFormat, Option(help="How to write the result.")] = OutputFormat.table,
+    format: Annotated[OutputFormat | None, Option(help="Default: by the ending of --out, or table.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write here instead of to standard output.")] = None,
     verbose: opt.Verbose = False,
 ) -> None:
     """Run a query on the tables. Starts no JVM, cannot change them, and reads no other file."""
     settings = load_settings(conf, warehouse=warehouse)
+    format = format or format_for(out)
     check_output(out, settings.warehouse, format)
     with connect(open_warehouse(settings.warehouse)) as connection:
         try:

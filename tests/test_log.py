@@ -26,3 +26,12 @@ def test_off_a_terminal_each_line_has_its_date_level_and_run(capsys, monkeypatch
         "    2020-01-01T00:00:00Z INFO - forged",
         "DATE ERROR run-1 Error: It broke.",
     ]
+
+
+def test_a_repeated_warning_is_shown_once(capsys):
+    show_logs(verbose=False)
+    for _ in range(2):
+        log.warning("Too few labels")
+        log.info("Fitting")
+    shown = capsys.readouterr().err
+    assert (shown.count("Too few labels"), shown.count("Fitting")) == (1, 2)

@@ -46,6 +46,22 @@ class _FileFormatter(logging.Formatter):
         return f"{time:%Y-%m-%dT%H:%M:%SZ} {record.levelname} {current_run.get() or '-'} {message}"
 
 
+class _EachWarningOnce(logging.Filter):
+    """A filter that drops a warning which has been shown before, as when each fold of a training gives the same."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno != logging.WARNING:
+            return True
+        message = record.getMessage()
+        is_new = message not in self._shown
+        self._shown.add(message)
+        return is_new
+
+
 def show_logs(verbose: bool) -> None:
     """Sends threadsift's log to standard error, at debug level if `verbose`.
 
@@ -53,6 +69,7 @@ def show_logs(verbose: bool) -> None:
     """
     handler = logging.StreamHandler()
     handler.setFormatter(_TerminalFormatter() if sys.stderr.isatty() else _FileFormatter())
+    handler.addFilter(_EachWarningOnce())
     log.handlers = [handler]
     log.propagate = False
     log.setLevel(logging.DEBUG if verbose else logging.INFO)

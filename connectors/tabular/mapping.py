@@ -253,7 +253,7 @@ def _may_widen(match: Match, name: str, stored_expression: str, batch: InputBatc
     """Tells whether a field's new expression may replace the stored one, because it only reads further columns.
 
     Those columns were empty or absent before. In a table with a header, only the text field may read further columns.
-    No field may if different comments share a value of an id column, since the new inference is then in doubt.
+    None may if comments share a value of an id column: an id that now takes in the thread would change the stored ids.
     """
     if not stored_expression:
         return False

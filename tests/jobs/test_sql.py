@@ -83,3 +83,8 @@ def test_out_is_replaced_only_by_a_whole_result_and_never_inside_the_warehouse(s
     assert "inside the warehouse" in sql("SELECT 1", "--out", warehouse / "scores/mine.parquet", code=2).err
     sql("SELECT 1 AS one", "--format", "csv", "--out", warehouse / "mine.csv")  # As `make demo` puts its report.
     assert (warehouse / "mine.csv").read_text() == "one\n1\n"
+
+
+def test_the_ending_of_the_output_file_chooses_the_format(sql, tmp_path):
+    sql("SELECT 1 AS one", "--out", tmp_path / "result.JSONL")
+    assert json.loads((tmp_path / "result.JSONL").read_text()) == {"one": 1}

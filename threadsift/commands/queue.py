@@ -16,7 +16,7 @@ from threadsift.pipeline.review.reader import ReviewReader, choose_scope, readin
 from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.rules import RuleBook
 from threadsift.settings import load_settings
-from threadsift.tables.queries.output import FORMAT_BY_SUFFIX, OutputFormat, check_output, open_output, write_rows
+from threadsift.tables.queries.output import OutputFormat, check_output, format_for, open_output, write_rows
 
 DEFAULT_ROWS = 1000
 QueueFormat = StrEnum("QueueFormat", [*OutputFormat, "html"])  # type: ignore[misc]
@@ -58,6 +58,8 @@ def queue(
             check_category(reader, scope, category, RuleBook(settings.rules).list_names)
         review_queue = build_queue(reader, scope, category, top or DEFAULT_ROWS, fill=bool(top))
         _write_queue(reader, review_queue, show_names, format_name, out)
+    if out:
+        log.info("Wrote %s row(s) to %s", f"{len(review_queue.entries):,}", out)
     if review_queue.left_out:
         advice = "Raise --top, or choose a day, source, community or category."
         log.info("%s more comments await review. %s", f"{review_queue.left_out:,}", advice)
@@ -65,10 +67,8 @@ def queue(
 
 def _default_format(out: Path | None) -> str:
     """Returns the name of the format that the output file's suffix stands for, or else "table"."""
-    suffix = out.suffix.lower() if out else ""
-    if suffix in (".html", ".htm"):
-        return "html"
-    return FORMAT_BY_SUFFIX.get(suffix, OutputFormat.table)
+    is_page = out is not None and out.suffix.lower() in (".html", ".htm")
+    return "html" if is_page else format_for(out)
 
 
 def _write_queue(reader: ReviewReader, queue: Queue, show_names: bool, format: str, out: Path | None) -> None:

@@ -46,6 +46,12 @@ FORMAT_BY_SUFFIX = {
 }
 
 
+def format_for(out: Path | None) -> OutputFormat:
+    """Returns the format that the output file's suffix stands for, or else that of a table for the terminal."""
+    suffix = out.suffix.lower() if out else ""
+    return FORMAT_BY_SUFFIX.get(suffix, OutputFormat.table)
+
+
 def _rows(reader: pa.RecordBatchReader) -> Iterator[tuple[Any, ...]]:
     for batch in reader:
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
