@@ -95,6 +95,7 @@ class Tally:
 
     @property
     def records(self) -> int:
+        """Returns how many records were read in all: kept, rejected or screened out."""
         return self.rows + self.reasons.total() + self.screened.total()
 
 
@@ -123,6 +124,7 @@ def read_batches(unit: Unit, screens: Screens, tally: Tally, most_rejected: floa
 
 
 def _note_skips_and_mapping(rows: TableRows, tally: Tally) -> None:
+    """Adds the batch's skipped records to the tally, and its mapping if that is new."""
     tally.screened[SKIPPED] += rows.skipped
     if rows.mapping and rows.mapping not in tally.mappings:
         tally.mappings.append(rows.mapping)

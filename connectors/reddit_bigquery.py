@@ -12,4 +12,5 @@ class RedditFromBigQuery(BigQuery):
     """This is a BigQuery source whose rows are read as Reddit's comments and posts."""
 
     def row_reader(self) -> RowReader:
+        """Returns the function that parses rows into comments. It is the one that parses Reddit's dump files."""
         return read_items

@@ -1,4 +1,7 @@
-"""Lists the kinds of source that a settings file can name, and builds sources from their settings."""
+"""Lists the kinds of source that a settings file can name, and builds sources from their settings.
+
+A source is one place to read comments from, such as a set of files or of searches of X.
+"""
 
 from importlib import import_module
 from typing import Any
@@ -25,6 +28,7 @@ def configured_sources(sections: dict[str, dict[str, Any]]) -> dict[str, Source]
 
 
 def _build_source(name: str, section: dict[str, Any]) -> Source:
+    """Returns the source that one section describes. Raises if its settings are wrong or its extra is missing."""
     if not SOURCE_NAME.fullmatch(name):
         raise UsageError(f"Wrong settings. sources.{name}: name it with lower-case letters, digits, - and _.")
     kind = str(section.pop("kind", None))

@@ -30,6 +30,7 @@ COMMANDS = _find_commands()
 
 
 def _show_version(asked: bool) -> None:
+    """Prints the version and exits, if `--version` was given."""
     if asked:
         print(f"threadsift {threadsift.__version__}")
         raise typer.Exit
@@ -53,6 +54,7 @@ def build_app(names: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    """Runs the command that the command line names."""
     # A command's libraries take a while to import, so only the one that was asked for is loaded.
     if len(sys.argv) > 1 and sys.argv[1] in COMMANDS:
         names = [sys.argv[1]]

@@ -38,6 +38,7 @@ _SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATI
 
 
 def _credentials(service: Service) -> Credentials:
+    """Returns Google's application default credentials, or anonymous ones if the settings name an emulator."""
     if service.emulator:
         return AnonymousCredentials()
     if os.environ.get("BIGQUERY_EMULATOR_HOST"):
@@ -49,6 +50,7 @@ def _credentials(service: Service) -> Credentials:
 
 
 def rest_client(service: Service) -> bigquery.Client:
+    """Returns a client of BigQuery's REST API, or of the emulator if the settings name one."""
     options = {"api_endpoint": f"http://{service.emulator.rest}"} if service.emulator else None
     return bigquery.Client(service.project, _credentials(service), client_options=options)
 

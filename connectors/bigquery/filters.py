@@ -1,4 +1,7 @@
-"""Writes the choice of days, communities and scores as SQL: a Storage API restriction, or a query with parameters."""
+"""Writes the choice of days, communities and scores as SQL: a Storage API restriction, or a query with parameters.
+
+A field is a name in Reddit's dump files, such as `created_utc`. A table's column for it may have another name.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -63,6 +66,7 @@ class TableSelection:
         return f"{sql} GROUP BY day_number", parameters
 
     def _query_with_parameters(self, select_list: str) -> tuple[str, list[Parameter]]:
+        """Returns a SELECT of `select_list` with a named parameter for each value, and those parameters."""
         parameters: list[Parameter] = []
 
         def add_parameter(value: Value) -> str:
@@ -111,6 +115,7 @@ class TableSelection:
         return conditions
 
     def _day_bounds(self, days: Days, to_sql: Callable[[Value], str]) -> list[str]:
+        """Returns the conditions that keep a row's time within `days`: one for each end that is not open."""
         bounds = []
         if days.first:
             bounds.append(self._time_bound(">=", _midnight(days.first), to_sql))
@@ -141,6 +146,7 @@ def _as_number(column: bigquery.SchemaField) -> str:
 
 
 def _literal(value: Value) -> str:
+    """Returns a value as an SQL literal. A list is put in parentheses, for use after IN."""
     if isinstance(value, list):
         return f"({', '.join(map(_literal, value))})"
     return f"'{value.translate(_ESCAPES)}'" if isinstance(value, str) else str(value)

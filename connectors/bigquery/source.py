@@ -59,6 +59,7 @@ class BigQuery(Source, Service):
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
+        """Checks that the score limits are in order, that mapped fields exist, and that no needed one is blank."""
         if self.min_score is not None and self.max_score is not None and self.min_score > self.max_score:
             raise ValueError("min_score is above max_score")
         needed = list(fields.ESSENTIAL_FIELDS)
@@ -86,6 +87,7 @@ class BigQuery(Source, Service):
         raise NotImplementedError
 
     def estimate(self, request: Request) -> str:
+        """Describes how many bytes a run would read and whether `max_bytes` allows that, for `--dry-run`."""
         with self._client() as client:
             reads = self._plan_reads(client, request)
         if not reads:
@@ -259,6 +261,7 @@ class BigQuery(Source, Service):
         return job.destination, job.total_bytes_billed or 0
 
     def _streams(self, request: Request, read: Read, session: ReadSession) -> Iterator[Stream]:
+        """Yields a unit for each stream of the session."""
         schema = session.arrow_schema.serialized_schema
         span = describe_days(read.selection.days)
         service = Service(project=self.project, emulator=self.emulator)

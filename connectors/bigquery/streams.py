@@ -64,6 +64,7 @@ class Stream:
     read_rows: RowReader
 
     def read(self) -> Iterator[TableRows]:
+        """Yields the stream's rows in batches, parsed into comments and rejects (rows that cannot be stored)."""
         denied = f"Give the executors' account the role BigQuery Read Session User on {self.service.project}."
         with explained(f"read {self.origin}", denied):
             first_line = 1

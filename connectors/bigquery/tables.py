@@ -1,4 +1,7 @@
-"""Finds the tables that a name or a wildcard stands for, and the columns that hold Reddit's fields."""
+"""Finds the tables that a name or a wildcard stands for, and the columns that hold Reddit's fields.
+
+A field is a name in Reddit's dump files, such as `created_utc`. A table's column for it may have another name.
+"""
 
 import re
 from collections.abc import Mapping

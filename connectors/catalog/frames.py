@@ -1,4 +1,7 @@
-"""Does the DataFrame work of a catalog source: flattens columns, filters by day, and copies rows to Parquet."""
+"""Does the DataFrame work of a catalog source: flattens columns, filters by day, and copies rows to Parquet.
+
+A catalog source reads comments from a table or a query in Spark's catalog.
+"""
 
 import uuid
 from collections.abc import Iterable, Iterator
@@ -140,6 +143,7 @@ def save_parts(frame: DataFrame, folder: str) -> list[str]:
 
 
 def save_batches(place: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Writes the batches to one Parquet file at the path or URL `place`."""
     with storage.create(place) as sink, pq.ParquetWriter(sink, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)

@@ -68,9 +68,11 @@ class CopiedPart(TableUnit):
 
     @property
     def input(self) -> Input:
+        """Returns the table that this file was copied from, with the source name that its rows are stored under."""
         return replace(self.table, source=self.source, is_source_chosen=bool(self.options.source))
 
     def read(self) -> Iterator[Record]:
+        """Yields the file's rows in batches, as comments and rejects (rows that cannot be stored)."""
         table = InputTable(self.origin, FORMAT, lambda: numbered(saved_batches(self.place)))
         sample = next(numbered(saved_batches(self.sample_place)))
         rows = InputRows()
@@ -101,11 +103,13 @@ class Catalog(Source, TableOptions):
 
     @model_validator(mode="after")
     def _check_table_or_query(self) -> Self:
+        """Checks that exactly one of `table` and `query` is set."""
         if (self.table is None) == (self.query is None):
             raise ValueError("give either table or query")
         return self
 
     def estimate(self, request: Request) -> str:
+        """Describes how many rows a run would read and from which days, for `--dry-run`. Spark counts them."""
         with self._explaining_errors(request):
             sample = self._sample(request)
             if not sample:

@@ -1,6 +1,9 @@
 """Shows how a file would be read, judged by its first rows.
 
 `inspect` prints these previews, and `ingest` uses them to stop a bad column mapping before Spark starts.
+
+A mapping says which column gives each field of a comment, and a reject is a record that cannot be stored. A dump is a
+file in a service's own format. A unit is the piece of input that one Spark task reads, which here is a file.
 """
 
 import re

@@ -3,6 +3,8 @@
 A unit is a piece of input that one Spark task reads. "Source" has two meanings here. The class `Files` is a source in
 the settings: a list of paths to read. Everywhere else, a source is the name that rows are stored under, such as
 `reddit`. If one file fails, no file with that source name is stored.
+
+A preview is a trial reading of a file's first rows. A mapping says which column gives each field of a comment.
 """
 
 from collections import defaultdict
@@ -52,10 +54,12 @@ class FileUnit(TableUnit):
 
     @property
     def origin(self) -> str:
+        """Returns the file's path or URL, by which messages name this unit."""
         return self.file.place
 
     @property
     def input(self) -> Input:
+        """Returns what tells whether the file is already stored: its path, size, modification time and options."""
         version = fingerprint(self.file.size, self.file.modified)
         return Input(self.origin, version, self.options.digest, None, self.source, bool(self.options.source))
 
@@ -65,6 +69,7 @@ class FileUnit(TableUnit):
         return self.previewed_sources | {self.source}
 
     def read(self) -> Iterator[Record]:
+        """Yields the comments and rejects (records that cannot be stored) of all the file's members or sheets."""
         input_rows = InputRows()
         for reader in readers_of(self.file, self, self.threads):
             if isinstance(reader, UserTableReader):
@@ -143,6 +148,7 @@ class Files(Source, TableOptions):
         return units, faults
 
     def estimate(self, request: Request) -> str:
+        """Describes how many files were found, for `--dry-run`. Raises if a preview shows that one is unreadable."""
         units = self.plan(request)
         if request.failures:
             raise ThreadsiftError(" ".join(request.failures))
@@ -189,6 +195,7 @@ def _preview_new_files(units: dict[str, FileUnit], request: Request) -> list[Fau
 
 
 def _checked_previews(unit: FileUnit) -> list[FilePreview]:
+    """Returns the file's previews. Raises if the first rows of one of its tables are all unusable."""
     previews = list(previews_of(unit.file, unit))
     for preview in previews:
         check_rows(preview)
@@ -210,6 +217,7 @@ def sources_of(unit: Unit) -> frozenset[str]:
 
 
 def faulty_sources(faults: Sequence[Fault]) -> set[str]:
+    """Returns the sources that any of the faults leaves incomplete."""
     sources: set[str] = set()
     for fault in faults:
         sources |= fault.sources

@@ -60,6 +60,7 @@ def check_zip(file: InputFile, archive: ZipFile) -> None:
 
 
 def _zip_members(file: InputFile, wanted: Callable[[str], bool]) -> Iterator[InputFile]:
+    """Yields the wanted members of a ZIP archive, without hidden files and an export's metadata files."""
     with opened_zip(file) as archive:
         check_zip(file, archive)
         metadata_files = side_files(archive.namelist())
@@ -69,6 +70,7 @@ def _zip_members(file: InputFile, wanted: Callable[[str], bool]) -> Iterator[Inp
 
 
 def _open_member(file: InputFile, archive: ZipFile, info: ZipInfo) -> Any:
+    """Opens a member of a ZIP archive as a stream of bytes."""
     try:
         return archive.open(info)
     except RuntimeError as error:  # `zipfile` raises it for a password, and for an unknown compression method.
@@ -119,6 +121,7 @@ class _BlockReader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
+        """Copies the next bytes into `buffer`, and returns how many. That is 0 at the end of the stream."""
         if not self._unread:
             self._unread = memoryview(next(self._blocks, b""))
         size = min(len(buffer), len(self._unread))

@@ -59,6 +59,7 @@ def scan(place: str) -> Iterator[pa.RecordBatch]:
 
 @contextmanager
 def _opened(place: str) -> Iterator[Any]:
+    """Opens the Delta table at `place`, and turns errors in opening or reading it into ThreadsiftErrors."""
     # Imported here, since most inputs are plain files and `inspect` should start quickly.
     from deltalake import DeltaTable
     from deltalake.exceptions import DeltaError

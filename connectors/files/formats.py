@@ -75,6 +75,7 @@ def _text_format(file: InputFile) -> FileFormat:
 
 @contextmanager
 def opened_zip(file: InputFile) -> Iterator[ZipFile]:
+    """Opens the file as a ZIP archive. Raises if it is truncated or damaged."""
     with file.open() as raw:
         try:
             archive = ZipFile(raw)
@@ -95,6 +96,7 @@ def _zip_format(file: InputFile) -> FileFormat:
 
 
 def _unsupported_error(file: InputFile, kind: str) -> ThreadsiftError:
+    """Returns the error for a file of a `kind` that cannot be read, such as "a PDF"."""
     return ThreadsiftError(
         f"{file.place} is {kind}, which threadsift does not read. It reads CSV, TSV, Excel, JSON, JSON Lines, "
         "Parquet and Delta tables, and ZIP and tar archives of files."

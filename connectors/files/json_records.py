@@ -1,4 +1,7 @@
-"""Reads JSON records from a file: one on each line, or else one document that is a record or an array of them."""
+"""Reads JSON records from a file: one on each line, or else one document that is a record or an array of them.
+
+A `Reject` stands for a record that cannot be read, and gives its line and the reason.
+"""
 
 import json
 import re
@@ -64,6 +67,7 @@ def json_chunks(file: InputFile, may_be_cut: bool = False) -> Iterator[Chunk]:
 
 
 def is_blank(line: bytes) -> bool:
+    """Returns whether a line holds nothing but white space and NUL bytes."""
     return not line.strip(b"\0 \t\r\n")
 
 
@@ -109,6 +113,7 @@ def _decode_leniently(decode: Callable[[bytes], Any], line: bytes, number: int) 
 
 
 def _is_cut_off(line: bytes) -> bool:
+    """Returns whether a line is JSON that ends too early, as opposed to JSON that is valid or otherwise malformed."""
     try:
         msgspec.json.decode(line, type=msgspec.Raw)
     except (ValueError, RecursionError) as error:

@@ -180,6 +180,7 @@ def _decompressed(raw: IO[bytes]) -> Any:
 
 
 def is_named_like_data(path: str) -> bool:
+    """Returns whether a path has the suffix of a data file, an archive or a compressed file, or no suffix."""
     return PurePosixPath(path).suffix.lower() in DATA_SUFFIXES
 
 

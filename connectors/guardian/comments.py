@@ -1,4 +1,7 @@
-"""Turns replies of the Guardian's Discussion API into records, whether they were just fetched or saved in a file."""
+"""Turns replies of the Guardian's Discussion API into records, whether they were just fetched or saved in a file.
+
+A record is a `Comment`, or a `Reject` that gives the line and the reason for an item that cannot be stored.
+"""
 
 import re
 from collections.abc import Iterator
@@ -95,6 +98,7 @@ def _saved_page(record: dict[str, Any]) -> DiscussionPage:
 
 
 def parse_page(record: dict[str, Any]) -> DiscussionPage:
+    """Converts an API reply's JSON to a page. Raises Unusable if it has another structure."""
     try:
         return msgspec.convert(record, DiscussionPage)
     except msgspec.ValidationError as error:

@@ -1,6 +1,8 @@
 """Fetches every page and reply of one Guardian discussion, and checks them against the counts that the API gives.
 
 A discussion is the comments under one article. Its cursor is the progress that is saved from run to run.
+
+`Pages` keeps the cursors, and each fetched page until its rows are stored. A reject is an item that cannot be stored.
 """
 
 from collections.abc import Iterator
@@ -30,6 +32,7 @@ class Visit(msgspec.Struct, omit_defaults=True):
 
 
 def last_visit(pages: Pages, key: str) -> Visit:
+    """Returns what earlier runs saved about the discussion with this key, or an empty visit if there is nothing."""
     return pages.cursor(key, Visit) or Visit()
 
 

@@ -3,6 +3,8 @@
 A discussion is the comments under one article. It is "finished" once it is closed for comments and fetched whole. Each
 API reply is saved as a "page" until its rows are stored, and a "cursor" is progress that is saved from run to run.
 `docs/guides/guardian.md` covers the Guardian's terms of use.
+
+A "unit" is what one Spark task reads, which here is one saved page.
 """
 
 import os
@@ -33,6 +35,7 @@ _HOSTS = re.compile(r"(.+\.)?(theguardian\.com|guardian\.co\.uk|guardianapis\.co
 
 
 def _parse_discussion_key(given: str) -> str:
+    """Returns a discussion's key in the form `/p/4pcq2`, given the key or a URL that ends in it."""
     key_match = re.fullmatch(r"(?:(?:.*/)?p/)?([a-z0-9]+)/?", urlsplit(given.strip()).path)
     if key_match:
         return f"/p/{key_match[1]}"
@@ -40,6 +43,7 @@ def _parse_discussion_key(given: str) -> str:
 
 
 def _parse_article_path(given: str) -> str:
+    """Returns the path of an article's URL. Raises ValueError unless the URL is on one of the Guardian's hosts."""
     url = urlsplit(given.strip())
     if not _HOSTS.fullmatch(url.hostname or "") or not url.path.strip("/"):
         raise ValueError("must be the URL of an article, starting with https://www.theguardian.com/")
@@ -71,6 +75,7 @@ class Guardian(Source):
 
     @model_validator(mode="after")
     def _check_names_something(self) -> Self:
+        """Checks that the settings give something to fetch."""
         if not (self.discussions or self.articles or self._has_search):
             raise ValueError("give discussions, articles, a section or a search")
         return self
@@ -101,6 +106,7 @@ class Guardian(Source):
         return list(pages.units)
 
     def estimate(self, request: Request) -> str:
+        """Describes what a run would fetch, for `--dry-run`. It goes by the saved cursors, and makes no request."""
         pages = Pages(request.state)
         looked_up = [pages.cursor(_article_cursor_key(path), Article) for path in self.articles]
         listing = self._listing(pages, request.days)
@@ -115,9 +121,11 @@ class Guardian(Source):
         )
 
     def stored(self, request: Request, units: list[Unit]) -> None:
+        """Saves the cursors and deletes the saved pages, once their rows are committed."""
         release(request, units)
 
     def _client(self, session: requests.Session) -> GuardianClient:
+        """Returns a client that uses `session`, with a key for the Content API if the run will call that API."""
         session.headers["User-Agent"] = f"threadsift/{__version__}" + (f" ({self.contact})" if self.contact else "")
         session.trust_env = not web.is_loopback(self.discussion_url)
         uses_content_api = self._has_search or (self.articles and os.environ.get(self.key_variable))

@@ -1,6 +1,8 @@
 """Loads and saves how far a source has come and what it has delivered lately, in `sources/NAME/progress.json`.
 
 The file holds times, ids and hashes, and no text, name or secret. A "night" is a run of `threadsift nightly`.
+
+A source is one place to read comments from, which the settings describe under `[sources.NAME]`.
 """
 
 from datetime import date, datetime
@@ -55,6 +57,7 @@ def load_state(folder: str) -> SourceState:
 
 
 def save_state(folder: str, state: SourceState) -> None:
+    """Writes the state to `progress.json` in `folder`, in the latest format."""
     in_latest_format = msgspec.structs.replace(state, format=FORMAT)
     storage.write_bytes(f"{folder}/progress.json", msgspec.json.encode(in_latest_format))
 

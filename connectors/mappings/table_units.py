@@ -21,6 +21,7 @@ class TableUnit:
 
     @property
     def source(self) -> str:
+        """Returns the source that the options name, or else the default one."""
         return self.options.source or self.default_source
 
     def in_source(self, source: str, is_chosen: bool = False) -> Self:

@@ -1,4 +1,7 @@
-"""Recognises and reads Reddit's dump files, as Pushshift and Arctic Shift write them."""
+"""Recognises and reads Reddit's dump files, as Pushshift and Arctic Shift write them.
+
+A reject stands for a line that cannot be stored, and gives its number and the reason.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -47,6 +50,7 @@ def _holds_objects(value: Any) -> bool:
 
 
 def _is_time(seconds: Any) -> bool:
+    """Returns whether a value is a number, or the text of one, that as Unix seconds lies between 1970 and 2100."""
     try:
         return not isinstance(seconds, bool) and 0 <= float(seconds) * MICROS < LAST_TIME
     except (TypeError, ValueError, OverflowError):

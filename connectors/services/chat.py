@@ -128,6 +128,7 @@ class ChatClient:
 
 
 def _error_for_status(error: "openai.APIStatusError") -> Unanswered:
+    """Returns our error for an HTTP error status, naming the setting to check where the status points to one."""
     cause = f"it answered with HTTP status {error.status_code}"
     if error.status_code in _WRONG_SETTINGS:
         cause += f". Check judge.{_WRONG_SETTINGS[error.status_code]}"

@@ -5,6 +5,8 @@ leaves both or neither. Once its rows are stored, its cursors are copied into th
 deleted. Only pages hold texts and names: the state holds none.
 
 The argument `state` is the source's own folder in the warehouse.
+
+A unit is the piece of input that one Spark task reads. A reject stands for an item that cannot be stored.
 """
 
 import uuid
@@ -43,9 +45,11 @@ class PageUnit:
 
     @property
     def input(self) -> Input:
+        """Returns the input that all pages share. It has no version, so a page is never skipped as already stored."""
         return Input("pages")
 
     def read(self) -> Iterator[Comment | Reject]:
+        """Yields the page's comments, and then its rejects."""
         page = read_page(self.place)
         yield from page.comments
         yield from page.rejects
@@ -129,10 +133,12 @@ def release(request: Request, units: list[Unit]) -> None:
 
 
 def is_within(comment: Comment, days: Days) -> bool:
+    """Returns whether the comment was written on one of these UTC days."""
     return datetime.fromtimestamp(comment.created_at // MICROS, UTC).date() in days
 
 
 def read_page(place: str) -> Page:
+    """Loads the page at a path or URL. Raises if it is damaged or in a newer format."""
     return read_versioned(place, Page, FORMAT)
 
 

@@ -36,10 +36,12 @@ for _name in "urllib3.connectionpool", "urllib3.connection":
 
 
 def is_loopback(url: str) -> bool:
+    """Returns whether the URL's host is this machine."""
     return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
 
 
 def _checked_base_url(url: str) -> str:
+    """Returns the URL without a final slash. Raises ValueError unless it is HTTPS, or HTTP on this machine."""
     parts = urlsplit(url)
     is_safe = parts.scheme == "https" or (parts.scheme == "http" and is_loopback(url))
     if not parts.hostname or not is_safe:
@@ -65,6 +67,7 @@ class Unavailable(ThreadsiftError):
 
 
 def now() -> float:
+    """Returns the time in seconds since 1970. Clients get it here, so that tests can replace the clock."""
     return time.time()
 
 
@@ -124,6 +127,7 @@ class Caller:
             raise Unavailable(f"{service} is not answering ({fault}). Run again later.") from None
 
     def _call_once(self, send: Callable[[], T]) -> T:
+        """Calls `send` once the pause since the last call is over. A network error is raised as Transient."""
         seconds_early = min(self._next_call_at - now(), self._pause)
         if seconds_early > 0:
             time.sleep(seconds_early)
@@ -136,6 +140,7 @@ class Caller:
 
 
 def _last_fault(state: tenacity.RetryCallState) -> Transient:
+    """Returns the exception that the latest attempt raised."""
     fault = state.outcome.exception() if state.outcome else None
     assert isinstance(fault, Transient)
     return fault

@@ -26,6 +26,7 @@ _NAME_IN_RECORD = [
 
 
 def is_among(cells: pa.Array, values: Any) -> pa.Array:
+    """Tells for each cell whether it equals one of the strings in `values`."""
     return pc.is_in(cells, pa.array(values, pa.string()))
 
 
@@ -72,10 +73,12 @@ def as_author(cells: pa.Array) -> pa.Array:
 
 
 def is_deleted_account(cells: pa.Array) -> pa.Array:
+    """Tells for each cell whether it is a placeholder for a deleted account's name, such as `[deleted]`."""
     return is_among(pc.utf8_trim_whitespace(cells), _DELETED_ACCOUNTS)
 
 
 def is_true(cells: pa.Array) -> pa.Array:
+    """Tells for each cell whether it spells true, as `yes` or `1` does. An empty cell gives False."""
     return is_among(pc.ascii_lower(as_name(cells)), _TRUE)
 
 

@@ -1,4 +1,7 @@
-"""Reads a user's tables of labelled comments onto the driver, for training and evaluation."""
+"""Reads a user's tables of labelled comments onto the driver, for training and evaluation.
+
+A shape says how to recognise and read one tool's exports.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -131,6 +134,7 @@ def _parse_vote(name: str, cell: str) -> float:
 
 
 def _parse_weight(cell: str) -> float:
+    """Returns the weight in a cell. Raises Unusable unless it is a number from 0 to a million."""
     weight = _number_or_nan(cell)
     if not 0 <= weight <= 1e6:
         raise Unusable(f"weight {cell[:30]!r} is not a number from 0 to 1,000,000")
@@ -138,6 +142,7 @@ def _parse_weight(cell: str) -> float:
 
 
 def _number_or_nan(cell: str) -> float:
+    """Returns the number in a cell, which may have a decimal comma, or NaN if there is none."""
     try:
         return float(cell.replace(",", "."))
     except ValueError:

@@ -1,4 +1,7 @@
-"""Defines and validates the options that say how a user's table is read."""
+"""Defines and validates the options that say how a user's table is read.
+
+A source is the name that the table's comments are stored under.
+"""
 
 import shlex
 from typing import Literal
@@ -25,6 +28,7 @@ class TableOptions(BaseModel):
     @field_validator("source")
     @classmethod
     def _plain_name(cls, source: str | None) -> str | None:
+        """Checks that the source's name can serve as a folder's name on any file system."""
         if source is not None and not SOURCE_NAME.fullmatch(source):
             raise ValueError("use up to 64 lower-case letters, digits, - and _")
         return source
@@ -32,6 +36,7 @@ class TableOptions(BaseModel):
     @field_validator("columns", "sql")
     @classmethod
     def _known_fields(cls, given: dict[str, str]) -> dict[str, str]:
+        """Checks that each key is a field that can be read from a table."""
         unknown = given.keys() - set(FIELDS)
         if unknown:
             raise ValueError(f"{unknown.pop()} is not one of {', '.join(FIELDS)}")
@@ -40,12 +45,14 @@ class TableOptions(BaseModel):
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
+        """Checks that the encoding has a name that the WHATWG Encoding Standard lists."""
         if encoding and not webencodings.lookup(encoding):
             raise ValueError("unknown; try utf-8, windows-1252 or utf-16le")
         return encoding
 
     @model_validator(mode="after")
     def _each_field_once(self) -> "TableOptions":
+        """Checks that no field is in both `columns` and `sql`."""
         given_twice = self.columns.keys() & self.sql.keys()
         if given_twice:
             raise ValueError(f"{given_twice.pop()} is given both as a column and as SQL")

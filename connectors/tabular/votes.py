@@ -270,6 +270,7 @@ def _parse_decisions(row: Row, rater: str, file: InputFile, line: int) -> list[V
 
 
 def _parse_verdict(cell: str, spellings: dict[str, str]) -> str:
+    """Returns "yes", "no" or "unsure" for a cell. Raises `ValueError` if the cell is not among `spellings`."""
     if cell.lower() not in spellings:
         raise ValueError(f"verdict {cell[:30]!r} is not yes, no or unsure")
     return spellings[cell.lower()]

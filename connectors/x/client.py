@@ -31,6 +31,7 @@ class _Adapter(HTTPAdapter):
         self._timeout = timeout
 
     def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
+        """Sends the request to the configured host in place of tweepy's, with the time-out."""
         request.url = self._base + request.path_url
         options["timeout"] = self._timeout
         return super().send(request, *args, **options)
@@ -63,6 +64,7 @@ class XClient:
         self._transfers.trust_env = not self._is_local
 
     def close(self) -> None:
+        """Closes the HTTP sessions, both for the API and for uploads and downloads."""
         self._api.session.close()
         self._transfers.close()
 

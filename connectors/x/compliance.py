@@ -175,12 +175,14 @@ class Compliance:
         return _parse_job(self.client.call(lambda api: api.get_compliance_job(job_id)))
 
     def _download(self, job: Job) -> list[Event]:
+        """Returns a finished job's results. A malformed reply raises Transient, so that it is fetched again."""
         try:
             return msgspec.json.Decoder(Event).decode_lines(self.client.transfer(job.download_url))
         except msgspec.DecodeError:
             raise web.Transient("its reply is not a list of results") from None
 
     def _pause_or_give_up(self) -> None:
+        """Sleeps, and doubles the next pause. Raises `_StillRunning` if the deadline has passed."""
         seconds_left = self.deadline - web.now()
         if seconds_left <= 0:
             raise _StillRunning
@@ -204,6 +206,7 @@ class Compliance:
 
 
 def _parse_job(reply: dict[str, Any]) -> Job:
+    """Returns the job that an API reply describes. Raises if it describes none."""
     try:
         return msgspec.convert(reply.get("data"), Job)
     except msgspec.ValidationError:

@@ -2,6 +2,8 @@
 
 A window is a span of time to search, and a cursor is progress that is saved from run to run. Each edit of a post has an
 id of its own, and all of them are stored under the post's first id.
+
+A page holds the records of one API reply, and is kept in a file until its rows are stored.
 """
 
 from collections import deque
@@ -107,6 +109,7 @@ class Fetch:
         raise ThreadsiftError(f"X sent {MOST_EMPTY_PAGES} empty pages in a row. Run again to go on from there.")
 
     def _save_page(self, search: PostSearch, window: SearchWindow, reply: PostsReply) -> None:
+        """Saves the reply's records as a page, with the search's new progress and the edits that the reply lists."""
         edits = reply.first_ids
         self.first_ids |= edits
         search.progress = search.progress.after(window)
@@ -115,6 +118,7 @@ class Fetch:
         self.pages.keep(f"X search {search.label}", records, cursors)
 
     def _charge_and_count(self, body: dict[str, Any], reply: PostsReply) -> None:
+        """Takes the price of the reply's posts and users off the budget, and adds them to the run's counts."""
         posts = len(reply.posts) + len(reply.unusable)
         users = len(reply.names)
         self.budget -= posts * POST_PRICE + users * USER_PRICE

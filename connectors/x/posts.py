@@ -2,6 +2,8 @@
 
 Each edit of a post has an id of its own, which is called `version` here. All versions are stored under the first id,
 and at that id's time. The argument `reply` is a response of the API, and not a post that answers another.
+
+A record is a `Comment`, or a `Reject` that gives the line and the reason for an item that cannot be stored.
 """
 
 import re
@@ -166,6 +168,7 @@ def _from_v1(status: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_list(value: Any) -> list[Any]:
+    """Returns a list as it is, None as an empty list, and any other value as a list of one."""
     if value is None:
         return []
     return value if isinstance(value, list) else [value]
@@ -222,6 +225,7 @@ def to_records(
 def _to_comment(
     post: Post, names: Mapping[str, str | None], first_ids: Mapping[str, str], roots: Mapping[str, str]
 ) -> Comment:
+    """Converts one version of a post to a comment. `names` is by user id. `to_records` explains the other maps."""
     version = str(post.id)
     parent = post.refers_to("replied_to")
     comment_id = first_ids.get(version, version)

@@ -2,6 +2,9 @@
 
 Each API reply is saved as a "page" until its rows are stored. A "window" or "gap" is a span of time that a search has
 not fetched yet. `docs/guides/x.md` gives the settings and the cost.
+
+A "unit" is what one Spark task reads, which here is one saved page. Each edit of a post has an id of its own, and all
+of them are stored under the post's "first id".
 """
 
 import re
@@ -44,6 +47,7 @@ class _EditsResolved(PageUnit):
     first_ids: dict[str, str] = field(default_factory=dict)
 
     def read(self) -> Iterator[Comment | Reject]:
+        """Yields the page's records, with first ids in each comment's `thread_id` and `parent_id`."""
         for record in super().read():
             if isinstance(record, Comment):
                 record.thread_id = self.first_ids.get(record.thread_id, record.thread_id)
@@ -71,6 +75,7 @@ class X(Source):
 
     @model_validator(mode="after")
     def _check_search_limits(self) -> Self:
+        """Checks that there is a query, and that each query's length and `days_back` are within X's limits."""
         longest = 1024 if self.archive else 512
         queries = self._queries()
         if not queries:
@@ -108,6 +113,7 @@ class X(Source):
         return [_EditsResolved(unit.place, unit.origin, first_ids=fetch.first_ids) for unit in pages.units]
 
     def estimate(self, request: Request) -> str:
+        """Describes what a run would search and the most that it could cost, for `--dry-run`. Makes no request."""
         pages = Pages(request.state)
         searches, out_of_reach = self._searches(pages, request.days)
         windows: list[SearchWindow] = []
@@ -124,9 +130,14 @@ class X(Source):
         return f"{description}; {out_of_reach} gap(s) out of reach; {len(pages.units):,} page(s) kept from earlier runs"
 
     def stored(self, request: Request, units: list[Unit]) -> None:
+        """Saves the searches' progress and deletes the saved pages, once their rows are committed."""
         release(request, units)
 
     def deleted(self, request: Request, stored: Callable[[str], Iterator[pa.Table]]) -> Iterator[tuple[str, set[str]]]:
+        """Yields "twitter" paired with each set of post ids that X's compliance jobs say must be erased.
+
+        `stored(source)` yields tables with the `comment_id` and `url` of the stored comments to ask about.
+        """
         if not self.compliance:
             return
         pages = Pages(request.state)

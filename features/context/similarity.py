@@ -67,6 +67,7 @@ def cosine_to_mean(vectors: Vectors, start: int, first: Array, last: Array, extr
 
 @kernel
 def _fill_squared_norms(vectors: Vectors, squared_norms: Array) -> None:
+    """Writes each row's sum of squared weights into `squared_norms`."""
     for row in range(len(squared_norms)):
         total = np.int64(0)
         for at in range(vectors.starts[row], vectors.starts[row + 1]):

@@ -267,6 +267,7 @@ def _aim_at_person(person: re.Match[str], reader: Aim, is_done_to_someone: bool)
 
 
 def _aim_at_first_mention(text: str) -> Aim:
+    """Returns an aim at the first name that the text mentions, in lower case. The text must have a mention."""
     name = MENTION.findall(text)[0]
     is_blanked = not name.strip("\\_")  # `forget` overwrites a name with underscores.
     return Aim(AimedAt.MENTION, None if is_blanked else name.replace("\\", "").lower())

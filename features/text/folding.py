@@ -54,6 +54,7 @@ _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0"
 
 
 def _invert_look_alikes() -> dict[str, str]:
+    """Returns the plain character for each look-alike."""
     plain_of = {}
     for plain, look_alikes in _LOOK_ALIKES.items():
         for char in look_alikes:

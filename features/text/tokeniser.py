@@ -147,6 +147,7 @@ def _fold(content: Array, folding: Array, chars: Array, offsets: Array) -> int:
 
 @kernel
 def _starts_with(chars: Array, at: int, prefix: Array) -> bool:
+    """Returns whether the characters from `at` onwards start with `prefix`."""
     matched = 0
     while matched < len(prefix) and chars[at + matched] == prefix[matched]:
         matched += 1
@@ -171,6 +172,7 @@ def _skip_line(chars: Array, at: int, lines: int) -> int:
 
 @kernel
 def _has_quote_mark(chars: Array) -> bool:
+    """Returns whether the text has a > anywhere, and so may have a quoted line."""
     has_mark = False
     for at in range(len(chars)):
         has_mark |= chars[at] == ord(">")

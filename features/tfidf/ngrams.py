@@ -67,6 +67,7 @@ def _hash_term(kind: int, first: np.uint64, second: np.uint64) -> int:
 
 @kernel
 def _fill_topics(flags: Array, person: Array, about: Array) -> None:
+    """Computes `topics`, writing the class of the pronoun that each token follows into `about`."""
     last_person = NOBODY
     reach_end = 0
     for token in range(len(flags)):
@@ -80,6 +81,7 @@ def _fill_topics(flags: Array, person: Array, about: Array) -> None:
 
 @kernel
 def _fill_word_terms(words: Array, flags: Array, hashes: Array, about: Array, terms: Array) -> None:
+    """Writes the first three columns of `word_terms`: the word, the word pair, and the word with its person."""
     nothing = np.uint64(0)
     previous = np.uint64(0)
     for token in range(len(words)):
@@ -100,6 +102,7 @@ def _fill_word_terms(words: Array, flags: Array, hashes: Array, about: Array, te
 
 @kernel
 def _fill_class_terms(flags: Array, classes: Array, terms: Array) -> None:
+    """Writes the last two columns of `word_terms`: the patterns of the last two and the last three classes."""
     recent = 0  # The sentence's last three classes, one in each byte.
     for token in range(len(flags)):
         if flags[token] & OPENS_SENTENCE:
@@ -114,6 +117,7 @@ def _fill_class_terms(flags: Array, classes: Array, terms: Array) -> None:
 
 @kernel
 def _fill_gram_terms(word_starts: Array, letters: Array, starts: Array, terms: Array) -> None:
+    """Computes `gram_terms`, writing each word's n-grams into `terms` and where they end into `starts[word + 1]`."""
     count = 0
     for word in range(len(word_starts) - 1):
         first = word_starts[word]

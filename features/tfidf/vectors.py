@@ -36,6 +36,7 @@ class Tfidf:
     grams: csr_array  # Each distinct word's character n-grams.
 
     def matrix(self) -> csr_array:
+        """Multiplies the factors out, and returns the whole matrix with a column for each term."""
         return self.words + self.spellings @ self.grams
 
     def dot(self, weights: Array, of_word: Array) -> Array:

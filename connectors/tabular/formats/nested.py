@@ -44,6 +44,7 @@ class NestedRecord(NamedTuple):
 
 
 def as_batch(items: Iterable[NestedRecord | Reject]) -> InputBatch:
+    """Gathers records and rejects (lines that cannot be read) into one batch, with each record's line and depth."""
     records: list[NestedRecord] = []
     rejects: list[Reject] = []
     for item in items:
@@ -63,6 +64,7 @@ def as_batch(items: Iterable[NestedRecord | Reject]) -> InputBatch:
 
 @lru_cache(4096)
 def is_named_like_replies(name: str) -> bool:
+    """Returns whether a key or a column's name holds a word such as "replies", "comments" or "children"."""
     return bool(_REPLIES.search(" ".join(words(name))))
 
 

@@ -40,6 +40,7 @@ def tables_in(file: InputFile, score: HeaderScore, is_preview: bool = False) -> 
 
 
 def _tables_by_format(file: InputFile, score: HeaderScore, is_preview: bool) -> Iterable[InputTable]:
+    """Returns the file's tables, each with the function that reads batches of the file's format."""
     match format_of(file):
         case FileFormat.CSV:
             return [delimited_table(file, score, is_preview)]
@@ -142,6 +143,7 @@ def numbered(batches: Iterable[pa.RecordBatch]) -> Iterator[InputBatch]:
 
 
 def _parquet_batches(file: InputFile) -> Iterator[pa.RecordBatch]:
+    """Yields the rows of a Parquet file. Raises if it is truncated or damaged."""
     try:
         with file.open() as raw:
             yield from pq.ParquetFile(raw, coerce_int96_timestamp_unit="us").iter_batches(BATCH_ROWS)

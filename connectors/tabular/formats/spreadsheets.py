@@ -1,4 +1,7 @@
-"""Reads Excel workbooks. Each visible sheet that has a header is a table."""
+"""Reads Excel workbooks. Each visible sheet that has a header is a table.
+
+The argument `score` finds the header: it counts the cells of a row that name a wanted field, such as the text.
+"""
 
 import re
 from collections.abc import Iterator
@@ -78,6 +81,7 @@ def _batches(file: InputFile, sheet: CalamineSheet, header: list[str], lines_abo
 
 
 def _rows_as_text(file: InputFile, sheet: CalamineSheet) -> Iterator[list[str]]:
+    """Yields each row of the sheet, with every cell as a string."""
     with _explaining_errors(file):
         for cells in sheet.iter_rows():
             yield [_number_as_text(cell) if type(cell) is float else str(cell) for cell in cells]

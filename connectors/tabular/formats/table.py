@@ -108,6 +108,7 @@ class InputBatch:
 
 
 def _column_as_text(column: pa.Array) -> pa.Array:
+    """Converts a column of any type to strings. Nested values become JSON, and DuckDB formats numbers and times."""
     if column.type in (pa.string(), pa.large_string(), pa.null()):
         return column.cast(pa.string())
     if pa.types.is_nested(column.type) or pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
@@ -116,6 +117,7 @@ def _column_as_text(column: pa.Array) -> pa.Array:
 
 
 def _values_as_text(values: list[Any]) -> pa.Array:
+    """Returns Python values as an Arrow column of strings."""
     if set(map(type, values)) <= {str, type(None)}:
         return pa.array(values, pa.string())
     return pa.array(map(_value_as_text, values), pa.string())

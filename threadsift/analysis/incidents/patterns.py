@@ -37,6 +37,7 @@ class Attack(NamedTuple):
 
     @property
     def is_aimed(self) -> bool:
+        """Returns whether the attack has a target key. One without is a threat that can only join a pile-on."""
         return self.target_key is not None
 
 
@@ -297,6 +298,7 @@ def _in_windows(
 
 
 def _group_by(attacks: list[Attack], trait: Callable[[Attack], str]) -> list[list[Attack]]:
+    """Returns a list of attacks for each value of the trait, such as for each author, keeping their order."""
     groups = defaultdict(list)
     for attack in attacks:
         groups[trait(attack)].append(attack)

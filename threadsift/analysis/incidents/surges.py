@@ -1,4 +1,7 @@
-"""Finds surges: days on which a community's flags, or the attacks on a person, are far above their usual level."""
+"""Finds surges: days on which a community's flags, or the attacks on a person, are far above their usual level.
+
+An attack, or flag, is a comment that the model flagged. A person's key is a keyed hash of their name.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -124,6 +127,7 @@ def surge_rows(surges: list[Surge], rules: IncidentRules) -> list[dict[str, Any]
 
 
 def _surge_row(surge: Surge, rules: IncidentRules) -> dict[str, Any]:
+    """Returns the surge as a row of the table `incidents`, with its community and its expected number of attacks."""
     attacks = sorted(surge.attacks)
     confidence = chance_of_at_least(rules.surge_attacks, (attack.score for attack in attacks))
     authors = sorted({attack.author_key for attack in attacks if attack.author_key})

@@ -62,6 +62,7 @@ class Prompt:
 
     @property
     def messages(self) -> list[dict[str, str]]:
+        """Returns the prompt as the system message and the user message of a chat completions request."""
         return [{"role": "system", "content": self.instructions}, {"role": "user", "content": self.case}]
 
     @property

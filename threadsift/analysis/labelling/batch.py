@@ -1,4 +1,7 @@
-"""Prepares a batch for raters: each drawn comment in its thread, with no score, id, link or name."""
+"""Prepares a batch for raters: each drawn comment in its thread, with no score, id, link or name.
+
+A batch is a sample of comments to be labelled, and an item is one of them as the raters' voting page shows it.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -63,6 +66,7 @@ class _NumberedPeople:
         return PageMessage(role, person, [TextPiece(text, is_evidence=False)])
 
     def _label_of(self, name: str) -> str:
+        """Returns a label such as "Person 2" for a name. A person who is new to the item gets the next number."""
         person_key = key_of("", name, _ANY_KEY)  # All spellings of one name have the same key.
         number = self.numbers.setdefault(person_key, len(self.numbers) + 1)
         return f"Person {number}"

@@ -1,4 +1,7 @@
-"""Hides the names of accounts where they appear outside a comment's text: in ids, communities and sources."""
+"""Hides the names of accounts where they appear outside a comment's text: in ids, communities and sources.
+
+A source is the name that comments are stored under, such as `reddit` or the name of a user's file.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -50,6 +53,7 @@ class Accounts:
         return self._finders.get(source) or NameFinder()
 
     def pseudonym(self, source: str, name: str) -> str:
+        """Returns the name to show in place of an account's own, such as `user-1a2b3c4d`."""
         return pseudonym(key_of(source, name, self._secret))
 
     def id(self, source: str, id: str) -> str:

@@ -9,6 +9,7 @@ from threadsift.features.text.tokens import word_hash
 
 
 def is_common_word(word: str) -> bool:
+    """Returns whether a word is all letters and, in lower case, in the bundled model's vocabulary."""
     return word.isalpha() and word_hash(word.lower()) in _vocabulary()
 
 

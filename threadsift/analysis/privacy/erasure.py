@@ -179,6 +179,7 @@ class Erasure:
         return self._is_listed_in_any_scope(PERSON, sources, lambda scope: person_keys(scope, names, self.key))
 
     def _is_forgotten_comment(self, rows: pa.Table) -> Array:
+        """Returns whether each row's `comment_id` is listed in `forgotten`."""
         return self._is_listed_in_any_scope(
             COMMENT, rows["source"], lambda scope: comment_keys(scope, rows["comment_id"], self.key)
         )
@@ -204,6 +205,7 @@ class Erasure:
 
     @cached_property
     def _keys_by_kind(self) -> dict[str, pa.Array]:
+        """Returns the hashes in `forgotten`, by their kind of entry."""
         keys = self.forgotten["key"]
         kinds = self.forgotten["kind"]
         return {kind: keys.filter(pc.equal(kinds, kind)).combine_chunks() for kind in (PERSON, COMMENT, CONTENT)}

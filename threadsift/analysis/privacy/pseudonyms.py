@@ -175,6 +175,7 @@ def _is_ordinary(name: str) -> bool:
 
 @cache
 def _ordinary_words() -> frozenset[str]:
+    """Returns English stop words, and the words of the model's word classes, such as pronouns and insults."""
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # It is slow to import, and seldom needed.
 
     return frozenset(ENGLISH_STOP_WORDS).union(*(words.split() for words in WORD_CLASSES.values()))

@@ -2,6 +2,9 @@
 
 People's names and ids are already in the form in which they are shown. Sources and communities are not:
 `Report.source_names` and `Report.community_names` say how to show them.
+
+A flag, or attack, is a comment that the model flagged. A turn is one comment as a conversation shows it. The judge is
+a language model that gives a second opinion on comments.
 """
 
 from collections import Counter
@@ -28,6 +31,7 @@ class Counts:
 
     @property
     def rate(self) -> float | None:
+        """Returns the share of the scored comments that were flagged, or None if none was scored."""
         return self.flagged / self.scored if self.scored else None
 
 
@@ -67,6 +71,7 @@ class Periods:
 
     @property
     def before_to(self) -> date:
+        """Returns the last day of the earlier period."""
         return self.after_from - timedelta(1)
 
 
@@ -81,6 +86,7 @@ class SourceFigures:
 
     @property
     def total(self) -> Counts:
+        """Returns the counts summed over all the source's days."""
         return sum_counts(self.days[0].day, self.days)
 
 
@@ -183,6 +189,7 @@ class QueueItem:
 
     @property
     def comment(self) -> Turn:
+        """Returns the turn of the queued comment itself, and not that of its parent."""
         return next(turn for turn in self.turns if not turn.is_context)
 
 

@@ -70,6 +70,7 @@ def _depth(comment: StoredComment, shown: dict[SourceAndId, StoredComment]) -> i
 
 
 def _turn(comment: StoredComment, above: StoredComment | None, is_context: bool, display: Display) -> Turn:
+    """Returns the comment as a turn. `above` is the comment that is shown just before it."""
     if is_context:
         comment = replace(comment, evidence=None)
     excerpt_length = EXCERPT_OF_PARENT if is_context else EXCERPT

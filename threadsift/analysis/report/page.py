@@ -1,4 +1,8 @@
-"""Renders the report as one HTML page. Its charts and filters are CSS, so the page needs no script."""
+"""Renders the report as one HTML page. Its charts and filters are CSS, so the page needs no script.
+
+One filter picks a place, which is a source or a community. The other picks a topic, which is a category of harassment
+or one of the user's watched lists of patterns.
+"""
 
 import json
 from functools import partial
@@ -106,6 +110,7 @@ def _format_count(number: float | None) -> str:
 
 
 def _format_percent(share: float | None) -> str:
+    """Returns a share as a percentage, with two decimals below 10% and otherwise one. None becomes a dash."""
     if share is None:
         return "–"
     return f"{share:.1%}" if share >= 0.1 else f"{share:.2%}"

@@ -1,4 +1,9 @@
-"""Writes a night's alerts as one message, in plain text that no chat service reads as a mention, link or markup."""
+"""Writes a night's alerts as one message, in plain text that no chat service reads as a mention, link or markup.
+
+A night is a run of `threadsift nightly`, and the digest is its message. A backfill is newly stored items that are too
+old to count as new. A watched list is a user's named list of patterns to look for. The judge is a language model that
+gives a second opinion on comments.
+"""
 
 import re
 from collections import Counter
@@ -45,6 +50,7 @@ class Alert:
 
     @property
     def is_comment(self) -> bool:
+        """Returns whether the alert is about one comment, whose id is then its `subject`."""
         return self.kind not in ("failure", "incident", "backfill")
 
 

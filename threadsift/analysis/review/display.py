@@ -69,10 +69,12 @@ class StoredComment:
 
     @property
     def key(self) -> SourceAndId:
+        """Returns the pair that identifies the comment across sources."""
         return self.source, self.comment_id
 
     @property
     def thread(self) -> SourceAndId:
+        """Returns the pair that identifies the comment's thread across sources."""
         return self.source, self.thread_id
 
     @property
@@ -148,6 +150,7 @@ class Display:
         return name if self.show_names else self._accounts.label(name, name)
 
     def parent(self, comment: StoredComment) -> StoredComment | None:
+        """Returns the comment that this one replies to, if it is among the comments."""
         return self.comments.get((comment.source, comment.parent_id or ""))
 
     def opening(self, thread: SourceAndId) -> StoredComment | None:
@@ -163,6 +166,7 @@ class Display:
         return shortened(self.text(replace(opening, text=first_line)), LONGEST_TITLE)
 
     def author(self, comment: StoredComment) -> str | None:
+        """Returns the author's pseudonym, or the name with `show_names`. Returns None if the author is unknown."""
         return self._shown_name(comment.source, comment.author) if comment.author else None
 
     def link(self, comment: StoredComment) -> str | None:
@@ -173,6 +177,7 @@ class Display:
         return url
 
     def text(self, comment: StoredComment) -> str:
+        """Returns the whole text as one string, with pseudonyms for names unless `show_names` is set."""
         return "".join(piece.text for piece in self.pieces(comment))
 
     def pieces(self, comment: StoredComment) -> list[TextPiece]:
@@ -230,6 +235,7 @@ class Display:
 
 
 def shortened(text: str, longest: int) -> str:
+    """Returns the text, or its first `longest` characters and an ellipsis if it is longer."""
     return text if len(text) <= longest else f"{text[:longest]}…"
 
 

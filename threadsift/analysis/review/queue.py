@@ -129,6 +129,7 @@ class _Wording(NamedTuple):
 
     @staticmethod
     def of(text: str) -> "_Wording":
+        """Returns the wording of a text."""
         words = _words(text)
         return _Wording(frozenset(words), _stance(text, words))
 
@@ -148,6 +149,7 @@ class _CopyIndex:
         self._by_stance: dict[Hashable, dict[str, list[Copies]]] = {}
 
     def add(self, group: Copies, wording: _Wording) -> None:
+        """Indexes a group under its wording's stance and each of its rarest words."""
         by_word = self._by_stance.setdefault(wording.stance, defaultdict(list))
         for word in wording.rarest_words():
             by_word[word].append(group)

@@ -1,4 +1,8 @@
-"""Formats the review queue as a table for programs and spreadsheets, and as text for a terminal."""
+"""Formats the review queue as a table for programs and spreadsheets, and as text for a terminal.
+
+An entry is one row of the queue: a comment with its near copies. `opinion` is that of the judge, a language model.
+`watched` names the user's lists of patterns that the comment matches.
+"""
 
 import pyarrow as pa
 
@@ -44,6 +48,7 @@ def as_table(entries: list[Entry], display: Display) -> pa.Table:
 
 
 def _table_row(entry: Entry, display: Display) -> dict[str, object]:
+    """Returns an entry's values by column, with names and ids as `display` shows them. `QUEUE` drops extra keys."""
     comment = entry.comment
     parent = display.parent(comment)
     opinion = None
