@@ -71,6 +71,7 @@ class Meter:
                 yield batch
 
     def _save_count(self, partition: int, done: Done) -> None:
+        """Writes a task's count to the file of its Spark partition. A write that fails is ignored."""
         if self.folder:
             with suppress(OSError):
                 storage.write_bytes(f"{self.folder}/{partition}", json.dumps(done).encode())
@@ -92,6 +93,7 @@ class LocalMeter:
     so_far: Done = Done()  # noqa: RUF009
 
     def done(self) -> Done:
+        """Returns the count so far, as `Meter.done` does, so that `progress` can take either kind of meter."""
         return self.so_far
 
 

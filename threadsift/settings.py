@@ -138,6 +138,7 @@ def _merge_layers(*layers: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_toml(conf: Path) -> dict[str, Any]:
+    """Returns the parsed settings file. Raises `UsageError` if it cannot be read or is not valid TOML."""
     try:
         return tomllib.loads(conf.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:

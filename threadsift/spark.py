@@ -189,6 +189,7 @@ def _check_executors(context: SparkContext, scratch: str | None) -> None:
 
 
 def is_local(context: SparkContext) -> bool:
+    """Returns whether Spark runs in local mode, with a master of `local` or `local[...]`."""
     return bool(re.fullmatch(r"local(\[.*\])?", str(context.master)))
 
 
@@ -235,6 +236,7 @@ def _java_version(home: str | None) -> int | None:
 
 
 def _is_supported_java(version: int) -> bool:
+    """Returns whether the installed PySpark runs on this major version of Java."""
     if _pyspark_version() == OLDEST_PYSPARK:
         return 8 <= version <= 17  # Spark 3.5 starts on a newer Java, but its Arrow library then fails.
     return version >= 17

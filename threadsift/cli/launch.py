@@ -17,6 +17,7 @@ from threadsift.storage import yarn
 
 
 def new_app() -> typer.Typer:
+    """Returns an empty Typer app that offers no shell completion, and leaves showing errors to `execute`."""
     return typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
 
 

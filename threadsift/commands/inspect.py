@@ -1,4 +1,8 @@
-"""Shows how files would be read, without storing anything."""
+"""Shows how files would be read, without storing anything.
+
+A mapping says which column of a user's table feeds each field of a comment. A `FileUnit` (`unit`) is one file with the
+options for reading it.
+"""
 
 import json
 from collections import Counter
@@ -66,7 +70,7 @@ def inspect(
 def _stored_settings_applier(warehouse: str) -> Callable[[FileUnit], FileUnit]:
     """Returns a function that gives a file the source name and column mappings that `ingest` would use for it.
 
-    A `FileUnit` is one file with the options for reading it. The warehouse remembers how earlier files were read.
+    The warehouse remembers how earlier files were read.
     """
     # These modules are imported here because they take a second to load.
     from threadsift.pipeline.ingest.naming import in_stored_sources
@@ -146,6 +150,7 @@ def _column_lines(preview: FilePreview) -> list[str]:
 
 
 def _counts_line(preview: FilePreview) -> str:
+    """Returns the line that counts the previewed records, rows, threads, duplicates and rejects."""
     comments = preview.comments
     distinct_comments = {(comment.source, comment.comment_id) for comment in comments}
     threads = {(comment.source, comment.thread_id) for comment in comments}
@@ -172,6 +177,7 @@ def _reject_lines(preview: FilePreview) -> list[str]:
 
 
 def _comment_lines(comment: Comment) -> list[str]:
+    """Returns three lines that show a comment's fields, with its text cut to `_TEXT_WIDTH` characters."""
     time = datetime.fromtimestamp(comment.created_at // MICROS, UTC)
     values = {
         "source": comment.source,

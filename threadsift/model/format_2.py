@@ -3,6 +3,9 @@
 In such a model, a word is the same TF-IDF term in every language, and every quotation counts as somebody else's words.
 Its encoder (the transformer) reads whole texts, not excerpts. The probability that a text must reach to be sent to the
 encoder (the gate) is the same for the overall score and for each category.
+
+A recipe is a kind of model, such as `careful`. `OUTPUTS` are its probabilities: `score`, and then one for each
+category.
 """
 
 from typing import Any
@@ -25,6 +28,7 @@ def migrate(manifest: dict[str, Any], arrays: dict[str, Array]) -> tuple[dict[st
 
 
 def _migrated_settings(recipe: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """Returns the settings in format 3. Those that are new get values that keep the model's behaviour."""
     if recipe == "careful":
         return settings | {"gate_boosts": [1] * len(OUTPUTS), "gate_lengths": None, "excerpt": None}
     if recipe == "adapted":

@@ -75,6 +75,7 @@ def _thresholds_under(rule_set: LocalRules, model: Model) -> list[float]:
 
 
 def _own_thresholds_json(rule_set: LocalRules) -> str | None:
+    """Returns the thresholds that the rules set as a JSON object with sorted keys, or None if they set none."""
     if not rule_set.thresholds:
         return None
     return json.dumps(dict(sorted(rule_set.thresholds.items())))

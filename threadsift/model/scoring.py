@@ -54,18 +54,22 @@ class Model:
 
     @property
     def threshold(self) -> float:
+        """Returns the `score` at or above which a comment is flagged, unless its row brings its own threshold."""
         return self.thresholds["score"]
 
     @property
     def languages(self) -> tuple[str, ...]:
+        """Returns the codes of the languages that the model reads. A model that lists none reads every text."""
         return self.reader.vocabulary.languages
 
     @property
     def window(self) -> ContextWindow:
+        """Returns which neighbouring comments of a thread a score depends on."""
         return self.detector.window
 
     @property
     def arrays(self) -> dict[str, Array]:
+        """Returns all the arrays that the model stores, by name: the detector's, and the reader's under `READER`."""
         return self.detector.arrays | prefixed(self.reader.arrays(), READER)
 
     @cached_property

@@ -1,7 +1,9 @@
 """Defines `Training`, the labelled rows that a model is fitted on, with their weights, languages and folds.
 
 An "output" is one of a model's probabilities: output 0 is that of an attack, and the others are the categories'.
-Below, an argument named `rows` that is a NumPy array is a boolean mask over the training rows.
+Below, an argument named `rows` that is a NumPy array is a boolean mask over the training rows. A "reader" is the part
+of a model that tokenises texts and identifies their languages. `fast`, `careful`, `adapted` and `yin2009` are kinds of
+model.
 """
 
 from collections.abc import Callable
@@ -104,14 +106,17 @@ class Training:
 
     @cached_property
     def folding(self) -> Array:
+        """Returns the table that maps each character to its plain form: the base model's, if there is one."""
         return self.base_reader.folding if self.base_reader else folding_table()
 
     @cached_property
     def tokens(self) -> Tokens:
+        """Returns the tokens of each author's own words, without markup, quotations or code."""
         return own_tokens(self.texts, self.folding)
 
     @cached_property
     def has_text(self) -> Array:
+        """Returns a mask of the rows whose text is neither NULL nor only white space."""
         return np.array(pc.not_equal(pc.utf8_trim_whitespace(self.texts), "").fill_null(False))
 
     @cached_property
@@ -137,6 +142,7 @@ class Training:
 
     @cached_property
     def sources(self) -> Array:
+        """Returns the name of each row's source."""
         return np.asarray(self.rows["source"].to_numpy())
 
     @cached_property
@@ -153,10 +159,12 @@ class Training:
 
     @cached_property
     def unseen(self) -> Array:
+        """Returns a mask of the rows that are held out of fitting, for blending and calibration."""
         return np.asarray(self._float_column("unseen", 0) > 0)
 
     @cached_property
     def made_up(self) -> Array:
+        """Returns a mask of the synthetic rows."""
         return np.asarray(self._float_column("made_up", 0) > 0)
 
     @cached_property

@@ -2,6 +2,8 @@
 
 The first two are made day by day from `scores`. Incidents span days and are made from those two, so they are committed
 last. Each table records which scores it was made from, so a killed run leaves the remaining tables to the next.
+
+An incident is a group of related attacks, such as a pile-on, or a surge in their number.
 """
 
 from collections.abc import Iterable, Iterator
@@ -160,6 +162,7 @@ def _write_incidents(
 
 
 def analyse_summary(run: Run) -> str:
+    """Returns the line that tells the user how many days were analysed, and how many incidents there are."""
     if run.counts.incidents is None:
         return "Nothing to analyse: incidents and rates are up to date."
     return f"Analysed {run.counts.days_analysed:,} day(s). There are {run.counts.incidents:,} incident(s) in all."

@@ -136,6 +136,7 @@ def record_export(place: str, days: dict[SourceDay, MadeFrom]) -> None:
 
 
 def _write_to_bigquery(service: Service, table: str, rows: ScoreRows, days: Days) -> None:
+    """Replaces the exported days in a BigQuery table, and empties the other days of a range with both ends."""
     try:
         from threadsift.connectors.bigquery.export import replace_days
     except ImportError as error:
@@ -154,5 +155,6 @@ def _write_to_file(place: str, rows: ScoreRows, run_id: str) -> None:
 
 
 def export_summary(run: Run, destination: Destination) -> str:
+    """Returns the line that tells the user how many rows and days were exported, and where to."""
     counts = run.counts
     return f"Exported {counts.exported:,} rows on {counts.days_exported:,} day(s) to {destination.place}."

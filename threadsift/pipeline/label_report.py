@@ -2,6 +2,9 @@
 
 The report has the raters' agreement, the prevalence of harassment, the threshold that fits a budget of reviews, and the
 precision of the flags that moderators have decided on.
+
+A batch is a sample of comments that was drawn for raters to vote on, and its population is all the comments that it was
+drawn from. A decision is a moderator's verdict on a comment in the review queue.
 """
 
 from collections import Counter
@@ -159,6 +162,7 @@ def _labelled_only_by_model(labels: pd.DataFrame) -> pd.DataFrame:
 
 
 def _count_decisions(warehouse: Warehouse, decided: pd.DataFrame) -> Decisions:
+    """Counts the comments that moderators decided on, and measures the precision of the flags among them."""
     flagged_keys = stored_verdicts(warehouse, decided).query("flagged == True")[KEY]
     flagged = decided.merge(flagged_keys, on=KEY)
     precision = estimates.share(int(flagged.label.sum()), len(flagged)) if len(flagged) else None
@@ -211,6 +215,7 @@ def as_text(report: LabelReport) -> str:
 
 
 def _rater_lines(report: LabelReport) -> list[str]:
+    """Returns the lines on the counts of labels, each rater's number of votes, and the raters' agreement."""
     labels = report.labels
     model_note = f" {labels.by_model:,} are model-labelled." if labels.by_model else ""
     counts = f"{labels.comments:,} comments, {labels.harassment:,} harassment, {labels.unsure:,} unsure"
@@ -219,6 +224,7 @@ def _rater_lines(report: LabelReport) -> list[str]:
 
 
 def _agreement_line(report: LabelReport) -> str:
+    """Returns the line with the raters' raw agreement and Krippendorff's alpha, or with why they are unknown."""
     agreed = report.agreement
     if not agreed.comments:
         return "Agreement: unknown, as no comment has a yes or a no from two raters."
@@ -229,6 +235,7 @@ def _agreement_line(report: LabelReport) -> str:
 
 
 def _population_lines(population: PopulationEstimate) -> list[str]:
+    """Returns the lines on one population: its sample, its prevalence, and any threshold for the review budget."""
     where = " ".join(filter(None, (population.source, population.community))) or "All sources"
     model_note = f", {population.labelled_by_model:,} of them by a model" if population.labelled_by_model else ""
     lines = [

@@ -2,6 +2,8 @@
 
 Comments are read in whole threads, with the neighbouring days that the model takes its context from. The model's
 horizon says how far those days reach. A closed day, whose text has expired, is never scored again.
+
+A day's slice is its entry in a table's lineage, which is the record of what each day was made from.
 """
 
 from collections import Counter
@@ -208,12 +210,14 @@ def _read_pieces(
 
 
 def _batches_in_thread_order(rows: pa.Table) -> Iterator[pa.Table]:
+    """Yields the rows sorted by thread, in batches of up to `BATCH_ROWS`."""
     order = sort_by_thread(rows)
     rows = rows.combine_chunks()
     return (rows.take(order[start : start + BATCH_ROWS]) for start in range(0, len(order), BATCH_ROWS))
 
 
 def score_summary(run: Run) -> str:
+    """Returns the line that tells the user how many comments were scored and flagged, and how many got no score."""
     counts = run.counts
     if not counts.days_scored:
         return "Nothing to score: the scores are up to date."

@@ -36,6 +36,7 @@ def absolute(place: str, base: Path | None = None) -> str:
 
 
 def is_remote(place: str) -> bool:
+    """Returns whether the place is a URI, and not a local path."""
     return "://" in place
 
 
@@ -60,6 +61,7 @@ def locate(place: str) -> tuple[fs.FileSystem, str]:
 
 @cache
 def _remote_filesystem(root: str) -> tuple[fs.FileSystem, str]:
+    """Returns the file system of a URI of the form `scheme://host/`, and that root's path in it."""
     if is_hdfs(root):
         return fs.PyFileSystem(Hdfs(root)), "/"
     try:
@@ -70,11 +72,13 @@ def _remote_filesystem(root: str) -> tuple[fs.FileSystem, str]:
 
 
 def exists(place: str) -> bool:
+    """Returns whether there is a file or a folder at the place."""
     filesystem, path = locate(place)
     return bool(filesystem.get_file_info(path).type != fs.FileType.NotFound)
 
 
 def read_bytes(place: str) -> bytes:
+    """Returns a file's whole content as it is stored, without decompressing it."""
     filesystem, path = locate(place)
     with filesystem.open_input_stream(path, compression=None) as stream:
         return bytes(stream.read())
@@ -156,6 +160,7 @@ def list_below(folder: str, recursive: bool = False) -> list[tuple[str, fs.FileI
 
 
 def remove_file(place: str) -> None:
+    """Deletes a file, if it exists."""
     filesystem, path = locate(place)
     with suppress(FileNotFoundError):
         filesystem.delete_file(path)
@@ -171,6 +176,7 @@ def remove_empty_folder(place: str) -> None:
 
 
 def remove_folder(place: str) -> None:
+    """Deletes a folder with all that is in it, if it exists."""
     filesystem, path = locate(place)
     with suppress(FileNotFoundError):
         filesystem.delete_dir(path)

@@ -24,7 +24,10 @@ _Errors = Callable[[], AbstractContextManager[None]]  # `Hdfs._plain_errors`, wi
 
 
 class Hdfs(fs.FileSystemHandler):  # type: ignore[misc]
-    """One HDFS cluster. Its name services and the user's login come from Hadoop's own settings and variables."""
+    """One HDFS cluster. Its name services and the user's login come from Hadoop's own settings and variables.
+
+    PyArrow calls the methods that `FileSystemHandler` defines. `write_once` and `lease` are our own additions.
+    """
 
     def __init__(self, root: str) -> None:
         self.root = root
@@ -54,6 +57,7 @@ class Hdfs(fs.FileSystemHandler):  # type: ignore[misc]
         return path
 
     def get_file_info(self, paths: list[str]) -> list[fs.FileInfo]:
+        """Returns each path's kind, size and time of modification. A missing path has the kind `NotFound`."""
         return list(map(self._file_info, paths))
 
     def _file_info(self, path: str) -> fs.FileInfo:
@@ -62,12 +66,14 @@ class Hdfs(fs.FileSystemHandler):  # type: ignore[misc]
         return fs.FileInfo(path, fs.FileType.NotFound)
 
     def get_file_info_selector(self, selector: fs.FileSelector) -> list[fs.FileInfo]:
+        """Lists the selector's folder. A missing folder is empty if the selector allows that, and else an error."""
         allowed = [FileNotFoundError] if selector.allow_not_found else []
         with suppress(*allowed), self._plain_errors(selector.base_dir):
             return list(map(_as_file_info, self.client.list_status(selector.base_dir, selector.recursive)))
         return []
 
     def delete_dir(self, path: str) -> None:
+        """Deletes a folder with all that is in it."""
         with self._plain_errors(path):
             self.client.delete(path, recursive=True)
 
@@ -77,18 +83,22 @@ class Hdfs(fs.FileSystemHandler):  # type: ignore[misc]
             self.client.delete(path)
 
     def move(self, src: str, dest: str) -> None:
+        """Renames `src` to `dest`, replacing any file there."""
         with self._plain_errors(dest):
             self.client.rename(src, dest, overwrite=True)
 
     def copy_file(self, src: str, dest: str) -> None:
+        """Copies a file by streaming it through this process, replacing any file at `dest`."""
         with self.open_input_file(src) as source, self.open_output_stream(dest, None) as sink:
             shutil.copyfileobj(source, sink, 2**22)
 
     def open_input_file(self, path: str) -> pa.NativeFile:
+        """Opens a file for reading at any position."""
         with self._plain_errors(path):
             return pa.PythonFile(_SeekableReader(self.client.read(path), partial(self._plain_errors, path)), "r")
 
     def open_output_stream(self, path: str, metadata: Any) -> pa.NativeFile:
+        """Opens a file for buffered writing, replacing any that exists. `metadata` is ignored."""
         with self._plain_errors(path):
             file = _Writer(self.client.create(path, WriteOptions(overwrite=True)), partial(self._plain_errors, path))
         return pa.PythonFile(io.BufferedWriter(file, _BUFFER_BYTES), "w")
@@ -142,11 +152,13 @@ class _SeekableReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        """Moves the position, which may pass the end of the file but not its start, and returns it."""
         origins = {os.SEEK_SET: 0, os.SEEK_CUR: self.position, os.SEEK_END: self.file.size}
         self.position = max(0, origins[whence] + offset)
         return self.position
 
     def read(self, size: int | None = -1) -> bytes:
+        """Returns up to `size` bytes from the position on, or all the rest if `size` is None or negative."""
         left = self.file.size - self.position
         size = left if size is None or size < 0 else min(size, left)
         if size <= 0:

@@ -1,4 +1,7 @@
-"""Finds what has been lost from a warehouse: data files, logs and lineage records."""
+"""Finds what has been lost from a warehouse: data files, logs and lineage records.
+
+A log is a table's Delta log. A table's lineage is the JSON record of what each of its days was made from.
+"""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -76,6 +79,7 @@ def _damage_of(warehouse: Warehouse, name: str) -> Damage | None:
 
 
 def _damage_from_lost_files(table: StoredTable, lost: list[DataFile]) -> Damage:
+    """Returns the damage report for a table whose files `lost` are missing or damaged."""
     rows = sum(file.rows for file in lost)
     what = f"has {len(lost):,} missing or damaged file(s) with {rows:,} rows, such as {lost[0].path}"
     return Damage(table.layout.name, what, lost)

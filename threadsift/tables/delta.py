@@ -68,6 +68,7 @@ class StoredTable:
 
     @staticmethod
     def exists(layout: TableLayout) -> bool:
+        """Returns whether the table's Delta log holds any commit."""
         return any(name.endswith(".json") for name, _ in storage.list_below(f"{layout.place}/_delta_log"))
 
     def files(self, days: Iterable[SourceDay] | None = None) -> list[DataFile]:
@@ -76,6 +77,7 @@ class StoredTable:
 
     @cached_property
     def _files(self) -> list[DataFile]:
+        """Returns the files that the Delta log lists, in order of their first day."""
         actions = pa.table(self.delta.get_add_actions(flatten=True))
         # Of the columns' statistics, only those of `day` are needed.
         statistics = ("min.", "max.", "null_")
@@ -97,6 +99,7 @@ class StoredTable:
 
     @property
     def rows(self) -> int:
+        """Returns the number of rows in the whole table."""
         return sum(file.rows for file in self._files)
 
     def scan(self, schema: pa.Schema | None = None, days: Collection[SourceDay] | None = None) -> Iterator[pa.Table]:
@@ -142,6 +145,7 @@ class StoredTable:
             raise Damaged(self.layout, "has lost the record of what its days were made from") from error
 
     def _read_lineage(self) -> Lineage:
+        """Loads the lineage file that the latest swap named, or returns an empty lineage if none has."""
         if self.lineage_place == self._lineage_at(number=None):  # No commit has named a lineage file yet.
             return Lineage()
         return load_lineage(self.lineage_place)
@@ -218,6 +222,7 @@ class StoredTable:
     def _commit(
         self, add: Iterable[DataFile], remove: Iterable[DataFile], properties: "CommitProperties | None"
     ) -> None:
+        """Adds and removes the files in one Delta commit. Raises if it conflicts with another run's commit."""
         from deltalake.exceptions import CommitFailedError
         from deltalake.transaction import RemoveAction
 
@@ -251,6 +256,7 @@ class StoredTable:
         vars(self).pop("_files", None)
 
     def _add_action(self, file: DataFile) -> "AddAction":
+        """Returns the Delta log's entry that adds the file, with its row count and any range of days as statistics."""
         from deltalake.transaction import AddAction
 
         stats: dict[str, object] = {"numRecords": file.rows}

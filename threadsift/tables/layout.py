@@ -1,6 +1,7 @@
 """Describes where a table's files lie and what the Delta log says of each, and adds up their rows by day.
 
-All these descriptions are small enough to send to executors.
+All these descriptions are small enough to send to executors. A "day" is a `SourceDay`: one source's rows on one date. A
+table's lineage is the record of what each of its days was made from.
 """
 
 import shlex
@@ -52,6 +53,7 @@ class TableLayout:
 
 
 def repair_advice(root: str) -> str:
+    """Returns the sentence that tells the user how to repair the warehouse at `root`."""
     return f"Run `threadsift repair --warehouse {shlex.quote(root)}`."
 
 
@@ -81,6 +83,7 @@ class DataFile:
 
     @property
     def name(self) -> str:
+        """Returns the file's name without its partition's folder."""
         return self.path.rpartition("/")[2]
 
 
@@ -105,6 +108,7 @@ def days_by_source(days: Iterable[SourceDay]) -> dict[str, list[date]]:
 
 
 def total_counts(parts: Iterable[DayCounts]) -> DayCounts:
+    """Adds up several sets of counts, by day and by the name of each total."""
     totals: DayCounts = {}
     for part in parts:
         for source_day, counts in part.items():
@@ -119,6 +123,7 @@ def rows_by_day(written: Iterable[DataFile]) -> Counter[SourceDay]:
 
 
 def large_days(rows: Counter[SourceDay]) -> frozenset[SourceDay]:
+    """Returns the days with at least `LARGE_DAY` rows, each of which gets files of its own."""
     return frozenset(source_day for source_day, count in rows.items() if count >= LARGE_DAY)
 
 

@@ -73,6 +73,7 @@ class StoredInput(Struct, omit_defaults=True):
     content_id: str | None = None  # A hash of a file's bytes, and of the threadsift version that read them.
 
     def may_have_rows_on(self, source_day: SourceDay) -> bool:
+        """Returns whether the day lies between the first and the last on which this input gave rows to that source."""
         source, day = source_day
         first, last = self.row_days.get(source, (date.max, date.min))
         return first <= day <= last
@@ -101,6 +102,7 @@ class Lineage(Struct, omit_defaults=True):
         return slices
 
     def get(self, source_day: SourceDay) -> Slice | None:
+        """Returns the day's entry, or None if it has none."""
         source, day = source_day
         return self.days.get(source, {}).get(day)
 
@@ -131,6 +133,7 @@ class Lineage(Struct, omit_defaults=True):
 
 
 def new_revision() -> str:
+    """Returns a new random token for `Slice.revision`."""
     return secrets.token_hex(6)
 
 
@@ -159,8 +162,10 @@ def expected_origins(upstream: Lineage, settings: str = "") -> dict[SourceDay, M
 
 
 def load_lineage(place: str) -> Lineage:
+    """Reads a lineage from the JSON file at `place`, which is a path or a URI."""
     return msgspec.json.decode(storage.read_bytes(place), type=Lineage)
 
 
 def save_lineage(place: str, lineage: Lineage) -> None:
+    """Writes the lineage atomically as a JSON file at `place`."""
     storage.write_bytes(place, msgspec.json.encode(lineage))

@@ -44,6 +44,7 @@ class OpinionWriter:
 
 
 def drop_opinions(table: StoredTable, keys: Collection[CommentKey]) -> None:
+    """Removes the opinions on these comments from the table, in one commit."""
     if keys:
         old_files, new_files, _ = _take_out(table, keys)
         table.swap(new_files, old_files)

@@ -1,4 +1,8 @@
-"""Reads a table's files by name, into Spark or into Arrow. Partition values come from the log, not from the files."""
+"""Reads a table's files by name, into Spark or into Arrow. Partition values come from the log, not from the files.
+
+The log is the table's Delta log, and a `TableLayout` gives its folder and columns. A day is one source's rows on one
+date.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date
@@ -57,6 +61,7 @@ def scan_files(
 
 
 def row_groups_of(layout: TableLayout, file: DataFile) -> list[RowGroup]:
+    """Returns the file's Parquet row groups, as its footer describes them. No row is read."""
     with open_file(layout, file) as opened:
         return row_groups(file, opened.metadata)
 
@@ -72,6 +77,7 @@ class RowGroupReader:
         self._footers: dict[str, pq.FileMetaData] = {}
 
     def read(self, group: RowGroup, schema: pa.Schema) -> pa.Table:
+        """Returns the schema's columns from one row group."""
         file = group.file
         with open_file(self._layout, file, self._footers.get(file.path)) as opened:
             self._footers[file.path] = opened.metadata
@@ -104,6 +110,7 @@ def _with_partition(rows: pa.Table, file: DataFile, names: list[str]) -> pa.Tabl
 
 
 def open_file(layout: TableLayout, file: DataFile, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:
+    """Opens a table's file, or raises `Damaged` if it is missing or not Parquet. A given `footer` is not reread."""
     filesystem, path = storage.locate(f"{layout.place}/{file.path}")
     try:
         # Fetching ahead saves round trips to a store, and only costs time on a local disk.

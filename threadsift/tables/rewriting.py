@@ -150,6 +150,7 @@ def _dropped_by_day(before: pa.Table, after: pa.Table) -> dict[SourceDay, int]:
 
 
 def _combine(parts: Iterable[Rewritten]) -> Rewritten:
+    """Returns one result with all the parts' added files, removed files and counts of dropped rows."""
     combined = Rewritten()
     for part in parts:
         combined.added += part.added

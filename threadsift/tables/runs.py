@@ -99,6 +99,7 @@ class Run:
 
     @property
     def asks_for_spark(self) -> bool:
+        """Returns whether Spark is running, or the user has said how it should run. If not, small jobs do without."""
         return is_spark_asked_for(self.settings)
 
     @contextmanager
@@ -135,6 +136,7 @@ def recorded(job: str, settings: Settings, warehouse: Warehouse) -> Iterator[Run
 
 
 def record_failure(run: Run, error: BaseException) -> None:
+    """Records the run as failed, with the error's cause. If that cannot be written, it only logs a warning."""
     try:
         _record(run, "failed", describe_failure(error))
     except Exception as recording_error:  # A full disk fails this too. The run's own error is the one to report.
@@ -169,6 +171,7 @@ def past_runs(warehouse: Warehouse) -> list[PastRun]:
 
 
 def _record(run: Run, outcome: str, error: str | None) -> None:
+    """Appends the run's row to `runs`, with its counts, its timings, and those settings that are safe to store."""
     counts = run.counts.flattened()
     row = {
         **counts,

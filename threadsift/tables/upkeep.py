@@ -1,4 +1,8 @@
-"""Deletes what no reader needs, such as dead runs' leftovers and replaced files, and compacts small files."""
+"""Deletes what no reader needs, such as dead runs' leftovers and replaced files, and compacts small files.
+
+A table's lineage is a JSON file that records what each of its days was made from. A commit asks for a "purge" when the
+files that it replaced hold text that must not stay.
+"""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -60,6 +64,7 @@ def tidy(warehouse: Warehouse, keep_replaced_hours: int) -> None:
 
 
 def _tidy_table(warehouse: Warehouse, name: str, keep_hours: int) -> None:
+    """Does the work of `tidy` for one table. If its last commit asked for a purge, replaced files go at once."""
     # The folder is listed before the table is opened, so that a file committed in between is seen to be in use.
     listing = storage.list_below(warehouse.layout(name).place, recursive=True)
     table = warehouse.table(name)
@@ -98,6 +103,7 @@ def _delete_unused_files(
 
 
 def _delete_old_lineage(table: StoredTable, before: datetime) -> None:
+    """Deletes the table's lineage files that were written before `before`, except the current one."""
     if table.layout.by_day:
         folder, _, current = table.lineage_place.rpartition("/")
         for name, info in storage.list_below(folder):

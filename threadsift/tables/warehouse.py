@@ -49,6 +49,7 @@ class Warehouse:
     root: str
 
     def layout(self, name: str) -> TableLayout:
+        """Returns the table's folder, columns and partitioning, without opening it."""
         return TableLayout(self.root, name, *TABLES[name])
 
     def table(self, name: str) -> StoredTable:
@@ -83,6 +84,7 @@ class Warehouse:
 
     @property
     def manifest(self) -> Manifest:
+        """Returns the content of `warehouse.json`, which is read anew each time."""
         place = f"{self.root}/warehouse.json"
         try:
             return msgspec.json.decode(storage.read_bytes(place), type=Manifest)
@@ -90,10 +92,12 @@ class Warehouse:
             raise ThreadsiftError(f"{place} is damaged ({error}). Restore it from a backup.") from error
 
     def save_manifest(self, manifest: Manifest) -> None:
+        """Replaces `warehouse.json` atomically."""
         storage.write_bytes(f"{self.root}/warehouse.json", msgspec.json.encode(manifest))
 
     @property
     def needs_migration(self) -> bool:
+        """Returns whether the warehouse has an earlier format, or its migration is unfinished."""
         manifest = self.manifest
         return manifest.format < FORMAT or manifest.migrating
 
@@ -114,10 +118,12 @@ def key_check(key: bytes) -> str:
 
 
 def wrong_key(root: str) -> ThreadsiftError:
+    """Returns the error for a `secret.key` that is malformed, or is not this warehouse's."""
     return ThreadsiftError(f"{root}/secret.key is not the key that this warehouse was made with. Restore that one.")
 
 
 def _read_key(root: str) -> bytes:
+    """Returns the 16 bytes that `secret.key` holds in hexadecimal. Raises if it is missing or malformed."""
     place = f"{root}/secret.key"
     if not storage.exists(place):
         raise ThreadsiftError(f"{place} is missing. Restore it: author keys cannot be continued without it.")

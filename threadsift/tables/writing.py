@@ -1,6 +1,9 @@
 """Writes Parquet files into a table's folder, where no reader sees them until they are committed.
 
 Executors write with PyArrow, so rows need not go back to the JVM and no file is renamed afterwards.
+
+A day is one source's rows on one date. Rows of `comments` are grouped into buckets by a hash of their thread. In
+`scores`, the "marked" rows, which have a flag, a category or a match of a watch list, are written apart from the rest.
 """
 
 import re
@@ -104,6 +107,7 @@ def _write_days(days: dict[SourceDay, pa.Table], layout: TableLayout, count: Cou
 
 
 def _write_file(rows: pa.Table, layout: TableLayout, partition: dict[str, str]) -> DataFile:
+    """Writes the rows as one new, uncommitted Parquet file of the partition, and returns its description."""
     path = new_path(partition)
     rows = conform(rows, layout.schema)
     options = {

@@ -1,4 +1,8 @@
-"""Renders the review queue as an HTML page on which a moderator decides on each comment."""
+"""Renders the review queue as an HTML page on which a moderator decides on each comment.
+
+An entry is one row of the queue: a comment with its near copies. `Display` gives names, ids and texts in the form that
+a moderator may see.
+"""
 
 import json
 from datetime import datetime
@@ -21,6 +25,7 @@ def as_page(entries: list[Entry], around: dict[SourceAndId, Conversation], displ
 
 
 def _page_item(entry: Entry, conversation: Conversation, display: Display) -> PageItem:
+    """Returns a queue entry as the page shows it: the comment, those before it, and why it is queued."""
     comment = entry.comment
     context = [
         _page_message(role, earlier, display, LONGEST_CONTEXT, marks_evidence=False)
@@ -86,6 +91,7 @@ def _place_line(entry: Entry, display: Display) -> str:
 def _page_message(
     role: str, comment: StoredComment, display: Display, max_length: int, marks_evidence: bool
 ) -> PageMessage:
+    """Returns an excerpt of the comment with its author. `marks_evidence` highlights the words behind its flag."""
     pieces = [
         TextPiece(printable(piece.text), marks_evidence and piece.is_evidence)
         for piece in display.excerpt(comment, max_length)

@@ -66,6 +66,7 @@ class Evaluation:
         }
 
     def _category_report(self, name: str) -> dict[str, Any]:
+        """Returns a category's number of positive labels, and its metrics with their 95% intervals."""
         ranking, rows = self.categories[name]
         metrics = _with_intervals(partial(_category_metrics, ranking), self.threads[rows])
         return {"examples": int(ranking.labels.sum()), **metrics}
@@ -77,6 +78,7 @@ def _with_intervals(measure: Callable[[Array], dict[str, float]], threads: Array
 
 
 def _category_metrics(ranking: Ranking, times_drawn: Array) -> dict[str, float]:
+    """Returns a category's metrics in one bootstrap resample, given how many times it drew each row."""
     weights = times_drawn * ranking.stands_for
     class_metrics = by_class(ranking.labels, ranking.flagged, weights)
     return {

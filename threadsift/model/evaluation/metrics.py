@@ -1,4 +1,7 @@
-"""Computes the metrics of a set of labelled scores, with confidence intervals from resampling whole threads."""
+"""Computes the metrics of a set of labelled scores, with confidence intervals from resampling whole threads.
+
+An "attack" is a row with a positive label. A row is `flagged` if its score reached the model's threshold.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,6 +42,7 @@ class Ranking:
         return attacks, others
 
     def average_precision(self, weights: Array) -> float:
+        """Returns the area under the stepwise precision-recall curve, or NaN if no attack has any weight."""
         attacks, others = self.curve(weights)
         precision = attacks / np.maximum(attacks + others, 1e-12)
         attacks_at_rank = np.diff(attacks, prepend=0)

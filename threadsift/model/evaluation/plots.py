@@ -1,4 +1,7 @@
-"""Draws the precision-recall and calibration plots of an evaluation."""
+"""Draws the precision-recall and calibration plots of an evaluation.
+
+A `Ranking` holds one model's scores of labelled rows. Its `stands_for` is each row's sampling weight.
+"""
 
 from pathlib import Path
 
@@ -23,6 +26,7 @@ def save_plots(rankings: dict[str, Ranking], folder: Path) -> None:
 
 
 def _draw_precision_recall(axes: Axes, rankings: dict[str, Ranking]) -> None:
+    """Draws each model's precision-recall curve with a dot at its threshold, and a line for guessing."""
     for name, ranking in rankings.items():
         attacks, others = ranking.curve(ranking.stands_for)
         label = f"{name} (AP {ranking.average_precision(ranking.stands_for):.3f})"
@@ -38,6 +42,7 @@ def _draw_precision_recall(axes: Axes, rankings: dict[str, Ranking]) -> None:
 
 
 def _draw_calibration(axes: Axes, rankings: dict[str, Ranking]) -> None:
+    """Draws each model's share of attacks against its mean score, with a dot for each score bin of width 0.1."""
     for name, ranking in rankings.items():
         bins = ranking.reliability()
         rows = np.array([tenth["rows"] for tenth in bins], float)

@@ -57,6 +57,7 @@ def _metric_rows(titles: dict[str, str], of_models: list[dict[str, Any]]) -> Ite
 
 
 def _estimate_cell(metrics: dict[str, Any], key: str) -> str:
+    """Returns a metric with its interval, such as "0.812 (0.790 to 0.835)", or "" if the model lacks it."""
     if key not in metrics:
         return ""
     return "{value:.3f} ({low:.3f} to {high:.3f})".format(**metrics[key])

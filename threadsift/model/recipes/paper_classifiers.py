@@ -36,4 +36,5 @@ def fit_svm(inputs: sparse.csr_array, labels: Array) -> tuple[Array, float]:
 
 
 def fit_forest(inputs: sparse.csr_array, labels: Array, out_of_bag: bool = False) -> RandomForestClassifier:
+    """Returns a fitted forest of `TREES` trees. With `out_of_bag`, it also keeps its out-of-bag predictions."""
     return RandomForestClassifier(TREES, oob_score=out_of_bag, n_jobs=-1, random_state=0).fit(inputs, labels)

@@ -2,6 +2,8 @@
 
 These are the paper's names. Local features are the TF-IDF of a comment's stems, sentiment features that of its pronouns
 and profanity, and contextual features come from its neighbours in the thread.
+
+A recipe is a kind of model, and its detector is the part that computes scores.
 """
 
 from dataclasses import dataclass
@@ -37,6 +39,7 @@ class Yin2009:
 
     @property
     def window(self) -> ContextWindow:
+        """Returns which comments count as a comment's neighbours: some before it and as many after it, by time."""
         return ContextWindow(self.settings["window"], both_sides=True)
 
     @cached_property
@@ -45,6 +48,7 @@ class Yin2009:
         return yin.YinVocabulary(terms, self.arrays["idf"], tuple(self.settings["profanity"]))
 
     def score_text(self, batch: TokenisedBatch) -> TextScores:
+        """Returns each row's probability of an attack from its local and sentiment features. Categories are NaN."""
         local, sentiment = self._vocabulary.tfidf(batch.rows["text"])
         from_terms = local @ self.arrays["local"]
         from_sentiment = (sentiment * self.arrays["sentiment"]).sum(axis=1)
@@ -56,12 +60,14 @@ class Yin2009:
         return TextScores(probabilities, yin.as_vectors(local), pa.repeat("yin2009", len(text_logits)), carried)
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
+        """Returns the probability of an attack for the rows in `context.span`, with the contextual features added."""
         text_logits = carried[context.span, 0]
         from_neighbours = yin.neighbour_sums(context, len(carried)) @ carried[:, 1]
         from_similarity = self.arrays["similarity"] * yin.similarity(context)
         return np.asarray(expit(text_logits + from_neighbours + from_similarity))
 
     def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
+        """Returns NULL for each text, since this recipe does not say which words drove a score."""
         return pa.nulls(len(tokens.text_starts) - 1)
 
 

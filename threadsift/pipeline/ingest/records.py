@@ -1,8 +1,8 @@
 """Keeps the record of which inputs are stored, and decides whether an input must be read again.
 
-An input is read unless this version of it is stored, with these options, in this source and for these days. Its rows
-are merged as further versions of their comments. If the options or the source differ, that is a correction: the rows
-that the input gave before are replaced.
+An input is a file, a table, or whatever a service has sent. It is read unless this version of it is stored, with these
+options, in this source and for these days. Its rows are merged as further versions of their comments. If the options or
+the source differ, that is a correction: the rows that the input gave before are replaced.
 
 The records are part of the lineage of `comments`, the JSON metadata that is committed together with the table's files.
 A change to them is only in memory until the next commit of that table.
@@ -58,6 +58,7 @@ class InputRecords:
         return max(our_ids, key=lambda input_id: stored[input_id].section == self.section, default=new_id)
 
     def record_of(self, input: Input) -> StoredInput | None:
+        """Returns the record of how the input was last read, or None if it has none that counts for this section."""
         return self.lineage.inputs.get(self.id_of(input))
 
     def reading_id(self, input: Input) -> str:
@@ -135,6 +136,7 @@ class InputRecords:
         return key
 
     def drop_unused_mappings(self) -> None:
+        """Removes from the lineage the mappings of columns to fields that no input's record refers to."""
         used_keys = {key for record in self.lineage.inputs.values() for key in record.mappings}
         self.lineage.mappings = {key: mapping for key, mapping in self.lineage.mappings.items() if key in used_keys}
 

@@ -1,4 +1,9 @@
-"""Ingests each source in turn, counts what it brought, and words the summary for the user."""
+"""Ingests each source in turn, counts what it brought, and words the summary for the user.
+
+A source is one place to read comments from, set up in a `[sources.NAME]` section of the settings. An input is a file, a
+table, or whatever a service has sent. A source plans units, each of which is the piece of an input that one task reads.
+A delivery is what a source brought in one run.
+"""
 
 from collections import Counter
 from dataclasses import replace
@@ -128,6 +133,7 @@ def raise_failures(failures: dict[str, str]) -> None:
 
 
 def ingest_summary(run: Run) -> str:
+    """Returns the line that tells the user how many records were read, and what became of them."""
     counts = run.counts
     summary = (
         f"Read {counts.records_in:,} records: {counts.stored:,} stored, "

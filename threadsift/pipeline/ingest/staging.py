@@ -2,6 +2,9 @@
 
 A unit is the piece of an input that one task reads. A staged file is a Parquet file that lies in its table's folder
 but is not yet in the table's Delta log, so no reader sees it. Nothing is committed here.
+
+An input is a file, a table, or whatever a service has sent. "Forgotten" people and comments are those that the `forget`
+job has erased, and that must not be stored again.
 """
 
 from collections import defaultdict
@@ -113,6 +116,7 @@ class _UnitStager:
             return [self._stage_unit(unit, threads, add_done) for unit, threads in units_and_threads]
 
     def _stage_unit(self, unit: Unit, threads: int, add_done: Callable[[int, float], None]) -> Staged:
+        """Reads one unit into staged files, unless its content is stored already. A bad input sets `error`."""
         staged = Staged(unit, Tally(unit.origin))
         read_progress = ReadProgress(unit)
         if isinstance(unit, FileUnit):

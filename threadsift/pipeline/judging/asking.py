@@ -127,6 +127,7 @@ class _Pace:
 
 
 def _parse_reply(reply: ChatReply) -> Answer:
+    """Returns the answer that a reply amounts to: the categories that it names, a refusal, or a malformed one."""
     if reply.is_refusal:
         return Answer(JudgeOutcome.REFUSED)
     categories = read_answer(reply.content)

@@ -73,6 +73,7 @@ def judge_recent_days(run: Run, most_of_source: int | None = None) -> dict[str, 
 
 
 def judge_summary(run: Run) -> str:
+    """Returns the line that tells the user how the judge answered, and how many tokens that took."""
     counts = run.counts.judge
     if not counts["answered"]:
         return "Nothing to ask the judge: its opinions are up to date."

@@ -103,6 +103,7 @@ def _as_deleted(comment_ids: pa.Array, cleared_columns: list[str], rows: pa.Tabl
 
 
 def _mark_deleted_in_page(place: str, source: str, comment_ids: set[str]) -> None:
+    """Marks the comments as deleted in one fetched page's file, and clears their author and text there."""
     page = read_page(place)
     has_changed = False
     for index, comment in enumerate(page.comments):

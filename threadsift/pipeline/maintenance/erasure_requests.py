@@ -72,10 +72,12 @@ def save_request(warehouse: Warehouse, request: ErasureRequest) -> None:
 
 
 def drop_request(warehouse: Warehouse, request: ErasureRequest) -> None:
+    """Deletes the request's file, if there is one, so that the request is no longer pending."""
     storage.remove_file(_request_file(warehouse, request))
 
 
 def pending_requests(warehouse: Warehouse) -> list[ErasureRequest]:
+    """Returns all the saved requests, which are the erasures that are not finished."""
     places = storage.list_files(warehouse.erasure_requests)
     return [msgspec.json.decode(storage.read_bytes(place), type=ErasureRequest) for place in places]
 

@@ -2,6 +2,9 @@
 
 It changes nothing. Names and ids are known only by keyed hashes, one for each scope. A scope is a source's name,
 `ANY_OWN_TABLE` for all of the user's own tables, or `ANY_SOURCE`.
+
+An `Erasure` holds entries of the table `forgotten`, which lists the hashes of the people and comments to keep out of
+the warehouse. A fetched page is a batch of comments from a service that is kept on disk.
 """
 
 from collections import Counter
@@ -30,6 +33,7 @@ Result = TypeVar("Result")
 
 
 def has_lost_log(table: str, damage: list[Damage]) -> bool:
+    """Returns whether `damage` reports that the table has lost its Delta log."""
     return any(table_damage.table == table and table_damage.lost_log for table_damage in damage)
 
 

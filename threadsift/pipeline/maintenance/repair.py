@@ -86,6 +86,7 @@ def repair(run: Run, damage: list[Damage]) -> None:
 
 
 def _repair_table(run: Run, damage: Damage) -> None:
+    """Replaces the table's log if that is lost, and then commits its remaining files with a corrected lineage."""
     layout = run.warehouse.layout(damage.table)
     recovered_files: list[DataFile] = []
     if damage.lost_log:

@@ -133,6 +133,7 @@ def _add_days(status: WarehouseStatus, warehouse: Warehouse, scorer: Scorer | No
 
 
 def _add_source(status: WarehouseStatus, warehouse: Warehouse, name: str) -> None:
+    """Adds the source's last outcome and last delivery of rows, or a problem if its saved state is unreadable."""
     try:
         state = load_state(warehouse.source_state(name))
     except ThreadsiftError as error:

@@ -1,6 +1,9 @@
 """Finds the comments and incidents that a digest reports, and describes each in a line.
 
 A digest is the one message that sums up a run's alerts. The judge is a language model that gives a second opinion.
+
+An incident is a group of related attacks, or a surge in their number. A backfill alert sums up a source's older days in
+one line.
 """
 
 from collections.abc import Collection
@@ -80,6 +83,7 @@ def _comment_lines(reader: ReviewReader, alerts: list[Alert], show_text: bool, s
 
 
 def _incident_line(reader: ReviewReader, alert: Alert) -> str:
+    """Returns the digest's line for an incident: its source, id, day and kind, and how many attacks it has."""
     (incident,) = reader.rows(_IncidentSummary, queries.INCIDENT, Scope(alert.day, alert.day), id=alert.subject)
     line = f"{safe_for_chat(alert.source)} {alert.subject}, {alert.day}: {KIND_NAMES[incident.kind].lower()}"
     line += f", {incident.attacks:,} attacks"
@@ -93,4 +97,5 @@ def _incident_line(reader: ReviewReader, alert: Alert) -> str:
 
 
 def failure_line(alert: Alert) -> str:
+    """Returns the digest's line for a source or step that failed. It leaves out the error's message."""
     return f"{safe_for_chat(alert.subject or 'A step')} failed or has gone quiet. See: threadsift status"

@@ -51,6 +51,7 @@ def known_counts(warehouse: Warehouse) -> BackfillCounts:
 
 
 def save_counts(warehouse: Warehouse, counts: BackfillCounts) -> None:
+    """Saves the counts that the next digest will compare with, and that `known_counts` returns."""
     storage.write_bytes(warehouse.alerts_lineage, msgspec.json.encode(counts))
 
 

@@ -178,6 +178,7 @@ class ReviewReader:
 
     @cached_property
     def comment_table(self) -> StoredTable:
+        """Returns the table `comments`, opened once so that all of this reader's look-ups see the same version."""
         return self.warehouse.table("comments")
 
     @cached_property

@@ -64,6 +64,7 @@ def has_format_1(run: Run) -> bool:
 
 
 def _is_format_1_table(run: Run, name: str) -> bool:
+    """Returns whether the table is still in format 1. One that has lost its Delta log counts as not."""
     with suppress(Damaged):
         return OldWarehouse(run.warehouse.root).table(name).is_format_1
     return False

@@ -24,6 +24,7 @@ class OldTable(StoredTable):
         return not has_property and self.delta.transaction_version(APPLICATION) is None
 
     def _read_lineage(self) -> Lineage:
+        """Returns the lineage in the current format. Format 1 has none, so there it is built from `_notes/`."""
         if self.is_format_1:
             notes_number = self.delta.transaction_version(format_1_notes.APPLICATION)
             return format_1_notes.read_notes(self.layout, notes_number, self.files())
@@ -42,6 +43,7 @@ class AbsentTable(OldTable):
 
     @property
     def is_format_1(self) -> bool:
+        """Returns False, since a table that does not exist has nothing to convert."""
         return False
 
 
@@ -50,6 +52,7 @@ class OldWarehouse(Warehouse):
     """An instance is a warehouse that has an earlier format, or whose migration is unfinished."""
 
     def table(self, name: str) -> OldTable:
+        """Opens the table in whatever format it has, or returns an empty stand-in if the warehouse predates it."""
         layout = self.layout(name)
         if NEW_TABLES.get(name, 0) > self.manifest.format and not StoredTable.exists(layout):
             return AbsentTable(layout)

@@ -86,6 +86,7 @@ def _match_sources(connection: duckdb.DuckDBPyConnection, new: Sequence[str]) ->
 def _load_hashed_rows(
     connection: duckdb.DuckDBPyConnection, comments: StoredTable, staged: list[DataFile], days: set[SourceDay]
 ) -> None:
+    """Creates the DuckDB table `rows`, with hashes of the stored and staged comments on `days`."""
     tables = scan_files(comments.layout, [*comments.files(), *staged], _COMPARED, days)
     connection.register("compared", pa.RecordBatchReader.from_batches(_COMPARED, record_batches(tables)))
     connection.execute(_CREATE_HASHED_ROWS)

@@ -100,6 +100,7 @@ def plan_pieces(
 
 
 def _row_groups(comments: StoredTable, days: set[SourceDay]) -> list[RowGroup]:
+    """Returns the Parquet row groups of all the files that may hold one of `days`, read from their footers."""
     with ThreadPoolExecutor(16) as pool:  # An object store takes a while to answer.
         groups_by_file = pool.map(partial(row_groups_of, comments.layout), comments.files(days))
         return list(chain.from_iterable(groups_by_file))

@@ -18,6 +18,7 @@ _MAY_HAVE_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\x{202a}-\x{202e}\x{2066}-\x{
 
 
 def write_csv(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
+    """Writes a header and all the rows as UTF-8 CSV with CRLF line ends. Batches are converted in parallel."""
     header = pa.record_batch([pa.array([name], pa.string()) for name in reader.schema.names], reader.schema.names)
     for lines in map_in_threads(_csv_lines, chain([header], filter(len, reader)), thread_count()):
         sink.write(lines)

@@ -1,6 +1,8 @@
 """Reads and writes the tables for labelling, in which raters vote on samples of scored comments.
 
 Nothing here uses Spark. Large tables are streamed, and only a sample is held in memory.
+
+`batches` describes each sample that was drawn, `samples` lists its comments, and `labels` holds the votes.
 """
 
 from collections.abc import Iterable, Iterator

@@ -94,6 +94,7 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _cell_text(value: Any) -> str:
+    """Returns a value as the terminal's table shows it: floats to four decimals, and no control characters."""
     if isinstance(value, float):
         return f"{value:.4f}"
     if isinstance(value, datetime):
@@ -164,5 +165,6 @@ def open_output(out: Path | None) -> Iterator[IO[bytes]]:
 
 
 def write_rows(reader: pa.RecordBatchReader, format: OutputFormat, out: Path | None) -> None:
+    """Writes the rows in `format` to the file `out`, or to standard output if that is None."""
     with open_output(out) as sink:
         WRITERS[format](reader, sink)

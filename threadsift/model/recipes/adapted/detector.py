@@ -2,6 +2,9 @@
 
 A correction multiplies the base's log odds by a slope and adds a shift. It applies in one "place": a source, a
 community, both, or everywhere. The "outputs" are the probabilities: first `score`, and then one for each category.
+
+A detector is the part of a model that computes scores. `carried` is a matrix, with a row for each text, that
+`score_text` passes on to `score_in_context`. Evidence is the spans of a text that drove a probability.
 """
 
 from dataclasses import dataclass, replace
@@ -43,6 +46,7 @@ class Adapted:
 
     @property
     def window(self) -> ContextWindow:
+        """Returns which neighbouring comments of a thread the base looks at."""
         return self._base.window
 
     def score_text(self, batch: TokenisedBatch) -> TextScores:
@@ -90,6 +94,7 @@ class Adapted:
         return slopes, shifts
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
+        """Returns the base's scores of the rows in `context.span` given their threads, with the corrections applied."""
         # The base learned what a hostile neighbour means on its own scale, so it is shown its own scores.
         base_scores = np.where(np.isnan(text_scores), np.nan, carried[:, 0])
         in_context = self._base.score_in_context(base_scores, carried[:, 3:], context.given_scores(base_scores))
@@ -119,6 +124,7 @@ class Adapted:
 
     @cached_property
     def _base(self) -> Detector:
+        """Returns the base model's detector, rebuilt from the settings and arrays that this model stores for it."""
         return new_detector(
             self.settings["base_recipe"], self.settings["base_settings"], arrays_under_prefix(self.arrays, BASE)
         )
@@ -133,6 +139,7 @@ class Adapted:
 
     @cached_property
     def _corrections(self) -> list[ScoreCorrection]:
+        """Returns the stored correction of each place, in the order of `_places`."""
         corrections = []
         for number in range(len(self._places)):
             prefix = correction_prefix(number)

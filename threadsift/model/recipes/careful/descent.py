@@ -93,12 +93,14 @@ def descend(
 
 
 def _save_checkpoint(path: Path, parameters: list[torch.Tensor], optimiser: Optimizer, rates: LambdaLR) -> None:
+    """Saves the parameters, the optimiser's state and the step reached, replacing the file only once it is whole."""
     state = {"parameters": parameters, "optimiser": optimiser.state_dict(), "rates": rates.state_dict()}
     with storage.replacing(str(path.absolute())) as sink:
         torch.save(state, sink)
 
 
 def _load_checkpoint(path: Path, parameters: list[torch.Tensor], optimiser: Optimizer, rates: LambdaLR) -> None:
+    """Restores the parameters, the optimiser's state and the step reached, in place."""
     saved = torch.load(path, DEVICE, weights_only=True)
     for parameter, values in zip(parameters, saved["parameters"], strict=True):
         parameter.data.copy_(values.data)

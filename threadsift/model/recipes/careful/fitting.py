@@ -1,7 +1,7 @@
 """Fits `careful` and `standard`: `fast` and an encoder, blended and calibrated on threads that neither has seen.
 
 The encoder is a small transformer, and the blend is a weighted sum of its log odds and `fast`'s. The "outputs" are a
-model's probabilities: output 0 is `score`, and the others are the categories'.
+model's probabilities: output 0 is `score`, and the others are the categories'. `fast` is the model on TF-IDF.
 """
 
 from dataclasses import replace
@@ -37,6 +37,7 @@ GATES: dict[str, dict[str, Any]] = {
 
 
 def fit_standard(training: Training) -> Model:
+    """Fits a `standard` model, which is a `careful` one whose encoder reads only the more suspect texts."""
     return as_standard(fit(training))
 
 

@@ -73,6 +73,7 @@ class _Graph:
         return self.residual_block(activated, hidden, f"{name}.output")
 
     def layer_norm(self, rows: str, name: str) -> str:
+        """Adds a layer normalisation of `rows`, with the weight and bias of the layer `name`."""
         weight = self.weights[f"{name}.weight"]
         bias = self.weights[f"{name}.bias"]
         return self.op("LayerNormalization", rows, weight, bias, epsilon=self.epsilon)

@@ -32,7 +32,7 @@ TREE_DEPTH = 3  # `_add_tree` is written out for exactly this depth.
 
 @dataclass
 class Fast:
-    """An instance is the detector of a `fast` model."""
+    """An instance is the detector of a `fast` model: the part that computes scores from tokenised texts."""
 
     settings: dict[str, Any]
     arrays: dict[str, Array]
@@ -43,9 +43,11 @@ class Fast:
 
     @property
     def window(self) -> ContextWindow:
+        """Returns which neighbouring comments of a thread the detector looks at."""
         return ContextWindow(self.settings["window"])
 
     def score_text(self, batch: TokenisedBatch) -> TextScores:
+        """Returns each row's probabilities from its text alone, without its thread."""
         scores, _ = self.score_with_sentences(batch)
         return scores
 
@@ -59,14 +61,17 @@ class Fast:
         return TextScores(probabilities, terms.word_vectors(), stage, np.empty((len(logits), 0))), by_sentence
 
     def score_in_context(self, text_scores: Array, carried: Array, context: Context) -> Array:
+        """Returns the text scores of the rows in `context.span`, adjusted by the features of their threads."""
         return adjusted(text_scores[context.span], self.arrays, context.features)
 
     def evidence(self, tokens: Tokens, outputs: Array, rows: pa.Table | None = None) -> pa.Array:
+        """Returns the spans of each text that weigh most towards one output. `outputs` has its index for each text."""
         terms = self.terms(tokens)
         table_columns = 1 + outputs  # Column 0 of the table holds the IDF.
         return evidence(terms, self._weight_table, table_columns, self._rudeness(terms))
 
     def terms(self, tokens: Tokens) -> Terms:
+        """Returns the texts' hashed TF-IDF terms, under this model's lexicon and IDF."""
         return Terms(tokens, Lexicon.of(self.arrays), self._idf)
 
     def signals(self, terms: Terms, needed: Array) -> Array:

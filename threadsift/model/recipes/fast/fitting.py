@@ -39,6 +39,7 @@ class FittedFast:
 
 
 def fit(training: Training) -> Model:
+    """Fits a `fast` model, and returns it without its held-out probabilities."""
     fitted: FittedFast = fit_with_held_out(training)
     return fitted.model
 
