@@ -20,7 +20,7 @@ KENNEDY_MIX = [("olid", "twitter", 0.59), ("cad", "reddit", 0.28), ("impermium",
 
 
 def papers(
-    data: Annotated[Path, Argument(metavar="DIR", help="The public sets, laid out as in docs/guides/training.md.")],
+    data: Annotated[Path, Argument(metavar="DIR", help="The public sets, laid out as in docs/reference/papers.md.")],
     repeats: Annotated[int, Option(min=1, help="Rounds of cross-validation for the 2009 tables.")] = 5,
     folds: Annotated[int, Option(min=2, help="Folds in each round.")] = 10,
     forest_rows: Annotated[int, Option(min=50, help="Rows to draw for the 2017 table. The paper had 20,432.")] = 6000,

@@ -22,7 +22,7 @@ def read_corpus(folder: Path, name: str, readers: Readers | None = None) -> pa.T
     try:
         rows = (readers or READERS)[name](folder / name)
     except FileNotFoundError as error:
-        raise ThreadsiftError(f"{error.filename} is missing. docs/guides/training.md lists the files.") from error
+        raise ThreadsiftError(f"{error.filename} is missing. docs/reference/papers.md lists the files.") from error
     return as_labelled(rows, name)
 
 

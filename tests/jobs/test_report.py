@@ -29,7 +29,7 @@ def test_a_report_names_its_model_hides_people_and_says_when_it_is_behind(
     many = [reddit_comment(f"c{n}", INSULT, at=9 * DAY, subreddit=f"place{n}") for n in range(3000)]
     cli("ingest", write_dump(tmp_path / "many", many), "--warehouse", warehouse)
     assert "1 day(s) await scoring" in report()
-    monkeypatch.setattr("threadsift.jobs.score.keep_analysis_in_step", lambda run: None)  # As if it were killed here.
+    monkeypatch.setattr("threadsift.jobs.score.update_analysis", lambda run: None)  # As if it were killed here.
     cli("score", "--warehouse", warehouse)
     assert "behind the scores on 1 day(s)" in report("--day", "2024-01-10")
     cli("analyse", "--warehouse", warehouse)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support.samples import comment
+from support.samples import ROOT, comment
 
 from threadsift.connectors.batches import to_table
 from threadsift.model import load_model
@@ -45,6 +45,11 @@ def test_another_version_of_the_scoring_code_gives_another_id(model, monkeypatch
     released = model.model_id
     monkeypatch.setattr("threadsift.model.scoring.SCORING_VERSION", 0)
     assert load_model().model_id != released
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_the_model_card_gives_each_bundled_models_id(name):
+    assert f"`{name}` (`{load_model(name).model_id}`" in (ROOT / "docs/reference/model-card.md").read_text()
 
 
 if __name__ == "__main__":

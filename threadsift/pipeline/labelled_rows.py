@@ -100,7 +100,9 @@ def _read_from_warehouse(
         log.warning("%d of %d labelled comments no longer have their text.", len(labelled) - with_text, len(labelled))
     if not (rows.label.notna() & rows.text.notna()).any():
         where = " ".join(filter(None, place)) or root
-        raise ThreadsiftError(f"No labelled comment in {where} has a text and a yes or a no. Label another batch.")
+        raise ThreadsiftError(
+            f"No labelled comment in {where} has a text and a yes or a no. Have people label a batch."
+        )
     table = pa.Table.from_pandas(rows.astype({"label": "boolean"}), preserve_index=False)
     return conform(table, pa.schema([*LABELLED, *TAUGHT_IN]))
 
