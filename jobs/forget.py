@@ -22,7 +22,7 @@ def forget(
     source: Annotated[
         str | None, Option(metavar="NAME", help="Only on this source. Default: the one that holds the name or id.")
     ] = None,
-    all_sources: Annotated[bool, Option("--all-sources", help="Erase everyone of that name, on any source.")] = False,
+    all_sources: Annotated[bool, Option("--all-sources", help="Erase this name on every source.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Count what would be erased, and change nothing.")] = False,
     conf: opt.Conf = None,
     warehouse: opt.WarehouseDir = None,

@@ -1,14 +1,12 @@
 """Chooses the reader for each file: a special one for a service's JSON dump, and the general one for any table."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 from threadsift.connectors.files.archives import unpacked
 from threadsift.connectors.files.formats import FileFormat, format_of
-from threadsift.connectors.files.json_records import json_records
+from threadsift.connectors.files.json_records import first_objects
 from threadsift.connectors.files.streams import InputFile
 from threadsift.connectors.guardian import comments as guardian_comments
 from threadsift.connectors.mappings.table_units import TableUnit
@@ -55,8 +53,7 @@ def _as_dump(file: InputFile, threads: int, is_preview: bool) -> Dump | None:
     """Returns a reader if the first records show the file to be from Reddit, X or the Guardian, and otherwise None."""
     if format_of(file) is not FileFormat.JSON:
         return None
-    with closing(json_records(file, may_be_cut=True)) as records:
-        first = [record for _, record in islice(records, RECORDS_TO_RECOGNISE) if isinstance(record, dict)]
+    first = first_objects(file, RECORDS_TO_RECOGNISE)
     if reddit_dumps.is_dump(first):
         return Dump(file.place, "Reddit dump", partial(reddit_dumps.read_dump, file, threads, is_preview))
     if any(map(x_archives.recognises, first)):

@@ -6,8 +6,8 @@ A `Reject` stands for a record that cannot be read, and gives its line and the r
 import json
 import re
 from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
-from itertools import chain
+from contextlib import closing, suppress
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -37,13 +37,19 @@ def json_records(
         records = _decode_whole_chunk(decoder, chunk)
         if records:
             yield from enumerate(records, chunk.first_line)
-            continue
-        for number, line in enumerate(chunk.content.split(b"\n"), chunk.first_line):
-            if not is_blank(line):
-                yield number, decode_record(decoder, line, number)
+        else:
+            yield from _decode_each_line(decoder, chunk)
 
 
-def json_chunks(file: InputFile, may_be_cut: bool = False) -> Iterator[Chunk]:
+def first_objects(file: InputFile, most_records: int) -> list[dict[str, Any]]:
+    """Returns the JSON objects among the file's first records, and decodes no further ones."""
+    decoder = msgspec.json.Decoder(dict[str, Any])
+    with closing(json_chunks(file, may_be_cut=True)) as chunks:
+        numbered_records = chain.from_iterable(_decode_each_line(decoder, chunk) for chunk in chunks)
+        return [record for _, record in islice(numbered_records, most_records) if isinstance(record, dict)]
+
+
+def json_chunks(file: InputFile, may_be_cut: bool = False) -> Generator[Chunk, None, None]:
     """Yields the file as chunks of JSON Lines.
 
     A file that is one JSON document is rewritten with a record on each line, so a record's position serves as its line.
@@ -78,6 +84,13 @@ def _decode_whole_chunk(decoder: msgspec.json.Decoder[Any], chunk: Chunk) -> lis
         if len(records) == chunk.lines:
             return records
     return None
+
+
+def _decode_each_line(decoder: msgspec.json.Decoder[Any], chunk: Chunk) -> Iterator[tuple[int, Any]]:
+    """Yields the number and the record, or the `Reject`, of each line that is not blank."""
+    for number, line in enumerate(chunk.content.split(b"\n"), chunk.first_line):
+        if not is_blank(line):
+            yield number, decode_record(decoder, line, number)
 
 
 def decode_record(decoder: msgspec.json.Decoder[Any], content: bytes, number: int) -> Any:

@@ -153,5 +153,5 @@ def _as_arrays(rows: pa.Table) -> list[pa.Array]:
 
 @cache
 def _connection() -> duckdb.DuckDBPyConnection:
-    """Returns this process's connection. A query runs in the thread that asks it."""
+    """Returns this process's connection. Queries run on the calling thread."""
     return locked_connection(threads=1)

@@ -1,4 +1,4 @@
-"""Finishes the comments of one input, such as a file or an archive, with the steps that need all of its rows.
+"""Runs the steps that need all the rows of one input, such as a file or an archive.
 
 The rows are first written to a temporary Arrow file, which the SQL here knows as `spool`. DuckDB then numbers
 identical rows without ids, finds ids that different comments share, and follows reply links. Last, the rows are read

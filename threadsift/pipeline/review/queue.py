@@ -106,7 +106,7 @@ def _entries_by_number(candidates: Candidates, groups: list[Copies]) -> dict[int
 
 
 def _entries_below_threshold(reader: ReviewReader, scope: Scope, category: str | None, missing: int) -> list[Entry]:
-    """Returns up to `missing` entries from the likeliest comments that do not need review."""
+    """Returns up to `missing` entries from the highest-scoring comments below the threshold."""
     rows_to_read = min(SPARE * missing + 1000, MOST_BELOW_THRESHOLD)
     candidates = Candidates(reader, queries.BELOW_THRESHOLD, scope, category=category, most=rows_to_read)
     turns = Turns(missing)

@@ -28,7 +28,7 @@ def _csv_lines(rows: pa.RecordBatch) -> pa.Buffer:
     """Returns the rows as CSV. Arrow's own writer would put quotes around every text."""
     cells = [_cells(column).cast(pa.string()).fill_null("") for column in rows.columns]
     lines = pc.binary_join_element_wise(*cells, ",")
-    if len(cells) == 1:  # An empty line would be no row.
+    if len(cells) == 1:  # CSV readers skip an empty line.
         lines = pc.if_else(pc.equal(lines, ""), '""', lines)
     lines = pa.concat_arrays([lines, pa.array([""])])  # The empty item gives the last row its line ending.
     as_one_list = pa.ListArray.from_arrays([0, len(lines)], lines)

@@ -3,7 +3,7 @@
 There are two kinds:
 - Marked rows, which are flagged, have a category from the model, or match one of the user's watched lists. They are
   stored in Parquet row groups of their own, so the other row groups can be skipped.
-- Unmarked rows to which the judge, a language model that gives second opinions, has given a category. They are looked
+- Unmarked rows that the judge (a language model that gives second opinions) has categorised. They are looked
   up by id.
 """
 
