@@ -112,7 +112,7 @@ def test_a_disk_that_takes_no_more_fails_the_night_and_nothing_else(night, cli, 
         [BIN / "threadsift", *night],
         capture_output=True,
         text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**21, 2**21)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**14, 2**14)),
     )
     assert (done.returncode, "File too large" in done.stderr.splitlines()[-1]) == (1, True), done.stderr
     assert_whole(warehouse, 2)
