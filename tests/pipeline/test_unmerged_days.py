@@ -30,9 +30,10 @@ def test_a_table_that_has_grown_changes_only_its_new_days_and_lists_each_comment
     table = tmp_path / "forum.csv"
     table.write_text("id,date,text\n1,2024-01-01,First\n2,2024-01-02,Second\n3,2024-01-02,Third\n")
     ingest(table)
-    table.write_text(table.read_text() + "4,2024-01-02,Fourth\n")
+    table.write_text(table.read_text() + "4,2024-01-03,Fourth\n")
     ingest(table)
     assert [tuple(run.values()) for run in query(COUNTS)] == [(3, 3, 0, 2), (4, 1, 3, 1)]
+    assert query("SELECT DISTINCT observed_at FROM comments") == [{"observed_at": "2024-01-03T00:00:00Z"}]
     entries = rows_of(warehouse, "input_rows")
     assert sorted(entry["comment_id"] for entry in entries) == ["1", "2", "3", "4"]
     assert len({entry["reading_id"] for entry in entries}) == 1
@@ -63,6 +64,7 @@ def test_the_tables_and_counts_are_those_that_merging_every_day_gives(cli, query
     def some_comments():
         for number in rng.choices(range(40), k=30):
             version = {"body": "Edited", "edited": 2_000_000_000} if rng.random() < 0.05 else {}
+            version["retrieved_on"] = rng.choice([1_900_000_000, 1_900_000_001])
             yield reddit_comment(f"c{number}", at=number % 8 * DAY) | version
 
     dumps = [write_dump(tmp_path / f"dump {night}", some_comments()) for night in range(2)]
@@ -98,3 +100,21 @@ def test_days_that_were_compared_apart_are_copied_apart(ingest, query, tmp_path,
     monkeypatch.setattr("threadsift.pipeline.ingest.repeated_ids.DRIVER_ROWS", 2)
     ingest(write_dump(tmp_path / "dump", [reddit_comment("a", at=at) for at in (0, 0, DAY, DAY)]))
     assert query(COUNTS)[0]["stored"] == len(query("FROM comments")) == 2
+
+
+def test_exports_with_blanks_give_the_rows_that_merging_every_day_gives(cli, query, tmp_path, monkeypatch):
+    cells = ["ann,Text", ",No author", "bob,", "[deleted],Account gone", "cat,[deleted]", "dan,[removed]"]
+    rows = "".join(f"{id},2024-01-0{id + 1},{row}\n" for id, row in enumerate(cells))
+    exports = []
+    for newest in 20, 25, 22:
+        exports.append(tmp_path / f"{newest}.csv")
+        exports[-1].write_text(f"id,date,author,text\n{rows}{newest},2024-01-{newest},eve,Newest\n")
+
+    def outcome(warehouse):
+        for export in exports:
+            cli("ingest", export, "--source", "forum", "--warehouse", warehouse)
+        return rows_of(warehouse, "comments"), query(COUNTS, on=warehouse)
+
+    without_needless_merges = outcome(tmp_path / "default")
+    monkeypatch.setattr("threadsift.pipeline.ingest.storing.prepare_unmerged_days", lambda *_: UnmergedDays())
+    assert without_needless_merges == outcome(tmp_path / "merged")

@@ -1,22 +1,29 @@
-"""Finds the comment ids that occur in several rows, and tells exact copies from different versions.
+"""Finds the comment ids that occur in several rows, and tells copies of a comment from different versions.
 
 It compares the staged rows, which are written to files but not yet committed, with each other and with the stored ones.
-Only different versions must be merged, which takes a Spark shuffle. Ids are compared by their hashes. If two ids have
-the same hash, they look like two versions of one comment, which causes only a needless merge.
+Copies differ at most in when they were observed, as in two exports of one forum. Only different versions must be
+merged, which takes a Spark shuffle. Ids are compared by their hashes. If two ids have the same hash, they look like two
+versions of one comment, which causes only a needless merge.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from threadsift.features.siphash import siphash
 from threadsift.locked_sql import locked_down
+from threadsift.pipeline.ingest.row_hashes import (
+    OBSERVATION_TIMES,
+    Hashes,
+    content_hashes,
+    id_hashes,
+    is_among,
+    observation_times,
+    repeated_values,
+)
 from threadsift.schemas import COMMENTS, select_fields
 from threadsift.source_traits import FIXED_TIME_SOURCES, SERVICE_SOURCES
 from threadsift.tables.batches import record_batches, split_by_day
@@ -26,10 +33,7 @@ from threadsift.tables.reading import FILE_NAME, scan_files
 from threadsift.tables.rewriting import DRIVER_ROWS, map_pieces
 from threadsift.tables.runs import Run
 
-Hashes = NDArray[np.uint64]
 MOST_IDS_IN_TASK = 20_000_000  # A larger source is left to the merge, which spreads its ids over the cluster.
-_SIPHASH_KEY = bytes(16)  # All zeros, since these hashes need not be secret.
-_MIXING_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # Any large odd number would do.
 
 # What is kept of each row whose id is repeated.
 _VERSION = pa.schema(
@@ -39,17 +43,30 @@ _VERSION = pa.schema(
         ("is_stored", pa.bool_()),
         ("has_text", pa.bool_()),
         ("id_hash", pa.uint64()),
-        ("row_hash", pa.uint64()),
+        ("content_hash", pa.uint64()),
+        *((name, pa.int64()) for name in OBSERVATION_TIMES),
     ]
 )
 
-# Creates a table of the days that need a merge. They hold an id whose rows differ, or which is stored twice.
+_CREATE_VERSIONS = """
+    CREATE TABLE versions AS SELECT *, observed_at + text_observed_at + author_observed_at AS time_sum FROM batches"""
+
+# Creates a table of the days that need a merge. They hold an id whose rows differ in content, or which is stored twice,
+# or which has no row that is the latest in all three times.
 _CREATE_DAYS_WITH_VERSIONS = """
     CREATE TABLE days_with_versions AS SELECT DISTINCT source, day FROM versions WHERE id_hash IN (
-        SELECT id_hash FROM versions GROUP BY id_hash HAVING min(row_hash) != max(row_hash) OR count_if(is_stored) > 1
+        SELECT id_hash FROM versions GROUP BY id_hash
+        HAVING min(content_hash) != max(content_hash)
+            OR count_if(is_stored) > 1
+            OR max(time_sum) != max(observed_at) + max(text_observed_at) + max(author_observed_at)
     )"""
 
-# Returns, for each file, how many of its comments have a text and an exact copy, on the days that need no merge.
+# Returns the days on which a staged row was observed later than the stored row of its id.
+_DAYS_WITH_NEWER_COPIES = """
+    SELECT DISTINCT source, day FROM versions GROUP BY source, day, id_hash
+    HAVING max(time_sum) > max(time_sum) FILTER (is_stored)"""
+
+# Returns, for each file, how many of its comments have a text and a copy, on the days that need no merge.
 # It counts only users' own tables, since only there can one id name two comments.
 _COUNT_COPIES_BY_FILE = f"""
     SELECT file_name, count(DISTINCT id_hash) FROM versions ANTI JOIN days_with_versions USING (source, day)
@@ -61,8 +78,9 @@ class IdComparison:
     """An instance describes the days on which no comment has two different versions, staged or stored."""
 
     distinct_rows: Counter[SourceDay] = field(default_factory=Counter)  # For each such day, counting copies once.
-    # By file name, how many texts of users' own tables on those days have an exact copy.
+    # By file name, how many texts of users' own tables on those days have a copy.
     copied_texts: Counter[str] = field(default_factory=Counter)
+    days_with_newer_copies: set[SourceDay] = field(default_factory=set)  # Their stored times of observation change.
     day_groups: list[set[SourceDay]] = field(default_factory=list)  # Ids were compared within each of these.
 
 
@@ -82,24 +100,8 @@ def compare_ids(run: Run, comments: StoredTable, staged: list[DataFile]) -> IdCo
     for part in map_pieces(run, pieces, total_rows, lambda piece: _compare(layout, piece)):
         comparison.distinct_rows.update(part.distinct_rows)
         comparison.copied_texts.update(part.copied_texts)
+        comparison.days_with_newer_copies |= part.days_with_newer_copies
     return comparison
-
-
-def scan_distinct_rows(layout: TableLayout, files: list[DataFile], days: set[SourceDay]) -> Iterator[pa.Table]:
-    """Yields the first row of each id on these days, which must all be in one of the `day_groups`."""
-    repeated = _repeated_values(_id_hashes_by_day(layout, files, days).values())
-    was_seen = np.zeros(len(repeated), bool)  # For each of `repeated`, whether an earlier batch had that id.
-    for rows in scan_files(layout, files, days=days):
-        hashes = _id_hashes(rows)
-        repeated_rows = np.flatnonzero(_is_among(hashes, repeated))
-        # For each distinct repeated id in this batch: its index in `repeated`, and its first row.
-        id_indexes, first_positions = np.unique(np.searchsorted(repeated, hashes[repeated_rows]), return_index=True)
-        first_rows = repeated_rows[first_positions]
-        is_kept = np.ones(len(rows), bool)
-        is_kept[repeated_rows] = False
-        is_kept[first_rows] = ~was_seen[id_indexes]
-        was_seen[id_indexes] = True
-        yield rows if is_kept.all() else rows.filter(is_kept)
 
 
 def _plan_comparisons(comments: StoredTable, staged: list[DataFile]) -> tuple[list[_ComparedDays], int]:
@@ -130,12 +132,12 @@ def _of_source(rows: Counter[SourceDay], wanted: str) -> Counter[SourceDay]:
 def _compare(layout: TableLayout, piece: _ComparedDays) -> IdComparison:
     """Compares the ids of one group of days. Whole rows are read only on the days that have a repeated id."""
     hashes_by_day = _id_hashes_by_day(layout, piece.files, piece.days)
-    repeated = _repeated_values(hashes_by_day.values())
+    repeated = repeated_values(hashes_by_day.values())
     comparison = IdComparison()
     days_with_repeats = set()
     for source_day, hashes in hashes_by_day.items():
-        comparison.distinct_rows[source_day] = len(hashes) - len(_repeated_values([hashes]))
-        if _is_among(hashes, repeated).any():
+        comparison.distinct_rows[source_day] = len(hashes) - len(repeated_values([hashes]))
+        if is_among(hashes, repeated).any():
             days_with_repeats.add(source_day)
     if not days_with_repeats:
         return comparison
@@ -144,18 +146,19 @@ def _compare(layout: TableLayout, piece: _ComparedDays) -> IdComparison:
     versions = (_versions_in(rows, repeated, piece.stored_file_names) for rows in batches)
     with locked_down(memory_limit="1GB", threads=1) as connection:
         connection.register("batches", pa.RecordBatchReader.from_batches(_VERSION, record_batches(versions)))
-        connection.execute("CREATE TABLE versions AS FROM batches")
+        connection.execute(_CREATE_VERSIONS)
         connection.execute(_CREATE_DAYS_WITH_VERSIONS)
         for source_day in connection.execute("FROM days_with_versions").fetchall():
             del comparison.distinct_rows[source_day]
+        comparison.days_with_newer_copies.update(connection.execute(_DAYS_WITH_NEWER_COPIES).fetchall())
         comparison.copied_texts.update(dict(connection.execute(_COUNT_COPIES_BY_FILE).fetchall()))
     return comparison
 
 
 def _versions_in(rows: pa.Table, repeated: Hashes, stored_file_names: list[str]) -> pa.Table:
     """Returns a row of `_VERSION` for each row whose id has one of the `repeated` hashes."""
-    id_hashes = _id_hashes(rows)
-    is_repeated = _is_among(id_hashes, repeated)
+    hashes = id_hashes(rows)
+    is_repeated = is_among(hashes, repeated)
     rows = rows.filter(is_repeated)
     columns = {
         "source": rows["source"],
@@ -163,27 +166,11 @@ def _versions_in(rows: pa.Table, repeated: Hashes, stored_file_names: list[str])
         "file_name": rows["file_name"],
         "is_stored": pc.is_in(rows["file_name"], pa.array(stored_file_names, pa.string())),
         "has_text": rows["text"].is_valid(),
-        "id_hash": id_hashes[is_repeated],
-        "row_hash": _row_hashes(rows),
+        "id_hash": hashes[is_repeated],
+        "content_hash": content_hashes(rows),
+        **observation_times(rows),
     }
     return pa.table(columns, _VERSION)
-
-
-def _row_hashes(rows: pa.Table) -> Hashes:
-    """Returns a hash of each comment's columns. DuckDB's `hash` would not do: similar texts often collide in it."""
-    hashes = np.zeros(len(rows), np.uint64)
-    for name in COMMENTS.names:
-        column = rows[name]
-        if pa.types.is_timestamp(column.type):
-            column = column.cast(pa.int64())  # A number is much quicker to spell than a time.
-        column_hashes = siphash(column.cast(pa.string()), _SIPHASH_KEY)
-        column_hashes += np.asarray(column.is_null())  # This tells NULL from the empty string.
-        hashes = hashes * _MIXING_FACTOR + column_hashes
-    return hashes
-
-
-def _id_hashes(rows: pa.Table) -> Hashes:
-    return siphash(rows["comment_id"], _SIPHASH_KEY)
 
 
 def _id_hashes_by_day(layout: TableLayout, files: list[DataFile], days: set[SourceDay]) -> dict[SourceDay, Hashes]:
@@ -191,20 +178,5 @@ def _id_hashes_by_day(layout: TableLayout, files: list[DataFile], days: set[Sour
     hash_batches = defaultdict(list)
     for batch in scan_files(layout, files, select_fields(COMMENTS, "source", "day", "comment_id"), days):
         for source_day, rows in split_by_day(batch).items():
-            hash_batches[source_day].append(_id_hashes(rows))
+            hash_batches[source_day].append(id_hashes(rows))
     return {source_day: np.sort(np.concatenate(batches)) for source_day, batches in hash_batches.items()}
-
-
-def _repeated_values(arrays: Iterable[Hashes]) -> Hashes:
-    """Returns the values that occur more than once in the arrays, sorted. n equal values give n - 1 entries."""
-    values = np.concatenate(list(arrays))
-    values.sort()
-    return np.compress(values[1:] == values[:-1], values[1:])
-
-
-def _is_among(values: Hashes, sorted_values: Hashes) -> NDArray[np.bool_]:
-    """Returns for each value whether it is one of the sorted ones. `np.isin` would sort them again for each call."""
-    if not len(sorted_values):
-        return np.zeros(len(values), bool)
-    nearest = sorted_values.take(np.searchsorted(sorted_values, values), mode="clip")
-    return np.equal(nearest, values)

@@ -7,7 +7,8 @@ late comments, and those that an export brings again unchanged.
 from collections import Counter
 from itertools import chain
 
-from threadsift.pipeline.ingest.repeated_ids import compare_ids, scan_distinct_rows
+from threadsift.pipeline.ingest.newest_copies import scan_newest_copies
+from threadsift.pipeline.ingest.repeated_ids import compare_ids
 from threadsift.tables.comments.store import UnmergedDays
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.layout import LARGE_DAY, DataFile, SourceDay, files_on, group_days, large_days, rows_by_day
@@ -17,7 +18,7 @@ from threadsift.tables.writing import write_files
 
 
 def prepare_unmerged_days(run: Run, comments: StoredTable, staged: list[DataFile]) -> UnmergedDays:
-    """Returns the staged days that need no merge, with uncommitted files for those that gain comments.
+    """Returns the staged days that need no merge, with uncommitted files for those that change.
 
     A new day keeps its staged files if it can. Any other is copied to new files, together with its stored rows.
     """
@@ -27,6 +28,7 @@ def prepare_unmerged_days(run: Run, comments: StoredTable, staged: list[DataFile
     days = staged_rows.keys() & comparison.distinct_rows.keys()
     rows_after = Counter({source_day: comparison.distinct_rows[source_day] for source_day in days})
     new_rows = rows_after - stored_rows  # A Counter drops the days that gain nothing.
+    changed_days = new_rows.keys() | (comparison.days_with_newer_copies & days)
 
     new_days = days - stored_rows.keys()
     days_without_copies = {source_day for source_day in new_days if rows_after[source_day] == staged_rows[source_day]}
@@ -34,9 +36,9 @@ def prepare_unmerged_days(run: Run, comments: StoredTable, staged: list[DataFile
     other_days = staged_rows.keys() - days_kept_as_staged
     kept_files = without_days(run, comments, staged, other_days).applied_to(staged)
 
-    rows_to_copy = Counter({source_day: rows_after[source_day] for source_day in new_rows.keys() - days_kept_as_staged})
+    rows_to_copy = Counter({source_day: rows_after[source_day] for source_day in changed_days - days_kept_as_staged})
     copied_files = _copy_days(run, comments, staged, rows_to_copy, comparison.day_groups)
-    return UnmergedDays(days, new_rows, kept_files + copied_files, comparison.copied_texts)
+    return UnmergedDays(days, changed_days, new_rows, kept_files + copied_files, comparison.copied_texts)
 
 
 def _scattered_days(staged: list[DataFile]) -> set[SourceDay]:
@@ -64,7 +66,7 @@ def _copy_days(
     rows: Counter[SourceDay],
     compared_groups: list[set[SourceDay]],
 ) -> list[DataFile]:
-    """Writes each distinct stored or staged row of the days in `rows` to new files, and returns those.
+    """Writes the newest copy of each comment on the days in `rows` to new files, and returns those.
 
     A task drops every further row of an id, so it gets only days whose ids were compared with each other.
     """
@@ -78,6 +80,6 @@ def _copy_days(
 
     def copy(piece: tuple[set[SourceDay], list[DataFile]]) -> list[DataFile]:
         days, files_of_days = piece
-        return write_files(scan_distinct_rows(layout, files_of_days, days), layout, large=large)
+        return write_files(scan_newest_copies(layout, files_of_days, days), layout, large=large)
 
     return list(chain.from_iterable(map_pieces(run, pieces, rows.total(), copy)))

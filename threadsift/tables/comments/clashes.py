@@ -35,7 +35,7 @@ class SharedIds:
             self.examples.setdefault(key, (group["source"], group["comment_id_min"]))
 
     def add_copies(self, counts: Counter[str]) -> None:
-        """Adds the counts, by file name, of rows that went through no merge because they are exact copies."""
+        """Adds the counts, by file name, of rows that went through no merge because they are copies."""
         for file, count in counts.items():
             self.counts[file, Likeness.SAME] += count
 

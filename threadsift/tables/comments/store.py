@@ -65,9 +65,10 @@ class UnmergedDays:
     """These are the staged days that need no merge, because no comment on them has two different versions."""
 
     days: set[SourceDay] = field(default_factory=set)
+    changed_days: set[SourceDay] = field(default_factory=set)  # They gain comments, or later times of observation.
     new_rows: Counter[SourceDay] = field(default_factory=Counter)  # For those of the days that gain comments.
-    files: list[DataFile] = field(default_factory=list)  # They hold all the rows of the days that gain comments.
-    copied_texts: Counter[str] = field(default_factory=Counter)  # By file name, the texts that have an exact copy.
+    files: list[DataFile] = field(default_factory=list)  # They hold all the rows of the changed days.
+    copied_texts: Counter[str] = field(default_factory=Counter)  # By file name, the texts that have a copy.
 
 
 def merge_comments(
@@ -93,7 +94,7 @@ def merge_comments(
     return replace(
         merged,
         files=merged.files + unmerged.files,
-        days=merged.days | unmerged.new_rows.keys(),
+        days=merged.days | unmerged.changed_days,
         revised_days=merged.revised_days | unmerged.new_rows.keys(),
         new=new,
         duplicates=sizes.total() - new,
