@@ -15,7 +15,7 @@ from threadsift.pipeline.upgrades import open_warehouse
 from threadsift.tables.delta import StoredTable
 from threadsift.tables.warehouse import TABLES
 
-KILLS = int(os.environ.get("KILLS", 2))
+KILLS = int(os.environ.get("KILLS", 3))
 ROWS = random_dump(6, comments=2000, threads=20, days=5)
 TABLE_QUERIES = ["FROM comments ORDER BY comment_id", SCORES_BUT_KEYS]
 
@@ -62,16 +62,19 @@ def assert_finished(cli, query, warehouse, tmp_path):
 def test_kills_at_random_moments_and_two_runs_at_once_lose_and_double_nothing(night, cli, query, warehouse, tmp_path):
     rng, parts, log = random.Random(3), KILLS + 2, tmp_path / "log"
     deliver(tmp_path, 0, parts)
-    began = time.monotonic()
     subprocess.run([BIN / "threadsift", *night], check=True, capture_output=True)
-    duration = time.monotonic() - began
+    duration = query("SELECT seconds FROM runs")[0]["seconds"]
     for part in range(1, KILLS + 1):
         deliver(tmp_path, part, parts)
-        moment = time.monotonic() + rng.uniform(0.1, 1) * duration
-        with started(BIN / "threadsift", *night, log=log):
+        earlier_runs = set(warehouse.glob("staging/*"))
+        with started(BIN / "threadsift", *night, log=log) as process:
+            while set(warehouse.glob("staging/*")) <= earlier_runs and process.poll() is None:
+                time.sleep(0.01)
+            # The first run is killed as soon as it has begun, so that one kill hits however quick the machine is.
+            moment = time.monotonic() + (rng.random() * duration if part > 1 else 0)
             while time.monotonic() < moment:
                 assert_whole(warehouse, parts)
-                time.sleep(0.3)
+                time.sleep(0.05)
         assert_whole(warehouse, parts)
     deliver(tmp_path, parts - 1, parts)
     with started(BIN / "threadsift", *night, log=log) as one, started(BIN / "threadsift", *night, log=log) as other:
