@@ -121,8 +121,15 @@ def _decode_leniently(decode: Callable[[bytes], Any], line: bytes, number: int) 
         return Reject(number, "nested too deeply")
     except msgspec.ValidationError as error:
         return Reject(number, f"wrong type: {error}")
-    except ValueError:
+    except ValueError as error:
+        if _is_followed_by_record(error):
+            return Reject(number, "several records on one line; end each with a line feed")
         return Reject(number, "not valid JSON")
+
+
+def _is_followed_by_record(error: ValueError) -> bool:
+    """Returns whether parsing failed because a second record starts after a whole first one."""
+    return isinstance(error, json.JSONDecodeError) and error.msg == "Extra data" and error.doc[error.pos] == "{"
 
 
 def _is_cut_off(line: bytes) -> bool:

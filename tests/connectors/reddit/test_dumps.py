@@ -111,6 +111,9 @@ def test_raw_line_separators_and_nul_padding_split_nothing(read):
     ("row", "reason"),
     [
         (b"{broken", "not valid JSON"),
+        (b'{"id": "a"} and so on', "not valid JSON"),
+        (b'{"id": "a"}{"id": "b"}', "several records on one line"),
+        (b'{"id": "a"}\r{"id": "b"}\r', "several records on one line"),
         (b"[1, 2]", "wrong type"),
         (b'{"id": "a", "body": "\xff"}', "not UTF-8"),
         (b'{"x":' + b"[" * 100_000, "nested too deeply"),
