@@ -35,8 +35,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Each of the two workers starts its own Spark. A file's tests stay together, since they share fixtures.
 test: java lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The tests that lean most on Spark, on its oldest supported line. TESTS=tests runs them all.
 test-spark3: TESTS ?= tests/analysis/incidents tests/connectors/catalog tests/jobs/test_command_line.py \
