@@ -69,7 +69,7 @@ def is_right(row, should_be):
     return all((part.removeprefix("not ") in holds) != part.startswith("not ") for part in should_be.split(", "))
 
 
-@pytest.mark.parametrize("case", CASES.itertuples(), ids=lambda case: str(case.Index))
+@pytest.mark.parametrize("case", list(CASES.itertuples()), ids=lambda case: str(case.Index))
 def test_a_hard_comment_gets_its_expected_result(request, bundled, case):
     expect_failure(request, case.text.startswith((*WRONG_IN_ALL, *ALSO_WRONG[bundled.recipe])))
     (row,) = scored(bundled, [case.text])
